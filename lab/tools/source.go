@@ -1,0 +1,104 @@
+package tools
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+// The pins are not named go.mod: go:embed does not reach into a nested module.
+//
+//go:embed pins/*.mod pins/*.sum
+var pinFiles embed.FS
+
+// module names a Go tool module, pinned by pins/NAME.mod and pins/NAME.sum.
+// Each is apart from decom's own, so that its versions are the ones upstream chose.
+type module string
+
+const capiModule module = "capi"
+
+// pins returns the module's go.mod and go.sum. A test checks that every module
+// has both, so a read cannot fail.
+func (m module) pins() (mod, sum []byte) {
+	mod, _ = pinFiles.ReadFile("pins/" + string(m) + ".mod")
+	sum, _ = pinFiles.ReadFile("pins/" + string(m) + ".sum")
+	return mod, sum
+}
+
+// run runs the go command in a scratch copy of the module.
+func (m module) run(ctx context.Context, args ...string) ([]byte, error) {
+	dir, err := os.MkdirTemp("", "decom-"+string(m)+"-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	mod, sum := m.pins()
+	if err := os.WriteFile(filepath.Join(dir, "go.mod"), mod, 0o644); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "go.sum"), sum, 0o644); err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir = dir
+	// The programs run here, whatever the caller cross-compiles for.
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
+	return output(ctx, cmd)
+}
+
+// sourceKey changes whenever building p would give a different program.
+func (p program) sourceKey() string {
+	mod, sum := p.module.pins()
+	return digest(string(mod), string(sum), p.pkg, p.ldflags)
+}
+
+func (c cache) builtPath(p program) string {
+	return filepath.Join(c.root, "built", string(p.name)+"-"+p.sourceKey())
+}
+
+// build compiles p. It passes no compiler flag such as -trimpath, which would
+// stop it from sharing compiled packages with decom's own build.
+func (c cache) build(ctx context.Context, p program) (string, error) {
+	path := c.builtPath(p)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return "", fmt.Errorf("build %s: %w", p.name, err)
+	}
+	// Named after this process, since the go command of a killed one may still be writing.
+	partial := fmt.Sprintf("%s.partial-%d", path, os.Getpid())
+	defer os.Remove(partial)
+
+	args := []string{"build", "-mod=readonly", "-buildvcs=false", "-o", partial}
+	if p.ldflags != "" {
+		args = append(args, "-ldflags", p.ldflags)
+	}
+	if _, err := p.module.run(ctx, append(args, p.pkg)...); err != nil {
+		return "", fmt.Errorf("build %s from %s: %w", p.name, p.pkg, err)
+	}
+	if err := os.Rename(partial, path); err != nil {
+		return "", fmt.Errorf("store %s: %w", p.name, err)
+	}
+	return path, nil
+}
+
+// ClusterAPIDir returns the read-only source directory of the Cluster API
+// release that CAPICore is built from, downloading it if need be.
+func ClusterAPIDir(ctx context.Context) (string, error) {
+	const path = "sigs.k8s.io/cluster-api"
+	out, err := capiModule.run(ctx, "mod", "download", "-json", path)
+	if err != nil {
+		return "", fmt.Errorf("download %s: %w", path, err)
+	}
+	var downloaded struct{ Dir string }
+	if err := json.Unmarshal(out, &downloaded); err != nil {
+		return "", fmt.Errorf("read where go put %s: %w", path, err)
+	}
+	if downloaded.Dir == "" {
+		return "", fmt.Errorf("go named no directory for %s: %s", path, out)
+	}
+	return downloaded.Dir, nil
+}
