@@ -1,0 +1,44 @@
+package tools
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryProgramIsAToolOfItsPinnedModule(t *testing.T) {
+	for _, p := range catalog() {
+		mod, sum := p.module.pins()
+		require.Regexp(t, `(?m)^(tool |\t)`+regexp.QuoteMeta(p.pkg)+`$`, string(mod), p.name)
+		require.NotEmpty(t, sum, p.name)
+	}
+}
+
+func TestKubernetesStampMatchesItsPin(t *testing.T) {
+	mod, _ := module("kubernetes").pins()
+	pinned := regexp.MustCompile(`k8s.io/kubernetes (v(\d+)\.(\d+)\.\d+)`).FindStringSubmatch(string(mod))
+	require.NotNil(t, pinned)
+	require.Regexp(t, `gitVersion=`+pinned[1]+` .*gitMajor=`+pinned[2]+` .*gitMinor=`+pinned[3]+`$`, kubernetesStamp)
+}
+
+func TestChangedPinMovesOnlyItsOwnProgram(t *testing.T) {
+	newMachine(t)
+	old, changed := catalog(), catalog()
+	changed[0].module = "etcd"
+	before, err := openCache(old, false)
+	require.NoError(t, err)
+	after, err := openCache(changed, false)
+	require.NoError(t, err)
+
+	require.NotEqual(t, before.bin, after.bin)
+	require.NotEqual(t, before.builtPath(old[0]), after.builtPath(changed[0]))
+	require.Equal(t, before.builtPath(old[1]), after.builtPath(changed[1]))
+
+	changed = catalog()
+	changed[0].conda = "temporalio-cli=9.9.9"
+	after, err = openCache(changed, false)
+	require.NoError(t, err)
+	require.NotEqual(t, before.bin, after.bin)
+	require.NotEqual(t, before.condaPrefix(old[0]), after.condaPrefix(changed[0]))
+}
