@@ -1,0 +1,46 @@
+# Recipes use relative paths, so that the checkout's path may contain spaces.
+
+# One setting everywhere lets every build share compiled packages.
+export CGO_ENABLED := 0
+# No test or lab process may ask a metadata service for credentials.
+export AWS_EC2_METADATA_DISABLED := true
+
+TOOLS := go run ./lab/tools/cmd/tools
+
+.DEFAULT_GOAL := help
+.PHONY: help build install lab tools demo test e2e lint
+# The go command already uses every core.
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/decom
+	@echo "Compiling decom with the Kubernetes, Temporal and etcd clients (a few minutes the first time)." >&2
+	go build -o bin/decom .
+
+install: ## Install decom into Go's bin directory
+	go install .
+
+lab: build ## Build bin/lab and bin/decom
+	@echo "Compiling the lab. It sets up its servers when it first starts, and says how long that will take." >&2
+	go build -o bin/lab ./lab/cmd/lab
+
+tools: ## Fetch or build the lab's servers, and print their directory
+	@$(TOOLS)
+
+demo: lab ## Delete a control-plane Machine in the lab, killing the worker on the way
+	bin/lab demo
+
+test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
+	go test ./...
+
+# The servers come first, so that building them does not use up the timeout.
+e2e: lab tools ## Run the lab's end-to-end tests (also needs Debian's cs package)
+	go test -tags e2e -p 1 -count=1 -timeout 35m ./lab/...
+
+lint: ## Run go vet, golangci-lint and Temporal's workflowcheck
+	go vet ./...
+	go vet -tags e2e ./...
+	bin=$$($(TOOLS) golangci-lint) && "$$bin/golangci-lint" run ./...
+	bin=$$($(TOOLS) workflowcheck) && "$$bin/workflowcheck" ./workflows/...
