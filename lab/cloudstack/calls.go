@@ -61,6 +61,7 @@ func (c *Cloud) WireCalls(commands ...string) []Call {
 }
 
 func (c *Cloud) record(source Source, method string, req *request) Call {
+	req.source = source
 	params := maps.Clone(req.params)
 	delete(params, "apikey")
 	delete(params, "signature")

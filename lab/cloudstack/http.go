@@ -15,6 +15,7 @@ type request struct {
 	command string
 	params  Params
 	caller  Account
+	source  Source
 	fault   *InjectedFault
 }
 

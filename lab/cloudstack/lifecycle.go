@@ -146,6 +146,7 @@ func (c *Cloud) destroy(req *request, vm *VM, disks []*Volume) *Error {
 			disk.VMID = ""
 		}
 	}
+	vm.DestroyedBy = req.source
 	if vm.State == Errored {
 		c.setState(vm, Expunging)
 	} else {

@@ -43,6 +43,8 @@ type VM struct {
 	NICs        []NIC
 	Obstacles   Obstacles
 	Reboots     int
+	// DestroyedBy is who sent the destroy that took effect.
+	DestroyedBy Source
 	row         int
 	poweredOn   bool
 }

@@ -1,0 +1,256 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/lab/balancer"
+	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/journal"
+	"github.com/decom/decom/lab/kubelet"
+	"github.com/decom/decom/lab/provider"
+	"github.com/decom/decom/lab/server"
+)
+
+// Cluster is a workload cluster with its Cluster API objects. Its methods are safe for concurrent use.
+type Cluster struct {
+	// ClusterSpec has its defaults filled in, Account among them.
+	ClusterSpec
+	// Workload reaches some live control plane, and bypasses the cloud's balancer.
+	Workload API
+	// Endpoint is the way that Cluster API and decom take: through Balancer.
+	Endpoint API
+	// Balancer follows the rule. In a cluster with no rule it fails over at once, as a floating IP would.
+	Balancer  *balancer.Balancer
+	Clientset kubernetes.Interface
+	Kubelets  *kubelet.Fleet
+	Journal   *journal.Journal
+	Trust     *server.Trust
+	// ProjectID and RuleID are empty where the cluster has no project or no rule.
+	ProjectID, RuleID string
+
+	lab  *Lab
+	site server.Site
+	// bypass keeps the kubelets, and the tests' view, out of reach of what is under test.
+	bypass               *balancer.Balancer
+	endpointIP, bypassIP netip.Addr
+	networkID            string
+	founders             []server.Peer
+	// ctx lasts until the cluster is closed.
+	ctx              context.Context
+	cleanups         cleanups
+	startControllers func() error
+
+	mu       sync.Mutex
+	machines []*Machine
+	vms      map[string]bool // by ID; includes those that the provider deployed by itself
+}
+
+// NewCluster starts a cluster, and returns when Cluster API has matched every Machine with its Node.
+func (l *Lab) NewCluster(ctx context.Context, spec ClusterSpec) (*Cluster, error) {
+	spec, err := spec.completed()
+	if err != nil {
+		return nil, fmt.Errorf("cluster %q: %w", spec.Name, err)
+	}
+	id := l.unique(spec.Name)
+	c := &Cluster{
+		ClusterSpec: spec, Journal: &journal.Journal{}, lab: l, site: l.site(id, filepath.Join(l.dataDir, id)),
+		endpointIP: l.addresses.next(), bypassIP: l.addresses.next(), networkID: uuid.NewString(), vms: map[string]bool{},
+	}
+	c.startControllers = sync.OnceValue(c.runControllers)
+	l.cleanups.add(c.cleanups.run)
+	if err := c.start(ctx); err != nil {
+		c.cleanups.run()
+		return nil, fmt.Errorf("start cluster %s: %w", c.Key(), err)
+	}
+	return c, nil
+}
+
+// Key is the namespace and name of the Cluster object.
+func (c *Cluster) Key() client.ObjectKey { return c.key(c.Name) }
+
+// Machines returns every machine that the cluster was given, deleted or not, oldest first.
+func (c *Cluster) Machines() []*Machine {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.machines)
+}
+
+// ControlPlane returns NAME-cp-n; n counts from 1.
+func (c *Cluster) ControlPlane(n int) *Machine { return c.Machines()[:c.ControlPlanes][n-1] }
+
+// Worker returns NAME-worker-n; n counts from 1.
+func (c *Cluster) Worker(n int) *Machine { return c.Machines()[c.ControlPlanes:][n-1] }
+
+// RuleMembers names the VMs in the cluster's load-balancer rule, sorted.
+func (c *Cluster) RuleMembers() []string {
+	if c.RuleID == "" {
+		return nil
+	}
+	var names []string
+	for _, id := range c.lab.Cloud.Rule(c.RuleID).Members {
+		names = append(names, c.lab.Cloud.VM(id).Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// VMs returns every VM that the cluster ever had, those that the provider re-created included.
+func (c *Cluster) VMs() []cloudstack.VM {
+	vms := c.lab.Cloud.VMs()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(vms, func(vm cloudstack.VM) bool { return !c.vms[vm.ID] })
+}
+
+// StartControllers starts the cluster's kube-controller-manager, for disruption budgets and garbage
+// collection, unless it runs already. Few tests need one, so a cluster starts without.
+func (c *Cluster) StartControllers() error { return c.startControllers() }
+
+func (c *Cluster) runControllers() error {
+	manager, err := server.StartControllerManager(c.site, c.Workload.Kubeconfig, "disruption-controller", "garbage-collector-controller")
+	if err == nil {
+		c.cleanups.add(manager.Kill)
+	}
+	return err
+}
+
+func (c *Cluster) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: c.Namespace, Name: name}
+}
+
+func (c *Cluster) start(ctx context.Context) error {
+	var cancel context.CancelFunc
+	c.ctx, cancel = context.WithCancel(c.lab.ctx)
+	c.cleanups.add(func() { os.RemoveAll(c.site.DataDir) })
+	c.cleanups.add(cancel)
+	if err := c.openNetwork(ctx); err != nil {
+		return err
+	}
+	c.joinCloud()
+
+	stage := Joined
+	if c.NeverUp {
+		stage = NoNode
+	}
+	for n := range c.ControlPlanes {
+		m := c.newMachine(MachineSpec{Name: fmt.Sprintf("%s-cp-%d", c.Name, n+1), ControlPlane: true, Stage: stage})
+		c.founders = append(c.founders, m.peer())
+	}
+	for n := range c.Workers {
+		c.newMachine(MachineSpec{Name: fmt.Sprintf("%s-worker-%d", c.Name, n+1)})
+	}
+	// Core retries a failed connection only every 30 s, so the API is up before core hears of the cluster.
+	if !c.NeverUp {
+		if err := c.boot(ctx); err != nil {
+			return err
+		}
+	}
+	if err := c.createObjects(ctx); err != nil {
+		return err
+	}
+	if err := c.eachMachine(ctx, (*Machine).register); err != nil || c.NeverUp {
+		return err
+	}
+	return c.awaitInitialized(ctx)
+}
+
+func (c *Cluster) eachMachine(ctx context.Context, do func(*Machine, context.Context) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, m := range c.Machines() {
+		group.Go(func() error { return do(m, ctx) })
+	}
+	return group.Wait()
+}
+
+func (c *Cluster) openNetwork(ctx context.Context) (err error) {
+	if c.Trust, err = server.NewTrust(c.site.DataDir, c.lab.keepKey); err != nil {
+		return err
+	}
+	prober := c.Trust.HTTPClient(true)
+	c.cleanups.add(prober.CloseIdleConnections)
+	listen := func(ip netip.Addr, file string) (*balancer.Balancer, API, error) {
+		proxy, err := balancer.Listen(ctx, netip.AddrPortFrom(ip, server.APIPort), func(ctx context.Context, backend balancer.Backend) error {
+			return server.Get(ctx, prober, "https://"+backend.Address.String()+"/readyz")
+		})
+		if err != nil {
+			return nil, API{}, err
+		}
+		c.cleanups.add(proxy.Close)
+		api, err := newAPI(c.Trust, c.Name, proxy.URL(), filepath.Join(c.site.DataDir, file))
+		return proxy, api, err
+	}
+	if c.bypass, c.Workload, err = listen(c.bypassIP, "bypass.kubeconfig"); err != nil {
+		return err
+	}
+	if c.Balancer, c.Endpoint, err = listen(c.endpointIP, "kubeconfig"); err != nil {
+		return err
+	}
+	if c.Clientset, err = kubernetes.NewForConfig(c.Workload.Config); err != nil {
+		return err
+	}
+	c.Kubelets = kubelet.NewFleet(c.Clientset, c.Trust.CA, c.Journal)
+	return nil
+}
+
+func (c *Cluster) joinCloud() {
+	l := c.lab
+	if c.Account.Name == "" {
+		c.Account = l.NewAccount(c.Name)
+	}
+	if c.Project != "" {
+		c.ProjectID = l.Cloud.AddProject(c.Project, c.Account.Name).ID
+	}
+	if c.Provider == CloudStack && c.Network == Isolated {
+		c.RuleID = l.Cloud.AddRule(cloudstack.Rule{Owner: c.owner(), NetworkID: c.networkID, Port: server.APIPort}).ID
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.clusters = append(l.clusters, c)
+}
+
+func (c *Cluster) owner() cloudstack.Owner {
+	return cloudstack.Owner{Account: c.Account.Name, ProjectID: c.ProjectID}
+}
+
+func (c *Cluster) tenant() provider.Tenant {
+	return provider.Tenant{
+		Session: c.lab.Cloud.Session(c.Account, c.ProjectID),
+		NewNIC:  func() cloudstack.NIC { return c.nic(c.lab.addresses.next()) },
+	}
+}
+
+func (c *Cluster) nic(ip netip.Addr) cloudstack.NIC {
+	return cloudstack.NIC{NetworkID: c.networkID, IP: ip.String(), Type: c.network().Type}
+}
+
+// boot brings up the control planes, and then every kubelet.
+func (c *Cluster) boot(ctx context.Context) error {
+	if err := c.eachMachine(ctx, (*Machine).startServers); err != nil {
+		return err
+	}
+	if err := c.awaitServing(ctx); err != nil {
+		return err
+	}
+	watching := make(chan error, 1)
+	go func() { watching <- c.Kubelets.Watch(c.ctx) }()
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case err := <-watching:
+		if err != nil {
+			return err
+		}
+	}
+	return c.eachMachine(ctx, (*Machine).startKubelet)
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/decom/decom/lab"
+)
+
+// Each control plane is a real etcd and kube-apiserver, so a slip of the finger could exhaust the machine.
+const (
+	maxControlPlanes = 9
+	maxWorkers       = 1000
+)
+
+type upOptions struct {
+	dir                    string
+	controlPlanes, workers int
+	noDecom                bool
+}
+
+func newUpCommand() *cobra.Command {
+	var options upOptions
+	cmd := &cobra.Command{
+		Use:   "up --dir DIR",
+		Short: "Run a lab with the Cluster demo until interrupted",
+		Long: "Up starts a lab with the Cluster demo in the namespace default, and decom beside it.\n" +
+			"When all is ready it writes DIR/env, to be sourced. An interrupt stops all that it started.",
+		Example: "  bin/lab up --dir /tmp/lab\n  . /tmp/lab/env && kubectl delete machine demo-cp-1   # in another shell",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := up(cmd.Context(), options, cmd.ErrOrStderr())
+			if err != nil && cmd.Context().Err() != nil {
+				return errors.New("interrupted before the lab was ready")
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.dir, "dir", "", "directory for the env file, logs and data; created if missing (required)")
+	flags.IntVar(&options.controlPlanes, "control-planes", 3, "number of control-plane Machines")
+	flags.IntVar(&options.workers, "workers", 2, "number of worker Machines")
+	flags.BoolVar(&options.noDecom, "no-decom", false, "do not start decom")
+	return cmd
+}
+
+func (o upOptions) validate() error {
+	switch {
+	case o.dir == "":
+		return errors.New("--dir is required, as in: lab up --dir /tmp/lab")
+	case o.controlPlanes < 1 || o.controlPlanes > maxControlPlanes:
+		return fmt.Errorf("--control-planes must be from 1 to %d, not %d", maxControlPlanes, o.controlPlanes)
+	case o.workers < 0 || o.workers > maxWorkers:
+		return fmt.Errorf("--workers must be from 0 to %d, not %d", maxWorkers, o.workers)
+	}
+	return nil
+}
+
+func up(ctx context.Context, options upOptions, progress io.Writer) error {
+	if err := options.validate(); err != nil {
+		return err
+	}
+	decom, err := findDecom()
+	if err != nil && !options.noDecom {
+		return fmt.Errorf("%w, or pass --no-decom", err)
+	}
+	dir, err := claimDir(options.dir)
+	if err != nil {
+		return err
+	}
+	defer dir.release()
+
+	began := time.Now()
+	fmt.Fprintln(progress, "Starting Temporal, the management cluster and the simulated cloud")
+	l, err := lab.Start(ctx, lab.Options{Dir: dir.path, Decom: decom, Progress: progress})
+	if err != nil {
+		return err
+	}
+	defer l.Stop()
+	path, err := l.ClientPath(ctx, progress)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(progress, "Starting Cluster demo (control planes: %d, workers: %d)\n", options.controlPlanes, options.workers)
+	cluster, err := l.NewCluster(ctx, lab.ClusterSpec{Name: "demo", ControlPlanes: options.controlPlanes, Workers: options.workers, Mode: lab.Enforce})
+	if err != nil {
+		return err
+	}
+	if err := cluster.StartControllers(); err != nil {
+		return err
+	}
+	if !options.noDecom {
+		if err := startDecom(ctx, l, cluster, progress); err != nil {
+			return err
+		}
+	}
+	if err := dir.writeEnv(cluster.Environment(), path); err != nil {
+		return err
+	}
+	fmt.Fprintf(progress, "Ready in %s. Interrupt to stop.\n  Environment  . %s\n  Temporal UI  %s\n  Logs         %s\n",
+		time.Since(began).Round(time.Second), dir.envFile(), l.Temporal.UI(), l.LogDir)
+	<-ctx.Done()
+	fmt.Fprintln(progress, "Stopping")
+	return nil
+}
+
+// startDecom returns once decom holds every Machine: a deletion before that would get past it.
+func startDecom(ctx context.Context, l *lab.Lab, cluster *lab.Cluster, progress io.Writer) error {
+	decom, err := l.StartDecom("run")
+	if err != nil {
+		return err
+	}
+	if err := decom.Await(ctx, cluster.CheckHeld); err != nil {
+		return err
+	}
+	fmt.Fprintf(progress, "decom runs as process %d, and logs to %s\n", decom.PID(), decom.LogPath())
+	go func() {
+		<-decom.Done()
+		if ctx.Err() == nil {
+			fmt.Fprintln(progress, "decom has exited. The lab stays up; `decom run` starts it again.")
+		}
+	}()
+	return nil
+}

@@ -1,0 +1,70 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/decom/decom/lab/tools"
+)
+
+// Variable is one entry of an environment.
+type Variable struct{ Name, Value string }
+
+// Environment points kubectl, temporal, etcdctl, cs and decom at the lab and this cluster.
+func (c *Cluster) Environment() []Variable {
+	var endpoints []string
+	for _, m := range c.Machines() {
+		if m.runsEtcd() {
+			endpoints = append(endpoints, m.EtcdURL())
+		}
+	}
+	return []Variable{
+		{"KUBECONFIG", c.lab.Management.Kubeconfig},
+		{"WORKLOAD_KUBECONFIG", c.Endpoint.Kubeconfig},
+		{"TEMPORAL_ADDRESS", c.lab.Temporal.Address()},
+		{"CLOUDSTACK_ENDPOINT", c.lab.CloudURL},
+		{"CLOUDSTACK_KEY", c.Account.Key},
+		{"CLOUDSTACK_SECRET", c.Account.Secret},
+		{"ETCDCTL_ENDPOINTS", strings.Join(endpoints, ",")},
+		{"ETCDCTL_CACERT", c.Trust.EtcdCA.CertFile},
+		{"ETCDCTL_CERT", c.Trust.EtcdClient.CertFile},
+		{"ETCDCTL_KEY", c.Trust.EtcdClient.KeyFile},
+	}
+}
+
+// ClientPath provides kubectl and etcdctl, and returns the directories to put in front of PATH.
+func (l *Lab) ClientPath(ctx context.Context, progress io.Writer) ([]string, error) {
+	binDir, err := tools.Ensure(ctx, progress, tools.Kubectl, tools.Etcdctl)
+	if err != nil {
+		return nil, err
+	}
+	path := []string{binDir}
+	if l.decom != "" {
+		path = append(path, filepath.Dir(l.decom))
+	}
+	// Debian installs the cs client under another name.
+	if debian := lookPath("cloudstack"); debian != "" && lookPath("cs") == "" {
+		links := filepath.Join(l.dataDir, "bin")
+		if err := os.MkdirAll(links, 0o700); err != nil {
+			return nil, err
+		}
+		if err := os.Symlink(debian, filepath.Join(links, "cs")); err != nil && !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
+		path = append(path, links)
+	}
+	return path, nil
+}
+
+func lookPath(program string) string {
+	if path, err := exec.LookPath(program); err == nil {
+		return path
+	}
+	return ""
+}

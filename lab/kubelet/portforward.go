@@ -1,0 +1,97 @@
+package kubelet
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"k8s.io/cri-streaming/pkg/streaming/portforward"
+)
+
+// ReplyHook runs before each chunk that an etcd member sends back through a port-forward.
+// It may block, and the chunk waits. The bytes are encrypted, so it gets only the Node's name.
+type ReplyHook func(node string)
+
+// SetReplyHook installs a hook on every port-forward of the cluster; nil removes it.
+func (f *Fleet) SetReplyHook(hook ReplyHook) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.replyHook = hook
+}
+
+func (k *Kubelet) listen(ctx context.Context) error {
+	pair, err := k.fleet.ca.Issue("kubelet-"+k.host.NodeName, k.host.IP)
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(k.host.IP, port).String())
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("/portForward/{namespace}/{pod}", k.servePortForward)
+	k.server = &http.Server{
+		Handler: mux, ErrorLog: log.New(io.Discard, "", 0),
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateHijacked {
+				k.conns.Store(conn.(*tls.Conn).NetConn(), nil)
+			}
+		},
+	}
+	go func() { _ = k.server.Serve(tls.NewListener(listener, k.fleet.ca.TLS(pair))) }() // It returns when killed.
+	return nil
+}
+
+func (k *Kubelet) servePortForward(w http.ResponseWriter, r *http.Request) {
+	if !k.working() {
+		panic(http.ErrAbortHandler)
+	}
+	options, err := portforward.NewV4Options(r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	pod := r.PathValue("namespace") + "/" + r.PathValue("pod")
+	portforward.ServePortForward(w, r, k, pod, "", options, time.Hour, 30*time.Second, portforward.SupportedProtocols)
+}
+
+// PortForward connects a stream to the only thing that listens in any Pod: etcd, on its usual port.
+func (k *Kubelet) PortForward(ctx context.Context, pod, _ string, podPort int32, stream io.ReadWriteCloser) error {
+	defer stream.Close()
+	if pod != "kube-system/etcd-"+k.host.NodeName || podPort != 2379 || !k.host.Etcd.IsValid() {
+		return fmt.Errorf("connect to port %d of Pod %s: connection refused", podPort, pod)
+	}
+	etcd, err := new(net.Dialer).DialContext(ctx, "tcp", k.host.Etcd.String())
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	go func() {
+		defer etcd.Close()
+		_, _ = io.Copy(etcd, stream) // Either end may hang up; both then learn it from the close.
+	}()
+	_, _ = io.Copy(hookedWriter{k, stream}, etcd)
+	return nil
+}
+
+type hookedWriter struct {
+	kubelet *Kubelet
+	stream  io.Writer
+}
+
+func (w hookedWriter) Write(chunk []byte) (int, error) {
+	fleet := w.kubelet.fleet
+	fleet.mu.Lock()
+	hook := fleet.replyHook
+	fleet.mu.Unlock()
+	if hook != nil {
+		hook(w.kubelet.host.NodeName)
+	}
+	return w.stream.Write(chunk)
+}

@@ -1,0 +1,197 @@
+// Package lab runs a management cluster, Temporal, a simulated cloud and any number of workload
+// clusters as local processes. See docs/lab.md for what is real and what is simulated.
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/provider"
+	"github.com/decom/decom/lab/server"
+	"github.com/decom/decom/lab/tools"
+)
+
+// Options configure a Lab.
+type Options struct {
+	// Dir is where the lab makes a directory of its own; empty means the system's temporary directory.
+	Dir string
+	// Decom is the path of the decom binary, for StartDecom and RunDecom.
+	Decom string
+	// Progress receives news of programs being fetched or built; nil discards it.
+	Progress io.Writer
+	Cloud    cloudstack.Settings
+}
+
+// Lab is a running lab. Its methods are safe for concurrent use.
+type Lab struct {
+	// LogDir holds a log of each process, and outlives the lab.
+	LogDir string
+	// BinDir holds the lab's programs.
+	BinDir     string
+	Management *APIServer
+	Temporal   *server.Temporal
+	Cloud      *cloudstack.Cloud
+	// CloudURL is the endpoint of the simulated CloudStack API.
+	CloudURL string
+
+	log       *slog.Logger
+	decom     string
+	dataDir   string
+	addresses *addressRange
+	provider  *provider.Controller
+	// ctx lasts until Stop, unlike the context given to Start.
+	ctx      context.Context
+	cleanups cleanups
+
+	mu       sync.Mutex
+	serial   int
+	secrets  []string
+	clusters []*Cluster
+}
+
+// Start starts everything but workload clusters and decom. ctx bounds only the start.
+// It sends the process's klog output, which would be noise from the lab's own watches, to a log file.
+func Start(ctx context.Context, options Options) (*Lab, error) {
+	binDir, err := tools.Ensure(ctx, cmp.Or(options.Progress, io.Discard),
+		tools.Temporal, tools.Etcd, tools.KubeAPIServer, tools.KubeControllerManager, tools.CAPICore)
+	if err != nil {
+		return nil, err
+	}
+	parent, err := filepath.Abs(cmp.Or(options.Dir, os.TempDir()))
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(parent, "lab-")
+	if err != nil {
+		return nil, err
+	}
+	l := &Lab{
+		LogDir: filepath.Join(dir, "logs"), BinDir: binDir, Cloud: cloudstack.New(options.Cloud),
+		decom: options.Decom, dataDir: filepath.Join(dir, "data"),
+	}
+	if err := l.start(ctx); err != nil {
+		l.Stop()
+		return nil, err
+	}
+	return l, nil
+}
+
+// Stop ends all that the lab started, and deletes its data and keys. It may be called twice.
+func (l *Lab) Stop() { l.cleanups.run() }
+
+func (l *Lab) start(ctx context.Context) error {
+	if err := errors.Join(os.Mkdir(l.LogDir, 0o700), os.Mkdir(l.dataDir, 0o700)); err != nil {
+		return err
+	}
+	l.cleanups.add(func() { os.RemoveAll(l.dataDir) })
+	logFile, err := os.Create(filepath.Join(l.LogDir, "lab.log"))
+	if err != nil {
+		return err
+	}
+	l.cleanups.add(func() { logFile.Close() })
+	l.log = slog.New(slog.NewTextHandler(logFile, nil))
+	klog.SetSlogLogger(l.log)
+	ctrllog.SetLogger(logr.FromSlogHandler(l.log.Handler()))
+
+	var cancel context.CancelFunc
+	l.ctx, cancel = context.WithCancel(context.WithoutCancel(ctx))
+	l.cleanups.add(cancel)
+	if l.addresses, err = claimAddressRange(ctx); err != nil {
+		return err
+	}
+	l.cleanups.add(l.addresses.release)
+	if err := l.serveCloud(ctx); err != nil {
+		return err
+	}
+	if l.Temporal, err = server.NewTemporal(ctx, l.site("dev", l.dataDir)); err != nil {
+		return err
+	}
+	l.cleanups.add(l.Temporal.Stop)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return l.Temporal.Start(ctx) })
+	group.Go(func() error { return l.startManagement(ctx) })
+	return group.Wait()
+}
+
+func (l *Lab) serveCloud(ctx context.Context) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	api := &http.Server{Handler: l.Cloud}
+	go func() { _ = api.Serve(listener) }() // It returns when closed.
+	l.cleanups.add(func() {
+		l.Cloud.Close()
+		api.Close()
+	})
+	l.CloudURL = "http://" + listener.Addr().String() + "/client/api"
+	l.Cloud.Observe(func(event cloudstack.Event) {
+		l.mu.Lock()
+		clusters := slices.Clone(l.clusters)
+		l.mu.Unlock()
+		for _, cluster := range clusters {
+			cluster.onCloudEvent(event)
+		}
+	})
+	return nil
+}
+
+func (l *Lab) startManagement(ctx context.Context) error {
+	source, err := tools.ClusterAPIDir(ctx)
+	if err != nil {
+		return err
+	}
+	crds, err := server.ReadCRDs(filepath.Join(source, "core", "config", "crd", "bases"))
+	if err != nil {
+		return err
+	}
+	management, err := l.StartAPIServer(ctx, "management", append(crds, provider.CRDs()...)...)
+	if err != nil {
+		return err
+	}
+	l.Management = management
+	collector, err := server.StartControllerManager(management.site, management.Kubeconfig, "garbage-collector-controller")
+	if err != nil {
+		return err
+	}
+	l.cleanups.add(collector.Kill)
+	core, err := server.StartClusterAPI(ctx, management.site, string(tools.CAPICore), management.Kubeconfig, management.trust)
+	if err != nil {
+		return err
+	}
+	l.cleanups.add(core.Kill)
+	l.provider, err = provider.Start(l.ctx, management.Config, management.Client, l.log.With("controller", "provider"))
+	return err
+}
+
+func (l *Lab) site(name, dataDir string) server.Site {
+	return server.Site{BinDir: l.BinDir, LogDir: l.LogDir, DataDir: dataDir, Name: name}
+}
+
+// unique makes a name that no other file or account of this lab has.
+func (l *Lab) unique(name string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.serial++
+	return fmt.Sprintf("%s-%d", name, l.serial)
+}

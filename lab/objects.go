@@ -1,0 +1,189 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/lab/pki"
+	"github.com/decom/decom/lab/proc"
+	"github.com/decom/decom/lab/provider"
+	"github.com/decom/decom/lab/server"
+)
+
+const (
+	failureDomain = "zone1"
+	// networkName needs every one of CAPC's naming rules to become an object's name.
+	networkName = "Guest_Net (A)"
+)
+
+// CredentialsSecret is the key of the Secret that holds the cluster's CloudStack keys.
+func (c *Cluster) CredentialsSecret() client.ObjectKey { return c.key(c.Name + "-cloudstack") }
+
+// FailureDomain returns an empty object that names the cluster's CloudStackFailureDomain.
+func (c *Cluster) FailureDomain() *unstructured.Unstructured {
+	return provider.CloudStackFailureDomain.Object(c.key(provider.FailureDomainName(failureDomain, c.Name)))
+}
+
+// IsolatedNetwork returns an empty object that names the cluster's CloudStackIsolatedNetwork.
+func (c *Cluster) IsolatedNetwork() *unstructured.Unstructured {
+	return provider.CloudStackIsolatedNetwork.Object(c.key(provider.IsolatedNetworkName(c.Name, networkName)))
+}
+
+// Close ends the cluster's processes, and takes its objects away as clusterctl move does,
+// so that neither decom nor Cluster API has anything to tear down. The journal stays readable.
+func (c *Cluster) Close(ctx context.Context) error {
+	c.cleanups.run()
+	api := c.lab.Management.Client
+	cluster := &clusterv1.Cluster{ObjectMeta: c.meta(c.Name)}
+	errs := []error{client.IgnoreNotFound(api.Patch(ctx, cluster, mergePatch(`{"spec":{"paused":true}}`)))}
+	var objects []client.Object
+	for _, m := range c.Machines() {
+		objects = append(objects, m.Object(), m.InfraObject())
+	}
+	objects = append(objects, cluster, c.infraKind().Object(c.Key()), c.FailureDomain(), c.IsolatedNetwork())
+	for _, object := range objects {
+		errs = append(errs,
+			client.IgnoreNotFound(api.Patch(ctx, object, mergePatch(`{"metadata":{"annotations":{"clusterctl.cluster.x-k8s.io/delete-for-move":""}}}`))),
+			client.IgnoreNotFound(api.Delete(ctx, object)),
+			client.IgnoreNotFound(api.Patch(ctx, object, mergePatch(`{"metadata":{"finalizers":null}}`))),
+		)
+	}
+	errs = append(errs, api.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(c.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: c.Name}))
+	return errors.Join(errs...)
+}
+
+func mergePatch(body string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(body)) }
+
+func (c *Cluster) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: c.Namespace, Name: name, Labels: map[string]string{clusterv1.ClusterNameLabel: c.Name}}
+}
+
+func (c *Cluster) infraKind() provider.Kind {
+	if c.Provider == Plain {
+		return provider.PlainCluster
+	}
+	return provider.CloudStackCluster
+}
+
+func (c *Cluster) network() provider.Network {
+	network := provider.Network{ID: c.networkID, Name: networkName, Type: "Isolated"}
+	if c.Network == Shared {
+		network.Type = "Shared"
+	}
+	return network
+}
+
+func (c *Cluster) createObjects(ctx context.Context) error {
+	api := c.lab.Management.Client
+	if err := api.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}}); client.IgnoreAlreadyExists(err) != nil {
+		return err
+	}
+	if err := c.createSecrets(ctx); err != nil {
+		return err
+	}
+	endpoint := clusterv1.APIEndpoint{Host: c.endpointIP.String(), Port: server.APIPort}
+	infra := &provider.Cluster{ObjectMeta: c.meta(c.Name), Spec: provider.ClusterSpec{ControlPlaneEndpoint: endpoint}, Status: provider.Readiness{Ready: true}}
+	if c.Provider == CloudStack {
+		domain, err := c.createFailureDomain(ctx)
+		if err != nil {
+			return err
+		}
+		// CAPC fills in the network's ID and type only on the failure domain's own object.
+		domain.Zone.Network = provider.Network{Name: networkName}
+		infra.Spec.FailureDomains = []provider.FailureDomainSpec{domain}
+	}
+	if err := create(ctx, api, c.infraKind(), infra); err != nil {
+		return err
+	}
+	cluster := &clusterv1.Cluster{
+		ObjectMeta: c.meta(c.Name),
+		Spec:       clusterv1.ClusterSpec{ControlPlaneEndpoint: endpoint, InfrastructureRef: c.infraKind().Reference(c.Name)},
+	}
+	if c.Mode != "" {
+		cluster.Labels[ModeLabel] = string(c.Mode)
+	}
+	// With its finalizer already there, core spares a pass, and the second that it waits between two.
+	cluster.Finalizers = []string{clusterv1.ClusterFinalizer}
+	if err := api.Create(ctx, cluster); err != nil {
+		return err
+	}
+	c.cleanups.add(c.lab.provider.Register(c.Key(), c.tenant()))
+	return nil
+}
+
+func (c *Cluster) createSecrets(ctx context.Context) error {
+	kubeconfig, err := os.ReadFile(c.Endpoint.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	create := func(name string, kind corev1.SecretType, data map[string]string) error {
+		return c.lab.Management.Client.Create(ctx, &corev1.Secret{ObjectMeta: c.meta(name), Type: kind, StringData: data})
+	}
+	authority := func(ca *pki.Authority) map[string]string {
+		return map[string]string{corev1.TLSCertKey: string(ca.CertPEM), corev1.TLSPrivateKeyKey: string(ca.KeyPEM)}
+	}
+	c.lab.keepSecret(string(kubeconfig), string(kubeconfig))
+	return errors.Join(
+		create(c.Name+"-kubeconfig", clusterv1.ClusterSecretType, map[string]string{"value": string(kubeconfig)}),
+		create(c.Name+"-ca", clusterv1.ClusterSecretType, authority(c.Trust.CA)),
+		create(c.Name+"-etcd", clusterv1.ClusterSecretType, authority(c.Trust.EtcdCA)),
+		create(c.CredentialsSecret().Name, corev1.SecretTypeOpaque, map[string]string{
+			"api-url": c.lab.CloudURL, "api-key": c.Account.Key, "secret-key": c.Account.Secret,
+		}),
+	)
+}
+
+func (c *Cluster) createFailureDomain(ctx context.Context) (provider.FailureDomainSpec, error) {
+	api := c.lab.Management.Client
+	spec := provider.FailureDomainSpec{
+		Name: failureDomain, Project: c.Project, Zone: provider.Zone{Name: failureDomain, Network: c.network()},
+		ACSEndpoint: corev1.SecretReference{Namespace: c.Namespace, Name: c.CredentialsSecret().Name},
+	}
+	domain := &provider.FailureDomain{ObjectMeta: c.meta(c.FailureDomain().GetName()), Spec: spec, Status: provider.Readiness{Ready: true}}
+	if err := create(ctx, api, provider.CloudStackFailureDomain, domain); err != nil || c.Network == Shared {
+		return spec, err
+	}
+	status := provider.IsolatedNetworkStatus{Ready: true, RoutingMode: "Static"}
+	if c.Network == Isolated {
+		status = provider.IsolatedNetworkStatus{Ready: true, LoadBalancerRuleID: c.RuleID, PublicIPID: c.lab.Cloud.Rule(c.RuleID).PublicIPID}
+	}
+	network := &provider.IsolatedNetwork{
+		ObjectMeta: c.meta(c.IsolatedNetwork().GetName()), Spec: provider.Network{ID: c.networkID, Name: networkName}, Status: status,
+	}
+	return spec, create(ctx, api, provider.CloudStackIsolatedNetwork, network)
+}
+
+// create stores a provider's object with its status.
+func create[Spec, Status any](ctx context.Context, api client.Client, kind provider.Kind, resource *provider.Resource[Spec, Status]) error {
+	object, err := resource.Unstructured(kind)
+	if err != nil {
+		return err
+	}
+	if err := api.Create(ctx, object.DeepCopy()); err != nil {
+		return fmt.Errorf("create %s %s: %w", kind, resource.Name, err)
+	}
+	return api.Status().Patch(ctx, object, client.Merge)
+}
+
+func (c *Cluster) awaitInitialized(ctx context.Context) error {
+	return proc.Await(ctx, "the control plane to count as initialized", func(ctx context.Context) error {
+		var cluster clusterv1.Cluster
+		if err := c.lab.Management.Client.Get(ctx, c.Key(), &cluster); err != nil {
+			return err
+		}
+		if !meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ClusterControlPlaneInitializedCondition) {
+			return errors.New("the Cluster's condition is not True")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package proc
+
+import "syscall"
+
+// With no parent-death signal, the child stays in our process group, where a terminal's Ctrl-C reaches it.
+func childAttributes() *syscall.SysProcAttr { return nil }

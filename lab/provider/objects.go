@@ -1,0 +1,166 @@
+package provider
+
+import (
+	"crypto/md5"
+	"encoding/hex"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// The API group and version of every Kind.
+const (
+	Group   = "infrastructure.cluster.x-k8s.io"
+	Version = "v1beta3"
+)
+
+// Kind is one of the providers' custom resources.
+type Kind string
+
+// The providers' kinds.
+const (
+	CloudStackCluster         Kind = "CloudStackCluster"
+	CloudStackMachine         Kind = "CloudStackMachine"
+	CloudStackFailureDomain   Kind = "CloudStackFailureDomain"
+	CloudStackIsolatedNetwork Kind = "CloudStackIsolatedNetwork"
+	PlainCluster              Kind = "PlainCluster"
+	PlainMachine              Kind = "PlainMachine"
+)
+
+// Kinds lists every Kind.
+func Kinds() []Kind {
+	return []Kind{CloudStackCluster, CloudStackMachine, CloudStackFailureDomain, CloudStackIsolatedNetwork, PlainCluster, PlainMachine}
+}
+
+// Object returns an empty object of this kind, for a client to get, patch or delete.
+func (k Kind) Object(key client.ObjectKey) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	object.SetGroupVersionKind(schema.GroupVersionKind{Group: Group, Version: Version, Kind: string(k)})
+	object.SetNamespace(key.Namespace)
+	object.SetName(key.Name)
+	return object
+}
+
+// Reference is how a Cluster or a Machine points at an object of this kind.
+func (k Kind) Reference(name string) clusterv1.ContractVersionedObjectReference {
+	return clusterv1.ContractVersionedObjectReference{APIGroup: Group, Kind: string(k), Name: name}
+}
+
+// Finalizer is what the controller puts on a machine of this kind once it has found the VM.
+func (k Kind) Finalizer() string { return strings.ToLower(string(k)) + "." + Group }
+
+// ProviderID is the provider ID of a machine of this kind.
+func (k Kind) ProviderID(instanceID string) string {
+	if k == PlainMachine {
+		return "plain://" + instanceID
+	}
+	return "cloudstack:///" + instanceID
+}
+
+// Resource is the shape that all the kinds share.
+type Resource[Spec, Status any] struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              Spec   `json:"spec"`
+	Status            Status `json:"status"`
+}
+
+// Unstructured converts the resource for a client.
+func (r *Resource[Spec, Status]) Unstructured(kind Kind) (*unstructured.Unstructured, error) {
+	r.APIVersion, r.Kind = Group+"/"+Version, string(kind)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r)
+	return &unstructured.Unstructured{Object: fields}, err
+}
+
+// The typed forms of the kinds.
+type (
+	// Cluster is a CloudStackCluster or a PlainCluster.
+	Cluster = Resource[ClusterSpec, Readiness]
+	// Machine is a CloudStackMachine or a PlainMachine.
+	Machine = Resource[MachineSpec, MachineStatus]
+	// FailureDomain is a CloudStackFailureDomain.
+	FailureDomain = Resource[FailureDomainSpec, Readiness]
+	// IsolatedNetwork is a CloudStackIsolatedNetwork.
+	IsolatedNetwork = Resource[Network, IsolatedNetworkStatus]
+)
+
+// Readiness is the status of the v1beta1 contract.
+type Readiness struct {
+	Ready bool `json:"ready"`
+}
+
+// ClusterSpec is the spec of a Cluster.
+type ClusterSpec struct {
+	ControlPlaneEndpoint clusterv1.APIEndpoint `json:"controlPlaneEndpoint"`
+	FailureDomains       []FailureDomainSpec   `json:"failureDomains,omitempty"`
+}
+
+// MachineSpec is the spec of a Machine.
+type MachineSpec struct {
+	InstanceID        string        `json:"instanceID,omitempty"`
+	ProviderID        string        `json:"providerID,omitempty"`
+	FailureDomainName string        `json:"failureDomainName,omitempty"`
+	DiskOffering      *DiskOffering `json:"diskOffering,omitempty"`
+}
+
+// DiskOffering asks for a data disk of the machine's own.
+type DiskOffering struct {
+	ID        string `json:"id"`
+	MountPath string `json:"mountPath"`
+}
+
+// MachineStatus is the status of a Machine.
+type MachineStatus struct {
+	Ready         bool                 `json:"ready"`
+	InstanceState string               `json:"instanceState,omitempty"`
+	Addresses     []corev1.NodeAddress `json:"addresses,omitempty"`
+}
+
+// FailureDomainSpec is the spec of a FailureDomain.
+type FailureDomainSpec struct {
+	Name        string                 `json:"name"`
+	Zone        Zone                   `json:"zone"`
+	Project     string                 `json:"project,omitempty"`
+	ACSEndpoint corev1.SecretReference `json:"acsEndpoint"`
+}
+
+// Zone is a failure domain's place in the cloud.
+type Zone struct {
+	Name    string  `json:"name"`
+	Network Network `json:"network"`
+}
+
+// Network identifies a guest network. Type is Isolated or Shared.
+type Network struct {
+	ID   string `json:"id,omitempty"`
+	Name string `json:"name"`
+	Type string `json:"type,omitempty"`
+}
+
+// IsolatedNetworkStatus is the status of an IsolatedNetwork.
+type IsolatedNetworkStatus struct {
+	Ready              bool   `json:"ready"`
+	PublicIPID         string `json:"publicIPID,omitempty"`
+	LoadBalancerRuleID string `json:"loadBalancerRuleID,omitempty"`
+	RoutingMode        string `json:"routingMode,omitempty"`
+}
+
+// FailureDomainName is the name that CAPC gives a failure domain's object.
+func FailureDomainName(domain, cluster string) string {
+	sum := md5.Sum([]byte(domain + cluster))
+	return hex.EncodeToString(sum[:])
+}
+
+var notInNames = regexp.MustCompile(`[^a-z0-9-]+`)
+
+// IsolatedNetworkName is the name that CAPC gives an isolated network's object.
+func IsolatedNetworkName(cluster, network string) string {
+	return strings.TrimSuffix(notInNames.ReplaceAllString(cluster+"-"+strings.ToLower(network), "-"), "-")
+}

@@ -1,0 +1,37 @@
+package lab
+
+import (
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"github.com/decom/decom/lab/cloudstack"
+)
+
+// Secrets returns strings that no history or log may contain: every API key, secret key and private key
+// that the lab has made, each also in base64, as a printed Secret would show it.
+func (l *Lab) Secrets() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.secrets)
+}
+
+// NewAccount creates a CloudStack user account whose keys count among the Secrets.
+func (l *Lab) NewAccount(name string) cloudstack.Account {
+	account := l.Cloud.AddAccount(cloudstack.Account{Name: l.unique(name)})
+	l.keepSecret(account.Key, account.Key)
+	l.keepSecret(account.Secret, account.Secret)
+	return account
+}
+
+// keepKey notes a key by its first line of data, which holds the private part and survives any escaping of newlines.
+func (l *Lab) keepKey(keyPEM []byte) {
+	l.keepSecret(strings.Split(string(keyPEM), "\n")[1], string(keyPEM))
+}
+
+func (l *Lab) keepSecret(telltale, whole string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Whole groups of three bytes encode the same whatever follows them, such as a pasted newline.
+	l.secrets = append(l.secrets, telltale, base64.StdEncoding.EncodeToString([]byte(whole[:len(whole)/3*3])))
+}

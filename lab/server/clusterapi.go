@@ -1,0 +1,75 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/decom/decom/lab/proc"
+)
+
+// ReadCRDs reads the CRDs in dir. It keeps only their stored versions, since no conversion webhook is registered.
+func ReadCRDs(dir string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for _, entry := range entries {
+		text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		crd := &apiextensionsv1.CustomResourceDefinition{}
+		if err := yaml.Unmarshal(text, crd); err != nil {
+			return nil, fmt.Errorf("read CRD %s: %w", entry.Name(), err)
+		}
+		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+			return !v.Storage
+		})
+		crds = append(crds, crd)
+	}
+	return crds, nil
+}
+
+// StartClusterAPI starts one of Cluster API's managers and waits until it is up.
+// Its webhook server, though unused, cannot be switched off or kept to loopback.
+func StartClusterAPI(ctx context.Context, site Site, program, kubeconfig string, trust *Trust) (*proc.Process, error) {
+	pair, err := trust.CA.Issue(program)
+	if err != nil {
+		return nil, err
+	}
+	webhookPort, err := freePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	healthPort, err := freePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	health := fmt.Sprintf("127.0.0.1:%d", healthPort)
+	manager, err := site.start(program, nil,
+		"--kubeconfig="+kubeconfig, "--health-addr="+health, "--diagnostics-address=0",
+		"--webhook-port="+strconv.Itoa(webhookPort), "--webhook-cert-dir="+filepath.Dir(pair.CertFile),
+		"--webhook-cert-name="+filepath.Base(pair.CertFile), "--webhook-key-name="+filepath.Base(pair.KeyFile),
+		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
+	)
+	if err != nil {
+		return nil, err
+	}
+	err = manager.Await(ctx, func(ctx context.Context) error {
+		return Get(ctx, http.DefaultClient, "http://"+health+"/readyz")
+	})
+	if err != nil {
+		manager.Kill()
+		return nil, err
+	}
+	return manager, nil
+}

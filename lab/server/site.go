@@ -1,0 +1,75 @@
+// Package server starts the lab's real programs: etcd, Kubernetes, Cluster API and Temporal.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/netip"
+	"path/filepath"
+
+	"github.com/decom/decom/lab/proc"
+)
+
+// Every host has an address of its own, so ports are fixed. They avoid the usual numbers,
+// which a real cluster on this machine may hold on every interface.
+const (
+	EtcdClientPort = 12379
+	EtcdPeerPort   = 12380
+	APIPort        = 16443
+)
+
+// Site says where programs are, and where their files go.
+type Site struct {
+	BinDir, DataDir, LogDir string
+	// Name tells this site's logs from the others'.
+	Name string
+}
+
+func (s Site) start(program string, tap io.Writer, args ...string) (*proc.Process, error) {
+	return proc.Start(proc.Spec{
+		Path: filepath.Join(s.BinDir, program), Args: args, Tap: tap,
+		Log: filepath.Join(s.LogDir, s.Name+"."+program+".log"),
+		Env: []string{"HOME=" + s.DataDir, "TEMPORAL_VERSION_CHECK_DISABLED=1", "AWS_EC2_METADATA_DISABLED=true"},
+	})
+}
+
+// URL is the HTTPS address of a port on a host.
+func URL(host netip.Addr, port uint16) string {
+	return "https://" + netip.AddrPortFrom(host, port).String()
+}
+
+// Get succeeds if url answers 200.
+func Get(ctx context.Context, client *http.Client, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if _, err := io.Copy(io.Discard, response.Body); err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return nil
+}
+
+// freePort picks below the ephemeral range, so that no outgoing connection takes the port while its server is down.
+func freePort(ctx context.Context) (int, error) {
+	for range 100 {
+		port := 21000 + rand.IntN(11000)
+		if listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return 0, errors.New("found no free port between 21000 and 32000")
+}

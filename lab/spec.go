@@ -1,0 +1,115 @@
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/decom/decom/lab/cloudstack"
+)
+
+// Network is the kind of a cluster's guest network.
+type Network string
+
+// Only an Isolated network has a load-balancer rule.
+const (
+	Isolated Network = "isolated"
+	Shared   Network = "shared"
+	Routed   Network = "routed"
+)
+
+// Provider is the infrastructure provider of a cluster.
+type Provider string
+
+// decom has no adapter for Plain. Its VMs live in the same simulator, and its clusters have no rule.
+const (
+	CloudStack Provider = "cloudstack"
+	Plain      Provider = "plain"
+)
+
+// ModeLabel opts a Cluster in to decom.
+const ModeLabel = "decom.dev/mode"
+
+// Mode is a value of ModeLabel. The empty Mode leaves the label off.
+type Mode string
+
+// The modes.
+const (
+	Enforce Mode = "enforce"
+	Observe Mode = "observe"
+)
+
+// ClusterSpec describes a workload cluster. Its Machines are named NAME-cp-1 and NAME-worker-1 onwards.
+type ClusterSpec struct {
+	Name string
+	// Namespace is created if need be; empty means default.
+	Namespace string
+	// ControlPlanes is at least 1. Each costs an etcd and a kube-apiserver; workers cost next to nothing.
+	ControlPlanes int
+	Workers       int
+	// Network is Isolated if empty.
+	Network Network
+	// Provider is CloudStack if empty.
+	Provider Provider
+	Mode     Mode
+	// Project, if set, names a new CloudStack project that owns the VMs and the rule.
+	Project string
+	// Account lets clusters share a CloudStack account; by default each has its own.
+	Account cloudstack.Account
+	// NeverUp gives the control planes VMs on which nothing ever starts.
+	NeverUp bool
+}
+
+func (s ClusterSpec) completed() (ClusterSpec, error) {
+	s.Namespace = cmp.Or(s.Namespace, "default")
+	s.Network = cmp.Or(s.Network, Isolated)
+	s.Provider = cmp.Or(s.Provider, CloudStack)
+	switch problems := validation.IsDNS1123Label(s.Name); {
+	case len(problems) > 0:
+		return s, fmt.Errorf("bad name: %s", strings.Join(problems, "; "))
+	case s.ControlPlanes < 1 || s.Workers < 0:
+		return s, errors.New("it needs at least 1 control plane, and 0 or more workers")
+	case s.NeverUp && s.Workers > 0:
+		return s, errors.New("no worker can join a control plane that never comes up")
+	case !slices.Contains([]Network{Isolated, Shared, Routed}, s.Network):
+		return s, fmt.Errorf("unknown network %q", s.Network)
+	case s.Provider != CloudStack && s.Provider != Plain:
+		return s, fmt.Errorf("unknown provider %q", s.Provider)
+	}
+	return s, nil
+}
+
+// Stage is how far a machine's provisioning gets. Each stage also lacks what the one before it lacks.
+type Stage int
+
+// The stages.
+const (
+	// Joined has a Ready Node.
+	Joined Stage = iota
+	// NoNode has a VM and both IDs.
+	NoNode
+	// NoProviderID has a VM and spec.instanceID.
+	NoProviderID
+	// NoInstanceID has a VM that only its name leads to.
+	NoInstanceID
+	// NoVM has only its Kubernetes objects.
+	NoVM
+)
+
+// MachineSpec describes a stand-alone Machine.
+type MachineSpec struct {
+	Name string
+	// VMName names the InfraMachine, the VM and the Node; empty means Name.
+	VMName       string
+	ControlPlane bool
+	Stage        Stage
+	// DataDisk gives the machine a disk of its own, through spec.diskOffering.
+	DataDisk bool
+	// The Machine's timeouts, in whole seconds; 0 means never.
+	DrainTimeout, VolumeDetachTimeout time.Duration
+}

@@ -1,0 +1,121 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/kubelet"
+	"github.com/decom/decom/lab/proc"
+)
+
+const (
+	appLabel  = "app"
+	csiDriver = "csi.cloudstack.apache.org"
+)
+
+// PodSpec describes Pods in the namespace default. They are named APP-NODE-1 onwards, and labelled app=APP.
+type PodSpec struct {
+	// App is "web" if empty.
+	App string
+	// Count is 1 if zero.
+	Count int
+	// StopAfter is how long each takes to stop; zero means 1 s.
+	StopAfter time.Duration
+}
+
+// AddPods puts Pods on the machine's Node, and returns them once they are Ready.
+func (m *Machine) AddPods(ctx context.Context, spec PodSpec) ([]*corev1.Pod, error) {
+	api, app := m.cluster.Workload.Client, cmp.Or(spec.App, "web")
+	var pods []*corev1.Pod
+	for n := range cmp.Or(spec.Count, 1) {
+		pod := kubelet.NewPod(metav1.NamespaceDefault, fmt.Sprintf("%s-%s-%d", app, m.VMName, n+1), m.VMName)
+		pod.Labels = map[string]string{appLabel: app}
+		if spec.StopAfter != 0 {
+			pod.Annotations = map[string]string{kubelet.StopAfterAnnotation: spec.StopAfter.String()}
+		}
+		if err := api.Create(ctx, pod); err != nil {
+			return nil, fmt.Errorf("create Pod %s: %w", pod.Name, err)
+		}
+		pods = append(pods, pod)
+	}
+	for _, pod := range pods {
+		err := proc.Await(ctx, "Pod "+pod.Name, func(ctx context.Context) error {
+			if err := api.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || pod.Status.Phase == corev1.PodRunning {
+				return err
+			}
+			return errors.New("it is not running")
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return pods, nil
+}
+
+// LetStop makes Pods stop as soon as they are deleted, or now if they already are. It ends a slow drain.
+func (c *Cluster) LetStop(ctx context.Context, pods ...*corev1.Pod) error {
+	patch := mergePatch(`{"metadata":{"annotations":{"` + kubelet.StopAfterAnnotation + `":"0s"}}}`)
+	var errs []error
+	for _, pod := range pods {
+		errs = append(errs, client.IgnoreNotFound(c.Workload.Client.Patch(ctx, pod.DeepCopy(), patch)))
+	}
+	return errors.Join(errs...)
+}
+
+// AddBudget creates a PodDisruptionBudget named for an app, and returns it once its status is computed.
+func (c *Cluster) AddBudget(ctx context.Context, app string, minAvailable int32) (*policyv1.PodDisruptionBudget, error) {
+	if err := c.StartControllers(); err != nil {
+		return nil, err
+	}
+	budget := &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: app},
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			MinAvailable: new(intstr.FromInt32(minAvailable)),
+			Selector:     &metav1.LabelSelector{MatchLabels: map[string]string{appLabel: app}},
+		},
+	}
+	if err := c.Workload.Client.Create(ctx, budget); err != nil {
+		return nil, fmt.Errorf("create PodDisruptionBudget %s: %w", app, err)
+	}
+	return budget, proc.Await(ctx, "PodDisruptionBudget "+app, func(ctx context.Context) error {
+		if err := c.Workload.Client.Get(ctx, client.ObjectKeyFromObject(budget), budget); err != nil || budget.Status.ObservedGeneration > 0 {
+			return err
+		}
+		return errors.New("it has no status")
+	})
+}
+
+// AttachVolume creates a PersistentVolume, and attaches its disk to the VM and the Node. Nothing ever
+// detaches it, so a deletion waits for the Machine's VolumeDetachTimeout.
+func (m *Machine) AttachVolume(ctx context.Context, name string) (cloudstack.Volume, error) {
+	c := m.cluster
+	disk := c.lab.Cloud.AttachDisk(m.VMID, name, uuid.NewString())
+	volume := &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity:               corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
+			AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			ClaimRef:               &corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: metav1.NamespaceDefault, Name: name},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: disk.ID}},
+		},
+	}
+	if err := c.Workload.Client.Create(ctx, volume); err != nil {
+		return disk, fmt.Errorf("create PersistentVolume %s: %w", name, err)
+	}
+	return disk, kubelet.UpdateNodeStatus(ctx, c.Clientset, m.VMName, func(status *corev1.NodeStatus) {
+		attached := corev1.AttachedVolume{Name: corev1.UniqueVolumeName("kubernetes.io/csi/" + csiDriver + "^" + disk.ID)}
+		status.VolumesAttached = append(status.VolumesAttached, attached)
+	})
+}
