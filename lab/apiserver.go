@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -79,14 +80,16 @@ func (s *APIServer) InstallCRDs(ctx context.Context, crds ...*apiextensionsv1.Cu
 			return fmt.Errorf("create CRD %s: %w", crd.Name, err)
 		}
 	}
+	// The first list of each kind takes a second, so the waits overlap.
+	group, ctx := errgroup.WithContext(ctx)
 	for _, crd := range crds {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(schema.GroupVersionKind{Group: crd.Spec.Group, Version: crd.Spec.Versions[0].Name, Kind: crd.Spec.Names.Kind + "List"})
-		if err := proc.Await(ctx, "CRD "+crd.Name, func(ctx context.Context) error { return s.Client.List(ctx, list) }); err != nil {
-			return err
-		}
+		group.Go(func() error {
+			return proc.Await(ctx, "CRD "+crd.Name, func(ctx context.Context) error { return s.Client.List(ctx, list) })
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 // OldClusterAPICRDs define Cluster and Machine as releases before v1.11 do: in v1beta1 only.
