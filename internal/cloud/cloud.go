@@ -1,0 +1,56 @@
+// Package cloud is the interface between decom and a cloud.
+package cloud
+
+import (
+	"context"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Provider is the adapter for one kind of InfraMachine.
+//
+// Errors are teardown.Blocker and teardown.Waiting values. They end up in workflow histories, so none may
+// hold a credential.
+type Provider interface {
+	Traits() Traits
+	// Locate reads the provider's objects in Kubernetes. It makes no cloud call, and leaves Sighting empty.
+	Locate(ctx context.Context, m teardown.Machine) (teardown.Instance, error)
+	// Connect reads the credentials afresh.
+	Connect(ctx context.Context, instance teardown.Instance) (Session, error)
+}
+
+// Traits say how decom shares a VM with the provider's own controller.
+type Traits struct {
+	// Group and Kind are the InfraMachine's.
+	Group, Kind string
+	// PauseToRemove is set when the controller would undo decom's work, or destroy more than it should.
+	// decom then pauses the InfraMachine and destroys the VM itself.
+	PauseToRemove bool
+}
+
+// Session acts on one instance, by its ID. Every method makes one pass, may be repeated, and may run twice
+// at once. A method whose work is under way returns teardown.Waiting, and is called again.
+type Session interface {
+	// Inspect reads the VM. For one that is no longer listed it returns the last sighting.
+	Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error)
+	// Pools reads the instance's load balancers. One that no longer exists is left out.
+	Pools(ctx context.Context) ([]teardown.Pool, error)
+	// Detach removes the instance from the pools that have it. Only a later Pools proves that it held.
+	Detach(ctx context.Context, op *Operation, pools []teardown.Pool) error
+	// Destroy ends the VM together with its own disks. It returns PowerGone only with proof, and
+	// PowerDestroyed when the cloud allows no more.
+	Destroy(ctx context.Context, op *Operation) (teardown.Power, error)
+	// DeleteDisks deletes the VM's own disks that outlived it, and returns those that remain.
+	DeleteDisks(ctx context.Context, op *Operation) (remaining []string, err error)
+	// DeleteNICs deletes the NICs that outlived the VM, and returns those that remain.
+	DeleteNICs(ctx context.Context, op *Operation) (remaining []string, err error)
+	Close()
+}
+
+// Operation carries one change to the cloud across passes and crashes.
+type Operation struct {
+	// Job is the cloud's ID for the change while it is under way. The Session sets and clears it.
+	Job string
+	// Confirm must be called right before each request that changes something, and its error obeyed.
+	Confirm func(ctx context.Context) error
+}

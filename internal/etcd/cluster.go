@@ -1,0 +1,158 @@
+// Package etcd reads and changes the membership of a workload cluster's etcd.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Cluster is a connection to every member that could be reached.
+type Cluster struct {
+	probes    []*probe
+	clusterID uint64
+}
+
+// Open probes every endpoint, each on a connection of its own.
+func Open(ctx context.Context, endpoints []Endpoint) *Cluster {
+	c := &Cluster{probes: make([]*probe, len(endpoints))}
+	var probing sync.WaitGroup
+	for i, endpoint := range endpoints {
+		probing.Go(func() { c.probes[i] = newProbe(ctx, endpoint) })
+	}
+	probing.Wait()
+	return c
+}
+
+// Close ends all connections.
+func (c *Cluster) Close() {
+	for _, p := range c.probes {
+		p.close()
+	}
+}
+
+// Membership returns a linearizable member list, with the health that Open found. An error is never an
+// empty list.
+func (c *Cluster) Membership(ctx context.Context) (teardown.Membership, error) {
+	via, err := c.voter()
+	if err != nil {
+		return teardown.Membership{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	list, err := via.client.MemberList(ctx)
+	if err != nil {
+		return teardown.Membership{}, unreachable("listing etcd's members", err)
+	}
+	c.clusterID = list.Header.GetClusterId()
+	membership := teardown.Membership{ClusterID: formatID(c.clusterID)}
+	for _, listed := range list.Members {
+		member := teardown.Member{
+			ID: formatID(listed.ID), Name: listed.Name, Learner: listed.IsLearner, Leader: listed.ID == via.leaderID, Health: teardown.Unreachable,
+		}
+		if p := c.probeOf(member.ID); p != nil {
+			member.Health = p.health
+		}
+		for _, peerURL := range listed.PeerURLs {
+			if parsed, err := url.Parse(peerURL); err == nil {
+				member.PeerHosts = append(member.PeerHosts, parsed.Hostname())
+			}
+		}
+		membership.Members = append(membership.Members, member)
+	}
+	return membership, nil
+}
+
+// MoveLeader hands leadership from one member of the last Membership to another.
+func (c *Cluster) MoveLeader(ctx context.Context, from, to string) error {
+	leader, successor := c.probeOf(from), c.probeOf(to)
+	if leader == nil || successor == nil {
+		return unreachable("moving etcd's leadership away from member "+from, errors.New("that member does not answer"))
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := leader.maintenance().MoveLeader(ctx, successor.memberID); err != nil && !errors.Is(err, rpctypes.ErrNotLeader) {
+		return unreachable("moving etcd's leadership away from member "+from, err)
+	}
+	return nil
+}
+
+// Remove removes a member of the last Membership, through another member. It returns nil only when a
+// fresh list lacks that ID. After an error the removal may still commit.
+func (c *Cluster) Remove(ctx context.Context, id string) error {
+	number, err := strconv.ParseUint(id, 16, 64)
+	if err != nil {
+		return fmt.Errorf("etcd member ID %q: %w", id, err)
+	}
+	// The member stops once it is removed, so nothing more is asked of it.
+	if target := c.probeOf(id); target != nil {
+		target.health = teardown.Unreachable
+	}
+	via, err := c.voter()
+	if err != nil {
+		return err
+	}
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err = via.client.MemberRemove(call, number)
+	switch {
+	case errors.Is(err, rpctypes.ErrUnhealthy):
+		return teardown.Wait("etcd to accept the removal of member %s; it refuses for some seconds after a member connects", id)
+	case err != nil && !errors.Is(err, rpctypes.ErrMemberNotFound):
+		return unreachable("removing etcd member "+id, err)
+	}
+	after, err := c.Membership(ctx)
+	if _, listed := after.Find(id); listed {
+		return teardown.Wait("etcd to drop member %s", id)
+	}
+	return err
+}
+
+// voter picks a healthy voter to ask, and makes sure that all who answered are one cluster.
+func (c *Cluster) voter() (*probe, error) {
+	if len(c.probes) == 0 {
+		return nil, teardown.Block(teardown.ReasonEtcdUnreachable, "the workload cluster has no Pod labelled component=etcd in kube-system",
+			"if its Machines run no etcd that decom should manage, annotate the Cluster with decom.dev/etcd=external")
+	}
+	i := slices.IndexFunc(c.probes, func(p *probe) bool { return p.health == teardown.Healthy && !p.learner })
+	if i < 0 {
+		var faults []string
+		for _, p := range c.probes {
+			if p.fault != nil {
+				faults = append(faults, teardown.Clip(p.fault.Error(), 200))
+			}
+		}
+		return nil, unreachable("no etcd voter is healthy", errors.New(teardown.Some(faults)))
+	}
+	via := c.probes[i]
+	for _, p := range c.probes {
+		if p.health == teardown.Healthy && p.clusterID != via.clusterID {
+			return nil, teardown.Block(teardown.ReasonIdentity,
+				fmt.Sprintf("etcd's Pods answer for two clusters, %s and %s", formatID(via.clusterID), formatID(p.clusterID)),
+				"stop the member that does not belong")
+		}
+	}
+	return via, nil
+}
+
+func (c *Cluster) probeOf(id string) *probe {
+	for _, p := range c.probes {
+		if p.memberID != 0 && formatID(p.memberID) == id && p.clusterID == c.clusterID {
+			return p
+		}
+	}
+	return nil
+}
+
+func unreachable(action string, err error) error {
+	return teardown.Block(teardown.ReasonEtcdUnreachable, fmt.Sprintf("%s: %v", action, err),
+		"check etcd's health and alarms, and that a port-forward to its Pods in kube-system works")
+}

@@ -1,0 +1,85 @@
+// Package capi adapts Cluster API v1.11 and later.
+package capi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/kube"
+)
+
+// decom's keys. Users store them, so they never change.
+const (
+	modeLabel        = "decom.dev/mode"
+	recordAnnotation = "decom.dev/record"
+	statusAnnotation = "decom.dev/status"
+	etcdAnnotation   = "decom.dev/etcd"
+	drainHook        = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/decom"
+	terminateHook    = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/decom"
+	// ours is the value by which decom knows its own among annotations that others set too.
+	ours = "decom"
+)
+
+// Keys of Cluster API's other components.
+const (
+	blockMoveAnnotation     = "clusterctl.cluster.x-k8s.io/block-move"
+	deleteForMoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
+	kubeadmCleanupHook      = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/kcp-cleanup"
+)
+
+// API implements machines.Source.
+type API struct {
+	config *rest.Config
+	client client.WithWatch
+}
+
+// New returns the adapter for a management cluster, which c reads uncached.
+func New(config *rest.Config, c client.WithWatch) *API { return &API{config: config, client: c} }
+
+// Connect returns the adapter and its client, after checking that a Cluster API that it can use is installed.
+func Connect(ctx context.Context, config *rest.Config) (*API, client.WithWatch, error) {
+	if err := checkInstalled(ctx, config); err != nil {
+		return nil, nil, err
+	}
+	c, err := kube.NewClient(config)
+	return New(config, c), c, err
+}
+
+func checkInstalled(ctx context.Context, config *rest.Config) error {
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return fmt.Errorf("the kubeconfig for %s cannot be used: %w", config.Host, err)
+	}
+	var groups metav1.APIGroupList
+	if err := server.RESTClient().Get().AbsPath("/apis").Do(ctx).Into(&groups); err != nil {
+		return fmt.Errorf("cannot reach the management cluster at %s: %w. Fix: point --kubeconfig or KUBECONFIG at it", config.Host, err)
+	}
+	const install = "Fix: install Cluster API v1.11 or later there, or point --kubeconfig at the management cluster"
+	i := slices.IndexFunc(groups.Groups, func(g metav1.APIGroup) bool { return g.Name == clusterv1.GroupVersion.Group })
+	if i < 0 {
+		return fmt.Errorf("the cluster at %s has no CRD machines.cluster.x-k8s.io. %s", config.Host, install)
+	}
+	if group := groups.Groups[i]; !slices.ContainsFunc(group.Versions, func(v metav1.GroupVersionForDiscovery) bool {
+		return v.Version == clusterv1.GroupVersion.Version
+	}) {
+		return fmt.Errorf("the cluster at %s serves %s but not %s, so its Cluster API is older than v1.11. Fix: upgrade Cluster API to v1.11 or later",
+			config.Host, group.PreferredVersion.GroupVersion, clusterv1.GroupVersion.Version)
+	}
+	var served metav1.APIResourceList
+	if err := server.RESTClient().Get().AbsPath("/apis", clusterv1.GroupVersion.String()).Do(ctx).Into(&served); err != nil {
+		return fmt.Errorf("listing the kinds of %s at %s: %w", clusterv1.GroupVersion, config.Host, err)
+	}
+	for _, needed := range []string{"machines", "clusters", "machinedrainrules"} {
+		if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == needed }) {
+			return fmt.Errorf("the cluster at %s has no CRD %s.cluster.x-k8s.io. %s", config.Host, needed, install)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package capi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// controlPlane is what decom reads of any control-plane provider's object.
+type controlPlane struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		KubeadmConfigSpec struct {
+			ClusterConfiguration struct {
+				Etcd struct {
+					External *struct{} `json:"external"`
+				} `json:"etcd"`
+			} `json:"clusterConfiguration"`
+		} `json:"kubeadmConfigSpec"`
+	} `json:"spec"`
+	Status struct {
+		ExternalManagedControlPlane bool `json:"externalManagedControlPlane"`
+	} `json:"status"`
+}
+
+func readCluster(ctx context.Context, reader client.Reader, m *teardown.Machine) (*clusterv1.Cluster, error) {
+	name := fmt.Sprintf("Cluster %s/%s", m.Target.Namespace, m.Target.Cluster)
+	var cluster clusterv1.Cluster
+	err := reader.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Cluster}, &cluster)
+	if err != nil {
+		m.Cluster.Gone = apierrors.IsNotFound(err)
+		return nil, kube.Failed("reading "+name, client.IgnoreNotFound(err))
+	}
+	m.Cluster = teardown.Cluster{
+		UID:          string(cluster.UID),
+		Labels:       cluster.Labels,
+		Infra:        objectRef(cluster.Namespace, cluster.Spec.InfrastructureRef),
+		Deleting:     cluster.DeletionTimestamp != nil,
+		ExternalEtcd: cluster.Annotations[etcdAnnotation] == "external",
+	}
+	if ptr.Deref(cluster.Spec.Paused, false) || metav1.HasAnnotation(cluster.ObjectMeta, clusterv1.PausedAnnotation) {
+		m.Paused = name
+	}
+	m.Moving = m.Moving || metav1.HasAnnotation(cluster.ObjectMeta, deleteForMoveAnnotation)
+	mode, labelled := cluster.Labels[modeLabel]
+	if !labelled {
+		var namespace corev1.Namespace
+		if err := reader.Get(ctx, client.ObjectKey{Name: cluster.Namespace}, &namespace); err != nil {
+			return nil, kube.Failed("reading Namespace "+cluster.Namespace, err)
+		}
+		mode = namespace.Labels[modeLabel]
+	}
+	m.Mode = teardown.Mode(mode)
+	return &cluster, nil
+}
+
+func (a *API) readControlPlane(ctx context.Context, cluster *clusterv1.Cluster, m *teardown.Machine) error {
+	var machines clusterv1.MachineList
+	if err := a.client.List(ctx, &machines, client.InNamespace(cluster.Namespace),
+		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.HasLabels{clusterv1.MachineControlPlaneLabel}); err != nil {
+		return kube.Failed("listing the control-plane Machines of Cluster "+cluster.Name, err)
+	}
+	for i := range machines.Items {
+		if machine := &machines.Items[i]; string(machine.UID) != m.Target.UID {
+			m.Peers = append(m.Peers, describePeer(machine))
+		}
+	}
+	// This lifts the quorum guard, so it takes Cluster API's word and no sign to the contrary. A status that
+	// is merely missing, as after a restore, is not that word.
+	initialised := meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ClusterControlPlaneInitializedCondition)
+	m.Cluster.NeverInitialised = initialised != nil && initialised.Status != metav1.ConditionTrue &&
+		!ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) && m.NodeName == "" &&
+		!slices.ContainsFunc(m.Peers, func(p teardown.Peer) bool { return p.NodeName != "" })
+
+	if !cluster.Spec.ControlPlaneRef.IsDefined() {
+		return nil
+	}
+	ref := objectRef(cluster.Namespace, cluster.Spec.ControlPlaneRef)
+	kind, err := a.servedKind(ref)
+	if err != nil {
+		return err
+	}
+	owner, _, err := kube.Get[controlPlane](ctx, a.client, ref, kind.Version)
+	m.Cluster.Deleting = m.Cluster.Deleting || owner.Metadata.DeletionTimestamp != nil
+	m.Cluster.Hosted = owner.Status.ExternalManagedControlPlane
+	m.Cluster.ExternalEtcd = m.Cluster.ExternalEtcd || owner.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External != nil
+	return err
+}

@@ -1,0 +1,154 @@
+package capi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	followers = 16
+	// infraPatience bounds the wait for a cache that may never fill, such as one that RBAC forbids.
+	infraPatience = 2 * time.Second
+	longestRetry  = 10 * time.Second
+)
+
+// follower turns changes to Machines, and to the objects around them, into calls of a handler.
+type follower struct {
+	api        *API
+	cache      cache.Cache
+	controller controller.Controller
+	handle     machines.Handler
+
+	mu      sync.Mutex
+	watched map[schema.GroupVersionKind]bool
+}
+
+// Follow implements machines.Source.
+func (a *API) Follow(ctx context.Context, namespace string, handle machines.Handler) error {
+	cached := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
+	if namespace != "" {
+		cached.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	}
+	mgr, err := manager.New(a.config, manager.Options{
+		Scheme: a.client.Scheme(), Cache: cached, Metrics: metricsserver.Options{BindAddress: "0"},
+	})
+	if err != nil {
+		return fmt.Errorf("setting up the Machine watch: %w", err)
+	}
+	f := &follower{api: a, cache: mgr.GetCache(), handle: handle, watched: map[schema.GroupVersionKind]bool{}}
+	settingsChanged := builder.WithPredicates(predicate.Or(
+		predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.GenerationChangedPredicate{}))
+	f.controller, err = builder.ControllerManagedBy(mgr).
+		Named("starter").
+		For(&clusterv1.Machine{}).
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(f.machinesOfCluster), settingsChanged).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(f.machinesOfNamespace), settingsChanged).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: followers,
+			SkipNameValidation:      ptr.To(true),
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, longestRetry),
+		}).
+		Build(f)
+	if err != nil {
+		return fmt.Errorf("setting up the Machine watch: %w", err)
+	}
+	return mgr.Start(ctx)
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (f *follower) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	m, err := f.api.readMachine(ctx, f.cache, request.Namespace, request.Name)
+	if err != nil || m.Gone {
+		return reconcile.Result{}, err
+	}
+	if _, err := readCluster(ctx, f.cache, &m); err != nil {
+		return reconcile.Result{}, err
+	}
+	// A provider's object that cannot be read must not keep its Machine from being held or served.
+	var infraErr error
+	if m.OptedIn() || m.Held() || m.Revision != "" {
+		infraErr = f.readInfra(ctx, &m)
+	}
+	again, err := f.handle(ctx, m)
+	if err := errors.Join(err, infraErr); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+func (f *follower) readInfra(ctx context.Context, m *teardown.Machine) error {
+	kind, err := f.api.servedKind(m.Infra.Ref)
+	if err != nil {
+		return err
+	}
+	if err := f.watchInfra(kind); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, infraPatience)
+	defer cancel()
+	return f.api.readInfra(ctx, f.cache, m)
+}
+
+// watchInfra starts the watch on a provider's kind when the first Machine refers to it.
+func (f *follower) watchInfra(kind schema.GroupVersionKind) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.watched[kind] {
+		return nil
+	}
+	infra := &metav1.PartialObjectMetadata{}
+	infra.SetGroupVersionKind(kind)
+	owner := handler.EnqueueRequestForOwner(f.api.client.Scheme(), f.api.client.RESTMapper(), &clusterv1.Machine{})
+	if err := f.controller.Watch(source.Kind[client.Object](f.cache, infra, owner)); err != nil {
+		return fmt.Errorf("watching %s: %w", kind.Kind, err)
+	}
+	f.watched[kind] = true
+	return nil
+}
+
+func (f *follower) machinesOfCluster(ctx context.Context, cluster client.Object) []reconcile.Request {
+	return f.machinesIn(ctx, cluster.GetNamespace(), func(m *clusterv1.Machine) bool { return m.Spec.ClusterName == cluster.GetName() })
+}
+
+func (f *follower) machinesOfNamespace(ctx context.Context, namespace client.Object) []reconcile.Request {
+	return f.machinesIn(ctx, metav1.NamespaceAll, func(m *clusterv1.Machine) bool { return m.Namespace == namespace.GetName() })
+}
+
+func (f *follower) machinesIn(ctx context.Context, namespace string, wanted func(*clusterv1.Machine) bool) []reconcile.Request {
+	var list clusterv1.MachineList
+	if err := f.cache.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+		log.FromContext(ctx).Error(err, "Listing Machines failed")
+		return nil
+	}
+	var requests []reconcile.Request
+	for i := range list.Items {
+		if machine := &list.Items[i]; wanted(machine) {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(machine)})
+		}
+	}
+	return requests
+}

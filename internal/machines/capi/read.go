@@ -1,0 +1,199 @@
+package capi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Read implements machines.API.
+func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machine, error) {
+	m, err := a.readMachine(ctx, a.client, target.Namespace, target.Name)
+	if err != nil {
+		return m, err
+	}
+	if m.Gone || m.Target.UID != target.UID {
+		m = teardown.Machine{Target: target, Gone: true}
+	} else if err := a.readInfra(ctx, a.client, &m); err != nil {
+		return m, err
+	}
+	cluster, err := readCluster(ctx, a.client, &m)
+	if err != nil || m.Cluster.Gone {
+		return m, err
+	}
+	return m, a.readControlPlane(ctx, cluster, &m)
+}
+
+// Find returns the Machine that has this name now. It reads nothing else, so that it works when the
+// objects around the Machine are broken.
+func (a *API) Find(ctx context.Context, namespace, name string) (teardown.Machine, error) {
+	return a.readMachine(ctx, a.client, namespace, name)
+}
+
+func (a *API) readMachine(ctx context.Context, reader client.Reader, namespace, name string) (teardown.Machine, error) {
+	var machine clusterv1.Machine
+	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &machine)
+	if apierrors.IsNotFound(err) {
+		return teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name}, Gone: true}, nil
+	}
+	if err != nil {
+		return teardown.Machine{}, kube.Failed(fmt.Sprintf("reading Machine %s/%s", namespace, name), err)
+	}
+	return describe(&machine), nil
+}
+
+func describe(machine *clusterv1.Machine) teardown.Machine {
+	peer := describePeer(machine)
+	m := teardown.Machine{
+		Target: teardown.Target{
+			Namespace: machine.Namespace, Name: machine.Name, UID: string(machine.UID), Cluster: machine.Spec.ClusterName,
+		},
+		Labels:       machine.Labels,
+		ControlPlane: metav1.HasLabel(machine.ObjectMeta, clusterv1.MachineControlPlaneLabel),
+		Pooled: metav1.HasLabel(machine.ObjectMeta, clusterv1.MachinePoolNameLabel) ||
+			slices.ContainsFunc(machine.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "MachinePool" }),
+		Provisioned:   ptr.Deref(machine.Status.Initialization.InfrastructureProvisioned, false),
+		NodeName:      peer.NodeName,
+		ProviderID:    peer.ProviderID,
+		Addresses:     peer.Addresses,
+		DeletedAt:     peer.DeletedAt,
+		FailureDomain: machine.Spec.FailureDomain,
+		Moving:        metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation),
+		Drain: teardown.DrainSettings{
+			SkipPods:       metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation),
+			SkipVolumes:    metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation),
+			PodsTimeout:    seconds(machine.Spec.Deletion.NodeDrainTimeoutSeconds),
+			VolumesTimeout: seconds(machine.Spec.Deletion.NodeVolumeDetachTimeoutSeconds),
+		},
+		Infra: teardown.Infra{Ref: objectRef(machine.Namespace, machine.Spec.InfrastructureRef)},
+	}
+	if metav1.HasAnnotation(machine.ObjectMeta, clusterv1.PausedAnnotation) {
+		m.Paused = "Machine " + m.Target.String()
+	}
+	describeMarks(machine, &m)
+	return m
+}
+
+// describeMarks fills in all that Edit can change.
+func describeMarks(machine *clusterv1.Machine, m *teardown.Machine) {
+	m.Holds = describeHolds(machine)
+	m.Marked = metav1.HasAnnotation(machine.ObjectMeta, statusAnnotation) || machine.Annotations[blockMoveAnnotation] == ours
+	m.Revision = machine.Annotations[recordAnnotation]
+	var err error
+	m.BadRecord = nil
+	if m.Record, err = teardown.ParseRecord(m.Revision, m.Target.UID); err != nil {
+		m.BadRecord = teardown.Block(teardown.ReasonBadInput,
+			fmt.Sprintf("annotation %s of Machine %s %v", recordAnnotation, m.Target, err),
+			"use the decom that wrote it, or remove the annotation")
+	}
+}
+
+func describeHolds(machine *clusterv1.Machine) teardown.Holds {
+	var holds teardown.Holds
+	for key := range machine.Annotations {
+		switch {
+		case key == drainHook:
+			holds.Drain = true
+		case key == terminateHook:
+			holds.Terminate = true
+		case strings.HasPrefix(key, clusterv1.PreDrainDeleteHookAnnotationPrefix):
+			holds.OthersDrain = append(holds.OthersDrain, key)
+		case strings.HasPrefix(key, clusterv1.PreTerminateDeleteHookAnnotationPrefix):
+			holds.OthersTerminate = append(holds.OthersTerminate, key)
+		}
+	}
+	holds.OwnerRemovesMember = slices.Contains(holds.OthersTerminate, kubeadmCleanupHook)
+	if deleting := meta.FindStatusCondition(machine.Status.Conditions, clusterv1.MachineDeletingCondition); deleting != nil {
+		holds.Drained = slices.Contains([]string{
+			clusterv1.MachineDeletingWaitingForPreTerminateHookReason,
+			clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason,
+			clusterv1.MachineDeletingWaitingForBootstrapDeletionReason,
+			clusterv1.MachineDeletingDeletingNodeReason,
+			clusterv1.MachineDeletingDeletionCompletedReason,
+		}, deleting.Reason)
+	}
+	return holds
+}
+
+func describePeer(machine *clusterv1.Machine) teardown.Peer {
+	peer := teardown.Peer{
+		Name: machine.Name, NodeName: machine.Status.NodeRef.Name, ProviderID: machine.Spec.ProviderID, DeletedAt: deletedAt(machine),
+	}
+	for _, address := range machine.Status.Addresses {
+		peer.Addresses = append(peer.Addresses, address.Address)
+	}
+	return peer
+}
+
+func (a *API) readInfra(ctx context.Context, reader client.Reader, m *teardown.Machine) error {
+	infra, err := a.metadata(ctx, reader, m.Infra.Ref)
+	if err != nil || infra == nil {
+		m.Infra.Gone = err == nil
+		return err
+	}
+	pause, paused := infra.Annotations[clusterv1.PausedAnnotation]
+	m.Infra.Ref.UID = string(infra.UID)
+	m.Infra.DeletedAt = deletedAt(infra)
+	m.Infra.ControlPlane = metav1.HasLabel(infra.ObjectMeta, clusterv1.MachineControlPlaneLabel)
+	m.Infra.PausedByDecom = pause == ours
+	// A move deletes children first, so the InfraMachine shows it before the Machine does.
+	m.Moving = m.Moving || metav1.HasAnnotation(infra.ObjectMeta, deleteForMoveAnnotation)
+	if paused && pause != ours {
+		m.Paused = m.Infra.Ref.String()
+	}
+	return nil
+}
+
+// metadata reads an object of any provider. It returns nil if the object is gone, or is not the one in ref.
+func (a *API) metadata(ctx context.Context, reader client.Reader, ref teardown.ObjectRef) (*metav1.PartialObjectMetadata, error) {
+	kind, err := a.servedKind(ref)
+	if err != nil {
+		return nil, err
+	}
+	object := &metav1.PartialObjectMetadata{}
+	object.SetGroupVersionKind(kind)
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object); err != nil {
+		return nil, kube.Failed("reading "+ref.String(), client.IgnoreNotFound(err))
+	}
+	if ref.UID != "" && ref.UID != string(object.UID) {
+		return nil, nil
+	}
+	object.SetGroupVersionKind(kind)
+	return object, nil
+}
+
+func (a *API) servedKind(ref teardown.ObjectRef) (schema.GroupVersionKind, error) {
+	mapping, err := a.client.RESTMapper().RESTMapping(schema.GroupKind{Group: ref.Group, Kind: ref.Kind})
+	if meta.IsNoMatchError(err) {
+		return schema.GroupVersionKind{}, teardown.Block(teardown.ReasonBadInput,
+			fmt.Sprintf("%s cannot be read: the management cluster has no CRD for %s.%s", ref, ref.Kind, ref.Group),
+			"install that provider")
+	}
+	if err != nil {
+		return schema.GroupVersionKind{}, kube.Failed("looking up kind "+ref.Kind, err)
+	}
+	return mapping.GroupVersionKind, nil
+}
+
+func objectRef(namespace string, ref clusterv1.ContractVersionedObjectReference) teardown.ObjectRef {
+	return teardown.ObjectRef{Group: ref.APIGroup, Kind: ref.Kind, Namespace: namespace, Name: ref.Name}
+}
+
+func deletedAt(object metav1.Object) time.Time {
+	return ptr.Deref(object.GetDeletionTimestamp(), metav1.Time{}).Time
+}
+
+func seconds(n *int32) time.Duration { return time.Duration(ptr.Deref(n, 0)) * time.Second }

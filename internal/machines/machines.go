@@ -1,0 +1,58 @@
+// Package machines is the interface between decom and a machine API.
+package machines
+
+import (
+	"context"
+	"crypto/tls"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// API reads and marks Machines. No read is cached.
+type API interface {
+	// Read returns the target as it is now. An error never means that it is gone.
+	Read(ctx context.Context, target teardown.Target) (teardown.Machine, error)
+	// Edit changes decom's own annotations, and updates m to match. It returns teardown.ErrChanged if the
+	// Machine was deleted, moved, paused or released since m was read.
+	Edit(ctx context.Context, m *teardown.Machine, edit Edit) error
+	// Pause stops the provider from acting on the object, unless it is deleting or already paused.
+	Pause(ctx context.Context, infra teardown.ObjectRef) error
+	// Unpause lifts decom's pause, and nobody else's. It is a no-op when there is none.
+	Unpause(ctx context.Context, infra teardown.ObjectRef) error
+	// Watch calls changed whenever the Machine or its provider's object may have changed, until ctx ends.
+	Watch(ctx context.Context, m teardown.Machine, changed func())
+	// Workload returns the configuration for the cluster's own API server.
+	Workload(ctx context.Context, target teardown.Target) (*rest.Config, error)
+	// EtcdTLS returns a client configuration for the cluster's etcd.
+	EtcdTLS(ctx context.Context, target teardown.Target) (*tls.Config, error)
+}
+
+// Edit is one atomic change to a Machine. The zero value changes nothing.
+type Edit struct {
+	// Record replaces the record; Forget removes it.
+	Record *teardown.Record
+	Forget bool
+	// Status shows a run's state on the Machine, and keeps the Machine from being moved. Unmark undoes both.
+	Status string
+	Unmark bool
+	// Hold places both hooks.
+	Hold                           bool
+	ReleaseDrain, ReleaseTerminate bool
+	// SkipNativeDrain keeps the native controller from waiting again for what decom gave up on.
+	SkipNativeDrain bool
+}
+
+// Handler is told of a Machine, as a cache shows it. It returns when it wants to be told again, or 0 for
+// the next change. An error brings a retry.
+type Handler func(ctx context.Context, m teardown.Machine) (time.Duration, error)
+
+// Source follows all Machines.
+type Source interface {
+	API
+	// Follow calls handle for every Machine, and again after each change, until ctx ends.
+	// Its readings lack Peers and the state of the control plane.
+	Follow(ctx context.Context, namespace string, handle Handler) error
+}

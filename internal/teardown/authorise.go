@@ -1,0 +1,70 @@
+package teardown
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Unserved returns the request in Kubernetes that no run has served yet, if there is one.
+func (m Machine) Unserved() (Trigger, bool) {
+	switch {
+	case m.Deleting():
+		// While a hook of ours remains the deletion is not served, whatever the record says.
+		return Deletion, m.Held() || !slices.Contains(m.Record.Served, Deletion)
+	case !m.Infra.DeletedAt.IsZero(), m.Infra.Gone && m.Provisioned:
+		return InfraDeletion, !slices.Contains(m.Record.Served, InfraDeletion)
+	}
+	return "", false
+}
+
+// OptedIn reports whether decom is in charge of the Machine. What it holds or has begun, it finishes
+// even if the label is taken away.
+func (m Machine) OptedIn() bool {
+	return !m.Pooled && (m.Mode == ModeEnforce || m.Record.Open != "" || m.Deleting() && m.Held())
+}
+
+// Authorise decides from a fresh reading whether a run may act. It returns nil, a Stop or a Blocker.
+// A Machine that is gone passes: each step knows what little it may still do.
+func Authorise(m Machine, trigger Trigger) error {
+	if !m.Gone {
+		if why := m.refusal(trigger); why != "" {
+			return &Stop{Why: why}
+		}
+		if m.BadRecord != nil {
+			return m.BadRecord
+		}
+		if m.Cluster.Gone {
+			return Block(ReasonBadInput,
+				fmt.Sprintf("Cluster %s/%s of Machine %s does not exist", m.Target.Namespace, m.Target.Cluster, m.Target.Name),
+				"restore the Cluster, or "+ReleaseHint(m.Target))
+		}
+	}
+	if m.Paused != "" {
+		return Block(ReasonPaused, m.Paused+" is paused", "lift the pause when the removal may go on")
+	}
+	return nil
+}
+
+func (m Machine) refusal(trigger Trigger) string {
+	asked, unserved := m.Unserved()
+	switch {
+	case m.Moving:
+		return "the Machine is being moved to another management cluster"
+	case !m.Record.Released.IsZero():
+		return "an operator released the Machine"
+	case !m.OptedIn():
+		return "the Machine's Cluster has not opted in"
+	case asked == Deletion && trigger != Deletion:
+		return "the Machine is deleting now, which gets a run of its own"
+	case asked != trigger:
+		return fmt.Sprintf("nothing in Kubernetes asks for this %s", trigger)
+	case !unserved:
+		return fmt.Sprintf("an earlier run has served this %s", trigger)
+	}
+	return ""
+}
+
+// ReleaseHint words the way out of any blocker.
+func ReleaseHint(t Target) string {
+	return fmt.Sprintf("hand the Machine back with `decom release -n %s %s`", t.Namespace, t.Name)
+}

@@ -1,0 +1,66 @@
+package teardown
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Reason classifies a blocker.
+type Reason string
+
+// Every reason has an entry in docs/troubleshooting.md.
+const (
+	ReasonPaused           Reason = "Paused"
+	ReasonBadInput         Reason = "BadInput"
+	ReasonIdentity         Reason = "Identity"
+	ReasonManagementAPI    Reason = "ManagementAPI"
+	ReasonWorkloadAPI      Reason = "WorkloadAPI"
+	ReasonCloudUnavailable Reason = "CloudUnavailable"
+	ReasonCloudDenied      Reason = "CloudDenied"
+	ReasonCloudRefused     Reason = "CloudRefused"
+	ReasonLastBackend      Reason = "LastBackend"
+	ReasonForeignHook      Reason = "ForeignHook"
+	ReasonEviction         Reason = "Eviction"
+	ReasonVolumes          Reason = "Volumes"
+	ReasonEtcdUnreachable  Reason = "EtcdUnreachable"
+	ReasonQuorum           Reason = "Quorum"
+	ReasonSlot             Reason = "Slot"
+)
+
+// Blocker is an obstacle that may need a person. The step keeps trying, and goes on once it is gone.
+type Blocker struct {
+	Reason Reason `json:"reason"`
+	// What names the object and the fault.
+	What string `json:"what"`
+	// Fix says what would resolve it.
+	Fix   string    `json:"fix"`
+	Since time.Time `json:"since,omitzero"`
+}
+
+// Block returns a Blocker as an error.
+func Block(reason Reason, what, fix string) error {
+	return &Blocker{Reason: reason, What: what, Fix: fix}
+}
+
+func (b *Blocker) Error() string { return b.What + ". Fix: " + b.Fix }
+
+// Waiting is a delay that ends without anybody's help.
+type Waiting struct {
+	For string
+	// AtMost, if set, bounds the time until the next look.
+	AtMost time.Duration
+}
+
+// Wait returns a Waiting as an error. The text continues "waiting for".
+func Wait(format string, args ...any) error { return &Waiting{For: fmt.Sprintf(format, args...)} }
+
+func (w *Waiting) Error() string { return "waiting for " + w.For }
+
+// Stop ends a run that has no right, or no reason, to go on.
+type Stop struct{ Why string }
+
+func (s *Stop) Error() string { return s.Why }
+
+// ErrChanged means that a decision was overtaken before it was carried out, and must be made again.
+var ErrChanged = errors.New("the object changed since it was read")

@@ -1,0 +1,72 @@
+package teardown
+
+import "slices"
+
+// ClusterEnding says why the cluster has no control plane to protect, or returns "".
+// Steps then keep away from the load balancer, etcd and the workload API, any of which may be dead.
+func (m Machine) ClusterEnding() string {
+	switch {
+	case m.Cluster.Gone:
+		return "the Cluster is gone"
+	case m.Cluster.Deleting:
+		return "the whole cluster is being deleted"
+	case m.Cluster.NeverInitialised:
+		return "the control plane never came up"
+	}
+	return ""
+}
+
+// NoEtcd says why the etcd steps do not apply, or returns "".
+func (m Machine) NoEtcd() string {
+	switch {
+	case m.Cluster.Hosted:
+		return "the control plane is hosted, so no Machine runs etcd"
+	case !m.ControlPlane:
+		return "a worker has no etcd member"
+	case m.Cluster.ExternalEtcd:
+		return "etcd is external"
+	}
+	return m.ClusterEnding()
+}
+
+// NoDrain says why the Node is not to be drained, or returns "". It follows Cluster API's own gate,
+// so that decom never waits where Cluster API would go on.
+func (m Machine) NoDrain() string {
+	livePeer := slices.ContainsFunc(m.Peers, func(p Peer) bool { return !p.Deleting() })
+	switch {
+	case m.Gone:
+		return "the Machine is gone"
+	case m.ClusterEnding() != "":
+		return m.ClusterEnding()
+	case m.NodeName == "":
+		return "the Machine never got a Node"
+	case !m.Cluster.Hosted && !livePeer:
+		return "no control-plane Machine is left that is not deleting"
+	case m.Infra.Going():
+		return m.Infra.Ref.String() + " is already deleted"
+	case m.Drain.SkipPods && m.Drain.SkipVolumes:
+		return "the Machine's annotations exclude it from draining"
+	}
+	return ""
+}
+
+// MayDestroy returns nil when Kubernetes has asked for the VM's end and nobody holds it any more.
+func (m Machine) MayDestroy() error {
+	switch {
+	case m.Gone || !m.Deleting():
+		return &Stop{Why: "no deleting Machine asks for this VM's end"}
+	case len(m.Holds.OthersTerminate) == 1 && m.Holds.OwnerRemovesMember:
+		return Wait("the control plane's controller to release its hook")
+	case len(m.Holds.OthersTerminate) > 0:
+		return ForeignHooks("pre-terminate", m.Holds.OthersTerminate)
+	case m.Holds.Terminate || !m.Infra.Going():
+		return Wait("Cluster API to delete %s", m.Infra.Ref)
+	}
+	return nil
+}
+
+// ForeignHooks is the blocker for hooks that decom must not touch.
+func ForeignHooks(stage string, hooks []string) error {
+	return Block(ReasonForeignHook, "another party holds the Machine with "+stage+" hook "+Some(hooks),
+		"let the hook's owner finish, or remove the annotation if that owner is gone")
+}

@@ -1,0 +1,99 @@
+package teardown
+
+// Inventory is what a run must still know when the objects that it came from are gone.
+// It holds references, never credentials.
+type Inventory struct {
+	ClusterUID   string    `json:"clusterUID,omitempty"`
+	ControlPlane bool      `json:"controlPlane,omitempty"`
+	Infra        ObjectRef `json:"infra,omitzero"`
+	NodeName     string    `json:"nodeName,omitempty"`
+	NodeUID      string    `json:"nodeUID,omitempty"`
+	Instance     Instance  `json:"instance,omitzero"`
+	// EtcdCluster and EtcdMember are IDs in hexadecimal, since JSON numbers lose digits.
+	EtcdCluster string `json:"etcdCluster,omitempty"`
+	EtcdMember  string `json:"etcdMember,omitempty"`
+}
+
+// ObjectRef names a Kubernetes object.
+type ObjectRef struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	UID       string `json:"uid,omitempty"`
+}
+
+func (r ObjectRef) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// Instance is a machine as its cloud knows it.
+type Instance struct {
+	// ID is empty when decom cannot act in the cloud; NoID then says why.
+	ID    string `json:"id,omitempty"`
+	NoID  string `json:"noID,omitempty"`
+	Scope Scope  `json:"scope,omitzero"`
+	// Balancers are the API load balancers that it may be in. With none, NoBalancer says why.
+	Balancers  []Balancer `json:"balancers,omitempty"`
+	NoBalancer string     `json:"noBalancer,omitempty"`
+	// OwnDisk describes the data disk that was made with the VM, if any.
+	OwnDisk DiskKind `json:"ownDisk,omitzero"`
+	// Neighbours are other VMs of the cluster. A list that shows one of them has the right scope.
+	Neighbours []string `json:"neighbours,omitempty"`
+	// Sighting is what the cloud showed when the VM was last listed.
+	Sighting Sighting `json:"sighting,omitzero"`
+}
+
+// Scope says where an instance lives, and where the credentials for it are.
+type Scope struct {
+	Credentials ObjectRef `json:"credentials"`
+	Project     string    `json:"project,omitempty"`
+}
+
+// Balancer is one pool of API servers.
+type Balancer struct {
+	ID string `json:"id"`
+}
+
+// DiskKind identifies a kind of disk by ID or by name.
+type DiskKind struct {
+	ID   string `json:"id,omitempty"`
+	Name string `json:"name,omitempty"`
+}
+
+// Sighting is what belongs to a VM that the cloud has shown.
+type Sighting struct {
+	// Endpoint is the cloud that showed it. It is empty for a VM that was never seen.
+	Endpoint string   `json:"endpoint,omitempty"`
+	NICs     []string `json:"nics,omitempty"`
+	// Disks go with the VM. KeptDisks were attached too, but may be somebody's data.
+	Disks     []string `json:"disks,omitempty"`
+	KeptDisks []string `json:"keptDisks,omitempty"`
+}
+
+// Power is what a cloud says of a VM.
+type Power string
+
+// The answers, from alive to gone.
+const (
+	PowerOn  Power = "on"
+	PowerOff Power = "off"
+	// PowerUnknown is a VM that exists, in a state that says neither on nor off.
+	PowerUnknown Power = "unknown"
+	// PowerUnlisted is an empty answer from a scope that nothing proves right. It means nothing.
+	PowerUnlisted Power = "unlisted"
+	// PowerDestroyed is a VM that will not run again, but still holds its NICs and addresses.
+	PowerDestroyed Power = "destroyed"
+	// PowerAbsent is a VM missing from a proven scope: destroyed or gone, and the cloud does not say which.
+	PowerAbsent Power = "absent"
+	PowerGone   Power = "gone"
+)
+
+// Removed reports whether the cloud shows that the VM will not run again.
+func (p Power) Removed() bool { return p == PowerDestroyed || p == PowerAbsent || p == PowerGone }
+
+// Down reports whether the cloud shows that the VM is not running.
+func (p Power) Down() bool { return p == PowerOff || p.Removed() }

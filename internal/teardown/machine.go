@@ -1,0 +1,125 @@
+package teardown
+
+import "time"
+
+// Mode is the value of the opt-in label.
+type Mode string
+
+// Any other value is a mistake.
+const (
+	ModeOff     Mode = ""
+	ModeEnforce Mode = "enforce"
+)
+
+// Machine is one reading of a Machine and its surroundings, in terms that no machine API owns.
+type Machine struct {
+	Target Target
+	// Gone means that no Machine has the target's UID. Only Cluster, Peers and Paused are set then.
+	Gone bool
+	// Revision changes whenever the record does. Writes are refused when it has.
+	Revision string
+	Labels   map[string]string
+	Mode     Mode
+
+	ControlPlane bool
+	// Pooled machines belong to a cloud's scaling group, which ends them regardless of holds.
+	Pooled        bool
+	Provisioned   bool
+	NodeName      string
+	ProviderID    string
+	FailureDomain string
+	Addresses     []string
+
+	DeletedAt time.Time
+	// Moving means that the Machine is being handed to another management cluster: its VM lives on.
+	Moving bool
+	// Paused names the object on which somebody else has set a pause.
+	Paused string
+
+	Holds Holds
+	// Marked means that a run's annotations are on the Machine.
+	Marked bool
+	Record Record
+	// BadRecord is set when the record could not be read.
+	BadRecord error
+
+	Drain   DrainSettings
+	Infra   Infra
+	Cluster Cluster
+	// Peers are the cluster's other control-plane Machines.
+	Peers []Peer
+}
+
+// Holds are the hooks that keep the native controller from going on with a deletion.
+type Holds struct {
+	// Drain and Terminate are decom's.
+	Drain, Terminate bool
+	// OthersDrain and OthersTerminate are everybody else's, by name.
+	OthersDrain, OthersTerminate []string
+	// OwnerRemovesMember means that one of OthersTerminate removes the etcd member.
+	OwnerRemovesMember bool
+	// Drained means that the native controller has nothing left to do before termination.
+	Drained bool
+}
+
+// DrainSettings are the Machine's own limits on its drain. A zero timeout never passes.
+type DrainSettings struct {
+	SkipPods, SkipVolumes       bool
+	PodsTimeout, VolumesTimeout time.Duration
+}
+
+// Infra is the provider's object for a Machine.
+type Infra struct {
+	Ref ObjectRef
+	// Gone is set only on a NotFound.
+	Gone          bool
+	DeletedAt     time.Time
+	ControlPlane  bool
+	PausedByDecom bool
+}
+
+// Cluster is what a removal must know of the cluster around it.
+type Cluster struct {
+	UID    string
+	Labels map[string]string
+	Infra  ObjectRef
+	Gone   bool
+	// Deleting is also set when only its control-plane object is.
+	Deleting bool
+	// NeverInitialised means that the cluster has had no working API server yet.
+	NeverInitialised bool
+	// Hosted control planes have no Machines.
+	Hosted       bool
+	ExternalEtcd bool
+}
+
+// Peer is a control-plane Machine.
+type Peer struct {
+	Name       string
+	NodeName   string
+	ProviderID string
+	Addresses  []string
+	DeletedAt  time.Time
+}
+
+// Deleting reports whether the Machine has been asked to go.
+func (m Machine) Deleting() bool { return !m.DeletedAt.IsZero() }
+
+// Held reports whether any hook of decom's is on the Machine.
+func (m Machine) Held() bool { return m.Holds.Drain || m.Holds.Terminate }
+
+// Escaped reports whether the provider may destroy the VM without waiting for decom.
+func (m Machine) Escaped() bool {
+	return m.Gone || !m.Infra.PausedByDecom && (m.Infra.Going() || !m.Holds.Terminate)
+}
+
+// AsPeer describes the Machine as its peers see it.
+func (m Machine) AsPeer() Peer {
+	return Peer{Name: m.Target.Name, NodeName: m.NodeName, ProviderID: m.ProviderID, Addresses: m.Addresses, DeletedAt: m.DeletedAt}
+}
+
+// Going reports whether the object is deleting or gone.
+func (i Infra) Going() bool { return i.Gone || !i.DeletedAt.IsZero() }
+
+// Deleting reports whether the peer has been asked to go.
+func (p Peer) Deleting() bool { return !p.DeletedAt.IsZero() }

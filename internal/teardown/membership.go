@@ -1,0 +1,108 @@
+package teardown
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Health is the result of probing one etcd member on a connection of its own.
+type Health string
+
+// Only Healthy counts towards quorum, and neither of the others means dead.
+const (
+	Healthy     Health = "healthy"
+	Unhealthy   Health = "unhealthy"
+	Unreachable Health = "unreachable"
+)
+
+// Member is one etcd member.
+type Member struct {
+	ID string
+	// Name is empty until the member has started.
+	Name      string
+	PeerHosts []string
+	Learner   bool
+	Leader    bool
+	Health    Health
+}
+
+// Membership is a linearizable member list, with each member's health.
+type Membership struct {
+	ClusterID string
+	Members   []Member
+}
+
+// Find returns the member with this ID.
+func (ms Membership) Find(id string) (Member, bool) {
+	i := slices.IndexFunc(ms.Members, func(member Member) bool { return member.ID == id })
+	if i < 0 {
+		return Member{}, false
+	}
+	return ms.Members[i], true
+}
+
+// Claims reports whether the member runs on this Machine, by Node name or by peer address.
+func (p Peer) Claims(member Member) bool {
+	return member.Name != "" && member.Name == p.NodeName || ShareAddress(p.Addresses, member.PeerHosts)
+}
+
+// ShareAddress reports whether two lists of hosts have one in common. IPs are compared by value.
+func ShareAddress(some, others []string) bool {
+	return slices.ContainsFunc(some, func(a string) bool {
+		return a != "" && slices.ContainsFunc(others, func(b string) bool { return canonical(a) == canonical(b) })
+	})
+}
+
+func canonical(host string) string {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Unmap().String()
+	}
+	return host
+}
+
+// Match finds a Machine's member. Names and addresses are reused, so it is done once and the ID recorded.
+func Match(ms Membership, m Machine, vm Power) (Member, bool, error) {
+	var matches []Member
+	for _, member := range ms.Members {
+		// A member that answers cannot be on a VM that is down: it is a newcomer with the old name or address.
+		if m.AsPeer().Claims(member) && (!vm.Down() || member.Health == Unreachable) {
+			matches = append(matches, member)
+		}
+	}
+	fix := "remove the right member with etcdctl, or " + ReleaseHint(m.Target)
+	switch len(matches) {
+	case 0:
+		return Member{}, false, nil
+	case 1:
+	default:
+		return Member{}, false, Block(ReasonIdentity,
+			fmt.Sprintf("etcd members %s all match Machine %s", Some(memberIDs(matches)), m.Target), fix)
+	}
+	for _, peer := range m.Peers {
+		if !peer.Deleting() && peer.Claims(matches[0]) {
+			return Member{}, false, Block(ReasonIdentity,
+				fmt.Sprintf("etcd member %s matches both Machine %s and the live Machine %s", matches[0].ID, m.Target, peer.Name), fix)
+		}
+	}
+	return matches[0], true, nil
+}
+
+// Leaving returns the IDs of the members that belong to deleting peers.
+func Leaving(ms Membership, peers []Peer) []string {
+	var ids []string
+	for _, member := range ms.Members {
+		if slices.ContainsFunc(peers, func(p Peer) bool { return p.Deleting() && p.Claims(member) }) {
+			ids = append(ids, member.ID)
+		}
+	}
+	return ids
+}
+
+func memberIDs(members []Member) []string {
+	ids := make([]string, len(members))
+	for i, member := range members {
+		ids[i] = member.ID
+	}
+	return ids
+}

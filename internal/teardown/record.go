@@ -1,0 +1,60 @@
+package teardown
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+const recordVersion = 1
+
+// Record is what must outlast Temporal's retention or database. It is stored on the Machine.
+type Record struct {
+	Version int `json:"version"`
+	// UID is the Machine that the record is about. A copy made by a move has another.
+	UID string `json:"uid"`
+	// Open is the trigger of the run whose marks may be on the Machine.
+	Open   Trigger   `json:"open,omitempty"`
+	Served []Trigger `json:"served,omitempty"`
+	// Released is when an operator told decom to leave this Machine alone.
+	Released  time.Time `json:"released,omitzero"`
+	Inventory Inventory `json:"inventory,omitzero"`
+	// DrainStarted and VolumesStarted are the clocks of the Machine's timeouts.
+	DrainStarted   time.Time `json:"drainStarted,omitzero"`
+	VolumesStarted time.Time `json:"volumesStarted,omitzero"`
+	// Job is a cloud job under way, to be resumed and not sent again.
+	Job Job `json:"job,omitzero"`
+}
+
+// Job is an asynchronous cloud operation.
+type Job struct {
+	Step Step   `json:"step"`
+	ID   string `json:"id"`
+}
+
+// ParseRecord reads the record of the Machine with this UID. Empty text is an empty record.
+// Of a record that was copied from another Machine, only an operator's release still holds.
+func ParseRecord(text, uid string) (Record, error) {
+	empty := Record{Version: recordVersion, UID: uid}
+	if text == "" {
+		return empty, nil
+	}
+	var record Record
+	if err := json.Unmarshal([]byte(text), &record); err != nil {
+		return empty, fmt.Errorf("is not a record of decom's (%s)", Clip(err.Error(), 120))
+	}
+	if record.Version != recordVersion {
+		return empty, fmt.Errorf("has format version %d, and this decom reads version %d", record.Version, recordVersion)
+	}
+	if record.UID != uid {
+		empty.Released = record.Released
+		return empty, nil
+	}
+	return record, nil
+}
+
+// Encode returns the text that ParseRecord reads.
+func (r Record) Encode() (string, error) {
+	text, err := json.Marshal(r)
+	return string(text), err
+}

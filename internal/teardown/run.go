@@ -1,0 +1,99 @@
+package teardown
+
+import "strings"
+
+// Target names the Machine of a run. The UID keeps a run away from a later Machine of the same name.
+type Target struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
+	Cluster   string `json:"cluster"`
+}
+
+func (t Target) String() string { return t.Namespace + "/" + t.Name }
+
+// WorkflowID is the same for every run of a Machine, so that at most one is open.
+func (t Target) WorkflowID() string { return WorkflowIDPrefix(t.Namespace, t.Name) + t.UID }
+
+// WorkflowIDPrefix starts the workflow ID of every Machine under the given namespace and name.
+// With fewer parts it matches more.
+func WorkflowIDPrefix(parts ...string) string {
+	return strings.Join(append([]string{"machine"}, parts...), ":") + ":"
+}
+
+// Trigger is the request in Kubernetes that a run serves.
+type Trigger string
+
+// InfraDeletion is the deletion of an InfraMachine whose Machine lives on.
+const (
+	Deletion      Trigger = "deletion"
+	InfraDeletion Trigger = "infra-deletion"
+)
+
+// Request starts a run.
+type Request struct {
+	Machine Target  `json:"machine"`
+	Trigger Trigger `json:"trigger"`
+}
+
+// StepInput is what every activity is given.
+type StepInput struct {
+	Request
+	// Inventory counts only once the Machine is gone. Until then the copy on the Machine does, so that
+	// write access to Temporal cannot point a step at another VM.
+	Inventory Inventory `json:"inventory,omitzero"`
+	// VM is what destroy-vm saw last.
+	VM Power `json:"vm,omitempty"`
+	// Completed tells Finish that the trigger was served.
+	Completed bool `json:"completed,omitempty"`
+}
+
+// StepResult is what every activity returns.
+type StepResult struct {
+	Outcome   Outcome   `json:"outcome"`
+	Inventory Inventory `json:"inventory,omitzero"`
+	VM        Power     `json:"vm,omitempty"`
+	// Stop says that the run may not go on; the outcome gives the reason.
+	Stop bool `json:"stop,omitempty"`
+}
+
+// Report is the state of a run: its result, and its memo while it is open.
+type Report struct {
+	Request
+	Steps []Outcome `json:"steps"`
+	// Stopped is why the run ended early.
+	Stopped string `json:"stopped,omitempty"`
+}
+
+// ReportMemo is the memo key under which a run publishes its Report, so that reading it needs no worker.
+const ReportMemo = "report"
+
+// NewReport returns the report of a run that has not begun.
+func NewReport(request Request) Report {
+	report := Report{Request: request}
+	for _, step := range Steps() {
+		report.Steps = append(report.Steps, Outcome{Step: step, State: Pending})
+	}
+	return report
+}
+
+// Outcome returns the latest entry for a step, or nil.
+func (r *Report) Outcome(step Step) *Outcome {
+	for i := len(r.Steps) - 1; i >= 0; i-- {
+		if r.Steps[i].Step == step {
+			return &r.Steps[i]
+		}
+	}
+	return nil
+}
+
+// Progress is an activity's heartbeat: what a running step waits for.
+type Progress struct {
+	Detail       string   `json:"detail,omitempty"`
+	Blocker      *Blocker `json:"blocker,omitempty"`
+	WasBlockedBy []string `json:"wasBlockedBy,omitempty"`
+	// Acted is set once decom has sent the step's request. It decides only how the outcome is worded.
+	Acted bool `json:"acted,omitempty"`
+	// Affected counts the things acted on, such as evicted Pods.
+	Affected int `json:"affected,omitempty"`
+}

@@ -1,0 +1,83 @@
+// Package teardown is the vocabulary of a removal, and its decisions as pure functions.
+//
+// Types with JSON tags are stored in workflow histories and on Machines: add fields, never rename one.
+package teardown
+
+import (
+	"fmt"
+	"time"
+)
+
+// Step is one stage of a removal. Its value is also the name of its activity.
+type Step string
+
+// The steps, in order.
+const (
+	MarkDeleting Step = "mark-deleting"
+	DetachLB     Step = "detach-lb"
+	Reboot       Step = "reboot"
+	Drain        Step = "drain"
+	LeaveEtcd    Step = "leave-etcd"
+	DestroyVM    Step = "destroy-vm"
+	DeleteNICs   Step = "delete-nics"
+	PruneEtcd    Step = "prune-etcd"
+)
+
+// Finish is the activity that ends every run by removing decom's marks.
+const Finish Step = "finish"
+
+// Steps returns the steps in order.
+func Steps() []Step {
+	return []Step{MarkDeleting, DetachLB, Reboot, Drain, LeaveEtcd, DestroyVM, DeleteNICs, PruneEtcd}
+}
+
+// State says how far a step has come.
+type State string
+
+// A step ends in one of the last three states.
+const (
+	Pending  State = "pending"
+	Running  State = "running"
+	Blocked  State = "blocked"
+	Done     State = "done"
+	Skipped  State = "skipped"
+	LeftOver State = "left-over"
+)
+
+// Actor says who did a step's work.
+type Actor string
+
+// Native is the controller or cloud that does the work without decom, which then verifies it.
+const (
+	Decom  Actor = "decom"
+	Native Actor = "native"
+)
+
+// Outcome is the state of one step.
+type Outcome struct {
+	Step    Step   `json:"step"`
+	State   State  `json:"state"`
+	Actor   Actor  `json:"actor,omitempty"`
+	Summary string `json:"summary,omitempty"`
+	// Leftovers are the IDs of what still exists.
+	Leftovers []string `json:"leftovers,omitempty"`
+	// Blocker is set while the step is blocked.
+	Blocker *Blocker `json:"blocker,omitempty"`
+	// WasBlockedBy keeps past blockers, since Temporal forgets heartbeats.
+	WasBlockedBy []string  `json:"wasBlockedBy,omitempty"`
+	Started      time.Time `json:"started,omitzero"`
+	Finished     time.Time `json:"finished,omitzero"`
+}
+
+// Did is the outcome of a step whose work is done.
+func Did(actor Actor, summary string) Outcome {
+	return Outcome{State: Done, Actor: actor, Summary: summary}
+}
+
+// Skip is the outcome of a step that does not apply.
+func Skip(reason string) Outcome { return Outcome{State: Skipped, Summary: reason} }
+
+// Leave is the outcome of a step that ends although the resources with these IDs remain.
+func Leave(reason string, ids ...string) Outcome {
+	return Outcome{State: LeftOver, Summary: fmt.Sprintf("%s: %s", reason, Some(ids)), Leftovers: ids}
+}

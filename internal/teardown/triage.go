@@ -1,0 +1,44 @@
+package teardown
+
+// Duty is what the starter owes a Machine.
+type Duty struct {
+	// Run is the trigger for which a run must be open.
+	Run Trigger
+	// Hold places decom's hooks.
+	Hold bool
+	// LetGo removes the hooks, and with Forget the record too.
+	LetGo, Forget bool
+	// Tidy removes marks that no run answers for.
+	Tidy bool
+}
+
+// Triage decides the starter's duty from one reading, with no memory of earlier ones.
+func Triage(m Machine) Duty {
+	if m.Gone || m.Moving {
+		return Duty{}
+	}
+	stray := m.Marked || m.Infra.PausedByDecom
+	if !m.Record.Released.IsZero() {
+		return Duty{LetGo: m.Held(), Tidy: stray}
+	}
+	var duty Duty
+	if trigger, unserved := m.Unserved(); unserved && m.OptedIn() {
+		duty.Run = trigger
+	} else {
+		// A run that died before it tidied up is started again to do so.
+		duty.Run = m.Record.Open
+	}
+	if m.Paused != "" || m.Cluster.Gone || m.BadRecord != nil {
+		return duty
+	}
+	duty.Tidy = stray && duty.Run == ""
+	switch {
+	case m.Deleting():
+		// A hook that is added now races the native controller and undoes nothing.
+	case m.Mode == ModeEnforce && !m.Pooled:
+		duty.Hold = !m.Holds.Drain || !m.Holds.Terminate
+	case m.Mode == ModeOff && duty.Run == "":
+		duty.LetGo, duty.Forget = m.Held(), m.Revision != ""
+	}
+	return duty
+}

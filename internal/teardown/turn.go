@@ -1,0 +1,31 @@
+package teardown
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Turn returns nil if no other control-plane deletion comes before this Machine's.
+// The order is KubeadmControlPlane's; any other would deadlock with it.
+func Turn(m Machine, now time.Time) error {
+	deleting := slices.DeleteFunc(append(slices.Clone(m.Peers), m.AsPeer()), func(p Peer) bool { return !p.Deleting() })
+	if len(deleting) == 0 {
+		return nil
+	}
+	first := slices.MinFunc(deleting, func(a, b Peer) int {
+		return cmp.Or(a.DeletedAt.Compare(b.DeletedAt), cmp.Compare(a.Name, b.Name))
+	})
+	if first.Name != m.Target.Name {
+		return Block(ReasonSlot, fmt.Sprintf("control-plane Machine %s is being deleted first", first.Name),
+			fmt.Sprintf("wait for it; `decom status -n %s %s` shows how far it is", m.Target.Namespace, first.Name))
+	}
+	// Timestamps count whole seconds, so until this one is over a peer with an earlier name can still overtake.
+	rest := m.DeletedAt.Add(time.Second).Sub(now)
+	overtakable := slices.ContainsFunc(m.Peers, func(p Peer) bool { return !p.Deleting() && p.Name < m.Target.Name })
+	if overtakable && rest > 0 && rest <= time.Second {
+		return &Waiting{For: "deletions made in the same second", AtMost: rest}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+// Package workload connects to the cluster that a Machine is part of.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/teardown"
+)
+
+const connectTimeout = 5 * time.Second
+
+// Cluster is a connection of its own to a workload cluster. A shared one could end at the very machine
+// that has just left the load balancer.
+type Cluster struct {
+	Config    *rest.Config
+	Client    client.Client
+	Clientset kubernetes.Interface
+	dialer    *connrotation.Dialer
+}
+
+// Connect prepares a connection. It makes no request.
+func Connect(config *rest.Config) (*Cluster, error) {
+	config = rest.CopyConfig(config)
+	config.UserAgent = kube.FieldManager
+	config.QPS = -1
+	tlsConfig, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return nil, err
+	}
+	dialer := connrotation.NewDialer((&net.Dialer{Timeout: connectTimeout}).DialContext)
+	transport, err := rest.HTTPWrappersForConfig(config, utilnet.SetTransportDefaults(&http.Transport{
+		Proxy: config.Proxy, DialContext: dialer.DialContext, TLSClientConfig: tlsConfig, TLSHandshakeTimeout: connectTimeout,
+	}))
+	if err != nil {
+		return nil, err
+	}
+	httpClient := &http.Client{Transport: transport}
+	clientset, err := kubernetes.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme.Scheme, Mapper: knownKinds()})
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{Config: config, Client: objects, Clientset: clientset, dialer: dialer}, nil
+}
+
+// knownKinds spares each new connection a round of discovery.
+func knownKinds() meta.RESTMapper {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Pod"), meta.RESTScopeNamespace)
+	mapper.Add(appsv1.SchemeGroupVersion.WithKind("DaemonSet"), meta.RESTScopeNamespace)
+	mapper.Add(storagev1.SchemeGroupVersion.WithKind("VolumeAttachment"), meta.RESTScopeRoot)
+	for _, kind := range []string{"Node", "Namespace", "PersistentVolume"} {
+		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeRoot)
+	}
+	return mapper
+}
+
+// Close ends the connection.
+func (c *Cluster) Close() { c.dialer.CloseAll() }
+
+// Failed words an error from the workload API. A conflict becomes teardown.ErrChanged.
+func (c *Cluster) Failed(action string, err error) error {
+	fix := "restore the workload cluster's API, or set the Machine's deletion timeouts"
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsConflict(err):
+		return teardown.ErrChanged
+	case apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err):
+		fix = "renew the Cluster's kubeconfig Secret, or grant its user that permission"
+	}
+	return teardown.Block(teardown.ReasonWorkloadAPI, fmt.Sprintf("%s at %s: %v", action, c.Config.Host, err), fix)
+}
+
+// Node returns the Node of this name, or nil on a NotFound.
+func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	var node corev1.Node
+	if err := c.Client.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
+		return nil, c.Failed("reading Node "+name, client.IgnoreNotFound(err))
+	}
+	return &node, nil
+}

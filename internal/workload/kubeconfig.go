@@ -1,0 +1,43 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// ParseKubeconfig reads a kubeconfig that somebody else wrote. It refuses one that would run a program or
+// read a file, since either would happen with decom's rights. Its errors never quote the input, and
+// continue a sentence that names it.
+func ParseKubeconfig(text []byte) (*rest.Config, error) {
+	config, err := clientcmd.Load(text)
+	if err != nil {
+		return nil, errors.New("is not a kubeconfig")
+	}
+	for name, user := range config.AuthInfos {
+		switch {
+		case user.Exec != nil || user.AuthProvider != nil:
+			return nil, fmt.Errorf("would run a program for user %q (exec or auth-provider), which decom refuses", name)
+		case user.TokenFile != "" || user.ClientCertificate != "" || user.ClientKey != "":
+			return nil, fmt.Errorf("would read a file for user %q, which decom refuses", name)
+		}
+	}
+	for name, cluster := range config.Clusters {
+		if cluster.CertificateAuthority != "" {
+			return nil, fmt.Errorf("would read a file for cluster %q, which decom refuses", name)
+		}
+	}
+	server, err := clientcmd.NewNonInteractiveClientConfig(*config, config.CurrentContext, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, errors.New("has no current context with a usable server and user")
+	}
+	if _, err := rest.TLSConfigFor(server); err != nil {
+		return nil, errors.New("holds a certificate or key that cannot be read")
+	}
+	if address, _, err := rest.DefaultServerUrlFor(server); err != nil || address.User != nil {
+		return nil, errors.New("has a server address that is not a plain URL")
+	}
+	return server, nil
+}
