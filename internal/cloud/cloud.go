@@ -52,5 +52,6 @@ type Operation struct {
 	// Job is the cloud's ID for the change while it is under way. The Session sets and clears it.
 	Job string
 	// Confirm must be called right before each request that changes something, and its error obeyed.
+	// For DeleteDisks it is nil when the run may only look.
 	Confirm func(ctx context.Context) error
 }

@@ -15,6 +15,9 @@ import (
 type API interface {
 	// Read returns the target as it is now. An error never means that it is gone.
 	Read(ctx context.Context, target teardown.Target) (teardown.Machine, error)
+	// Find returns the Machine that has this name now. It reads nothing else, so that it works when the objects
+	// around the Machine are broken.
+	Find(ctx context.Context, namespace, name string) (teardown.Machine, error)
 	// Edit changes decom's own annotations, and updates m to match. It returns teardown.ErrChanged if the
 	// Machine was deleted, moved, paused or released since m was read.
 	Edit(ctx context.Context, m *teardown.Machine, edit Edit) error

@@ -26,6 +26,7 @@ const (
 	ReasonEtcdUnreachable  Reason = "EtcdUnreachable"
 	ReasonQuorum           Reason = "Quorum"
 	ReasonSlot             Reason = "Slot"
+	ReasonUnexpected       Reason = "Unexpected"
 )
 
 // Blocker is an obstacle that may need a person. The step keeps trying, and goes on once it is gone.

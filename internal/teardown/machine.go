@@ -39,6 +39,8 @@ type Machine struct {
 	Holds Holds
 	// Marked means that a run's annotations are on the Machine.
 	Marked bool
+	// Status is the state that a run shows on the Machine.
+	Status string
 	Record Record
 	// BadRecord is set when the record could not be read.
 	BadRecord error

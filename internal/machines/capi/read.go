@@ -37,8 +37,7 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 	return m, a.readControlPlane(ctx, cluster, &m)
 }
 
-// Find returns the Machine that has this name now. It reads nothing else, so that it works when the
-// objects around the Machine are broken.
+// Find implements machines.API.
 func (a *API) Find(ctx context.Context, namespace, name string) (teardown.Machine, error) {
 	return a.readMachine(ctx, a.client, namespace, name)
 }
@@ -91,6 +90,7 @@ func describe(machine *clusterv1.Machine) teardown.Machine {
 func describeMarks(machine *clusterv1.Machine, m *teardown.Machine) {
 	m.Holds = describeHolds(machine)
 	m.Marked = metav1.HasAnnotation(machine.ObjectMeta, statusAnnotation) || machine.Annotations[blockMoveAnnotation] == ours
+	m.Status = machine.Annotations[statusAnnotation]
 	m.Revision = machine.Annotations[recordAnnotation]
 	var err error
 	m.BadRecord = nil

@@ -1,0 +1,52 @@
+// Package activities carries out the steps of a removal. Each one observes, decides, acts and confirms.
+package activities
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Activities holds what the steps depend on.
+type Activities struct {
+	Machines machines.API
+	// Management is an uncached client for the management cluster.
+	Management client.Client
+	Clouds     []cloud.Provider
+	// Namespace, if set, is the only one whose Machines are acted on.
+	Namespace string
+	// DetachSettle is how long a machine must stay out of its load balancers before that counts.
+	DetachSettle time.Duration
+	// ProviderGrace is how long a provider gets to destroy a VM before decom does.
+	ProviderGrace time.Duration
+}
+
+// Register registers one activity for each step, under the step's name.
+func (a *Activities) Register(registry worker.ActivityRegistry) {
+	for step, try := range map[teardown.Step]stepFunc{
+		teardown.MarkDeleting: markDeleting,
+		teardown.DetachLB:     detachLB,
+		teardown.Reboot:       reboot,
+		teardown.Drain:        drainNode,
+		teardown.LeaveEtcd:    leaveEtcd,
+		teardown.DestroyVM:    destroyVM,
+		teardown.DeleteNICs:   deleteNICs,
+		teardown.PruneEtcd:    pruneEtcd,
+		teardown.Finish:       finish,
+	} {
+		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
+			return newExecution(ctx, a, step, in).persist(ctx, try)
+		}, activity.RegisterOptions{Name: string(step)})
+	}
+}
+
+// stepFunc makes one attempt at a step from a fresh reading. An error brings another attempt, unless it is
+// a teardown.Stop.
+type stepFunc func(ctx context.Context, a *attempt) (teardown.Outcome, error)

@@ -1,0 +1,76 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/slot"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// admit returns nil when this control plane may be disrupted now: its guard passes, it is its turn, and it
+// has the slot. A run that must wait for either of the first two gives the slot up, or it would block the run
+// that it waits for.
+func (a *attempt) admit(ctx context.Context, guard error) error {
+	refusal := teardown.Turn(a.machine, time.Now())
+	var waiting *teardown.Waiting
+	if guard != nil && (refusal == nil || errors.As(refusal, &waiting)) {
+		refusal = guard
+	}
+	if refusal != nil {
+		if err := a.freeSlot(ctx); err != nil {
+			return err
+		}
+		return refusal
+	}
+	return slot.Take(ctx, a.Management, a.machine.Target, func(ctx context.Context, workflowID string) (bool, error) {
+		return runs.IsOpen(ctx, activity.GetClient(ctx), workflowID)
+	})
+}
+
+func (a *attempt) freeSlot(ctx context.Context) error {
+	return slot.Free(ctx, a.Management, a.input.Machine)
+}
+
+// guardQuorum decides whether the Machine's voter may leave. Where its owner will remove it, decom counts as
+// the owner does, and leaves out the members of other deleting Machines.
+func (a *attempt) guardQuorum(s seat) error {
+	var leaving []string
+	if a.ownerRemoves(s) {
+		leaving = teardown.Leaving(s.Membership, a.machine.Peers)
+	}
+	return teardown.GuardRemoval(s.Membership, s.member, leaving)
+}
+
+// admitRemoval is the wait before a control plane's first disruptive step.
+func (a *attempt) admitRemoval(ctx context.Context) error {
+	m := a.machine
+	if !m.ControlPlane || m.ClusterEnding() != "" || a.input.Trigger != teardown.Deletion {
+		return nil
+	}
+	if m.NoEtcd() != "" {
+		if m.Escaped() {
+			return nil
+		}
+		return a.admit(ctx, nil)
+	}
+	s, err := a.findSeat(ctx)
+	switch {
+	case m.Escaped():
+		// Waiting protects nothing, and would only delay the detach.
+		return nil
+	case err != nil:
+		// Not knowing the quorum is a wait for quorum too.
+		return errors.Join(err, a.freeSlot(ctx))
+	case !s.taken || s.expendable:
+		return nil
+	}
+	if err := a.save(ctx); err != nil {
+		return err
+	}
+	return a.admit(ctx, a.guardQuorum(s))
+}

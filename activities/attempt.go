@@ -1,0 +1,189 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/etcd"
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/workload"
+)
+
+// attempt is one fresh look at a Machine. It opens connections as they are needed and keeps none,
+// so each attempt reads its credentials again.
+type attempt struct {
+	*execution
+	machine   teardown.Machine
+	inventory teardown.Inventory
+
+	located  bool
+	session  cloud.Session
+	power    teardown.Power
+	workload *workload.Cluster
+	etcd     *etcd.Cluster
+}
+
+func (a *attempt) begin(ctx context.Context) (err error) {
+	a.inventory = a.input.Inventory
+	if a.machine, err = a.read(ctx); err != nil {
+		return err
+	}
+	if a.step != teardown.Finish {
+		if err := teardown.Authorise(a.machine, a.input.Trigger); err != nil {
+			return err
+		}
+	}
+	if a.machine.Gone {
+		return nil
+	}
+	if a.step == teardown.Finish {
+		a.inventory.Infra = a.machine.Infra.Ref
+		return nil
+	}
+	return a.adoptRecord()
+}
+
+func (a *attempt) read(ctx context.Context) (teardown.Machine, error) {
+	target := a.input.Machine
+	if a.Namespace != "" && target.Namespace != a.Namespace {
+		return teardown.Machine{}, teardown.Block(teardown.ReasonBadInput,
+			fmt.Sprintf("Machine %s reached a worker that serves only namespace %s", target, a.Namespace),
+			"give each namespace's starter and workers a --task-queue of their own")
+	}
+	m, err := a.Machines.Read(ctx, target)
+	switch known := a.input.Inventory; {
+	case err != nil:
+		return teardown.Machine{}, err
+	case m.Gone:
+		m.ControlPlane, m.NodeName = known.ControlPlane, known.NodeName
+		// A later Cluster of the same name has nothing to do with this run.
+		if known.ClusterUID != m.Cluster.UID {
+			m.Cluster, m.Peers, m.Paused = teardown.Cluster{Gone: true}, nil, ""
+		}
+	case a.input.Trigger == teardown.InfraDeletion && !m.Infra.Gone:
+		m.ControlPlane = m.Infra.ControlPlane
+	}
+	return m, nil
+}
+
+// adoptRecord takes the inventory from the Machine, and brings it up to date.
+func (a *attempt) adoptRecord() error {
+	m := a.machine
+	a.inventory = m.Record.Inventory
+	if known := a.inventory.Infra.UID; known != "" && !m.Infra.Gone && known != m.Infra.Ref.UID && m.Record.Open != "" {
+		return teardown.Block(teardown.ReasonIdentity, m.Infra.Ref.String()+" was replaced by another object of that name during this run",
+			teardown.ReleaseHint(m.Target))
+	}
+	if !m.Infra.Gone || a.inventory.Infra.Name == "" {
+		a.inventory.Infra = m.Infra.Ref
+	}
+	a.inventory.ClusterUID, a.inventory.ControlPlane, a.inventory.NodeName = m.Cluster.UID, m.ControlPlane, m.NodeName
+	return nil
+}
+
+// confirm re-reads the Machine right before a change that cannot be undone, since probes may have taken seconds.
+func (a *attempt) confirm(ctx context.Context) error {
+	now, err := a.read(ctx)
+	if err != nil {
+		return err
+	}
+	if err := teardown.Authorise(now, a.input.Trigger); err != nil {
+		return err
+	}
+	was := a.machine
+	if now.Gone != was.Gone || now.Revision != was.Revision || now.ProviderID != was.ProviderID ||
+		now.Infra.Ref != was.Infra.Ref || now.Infra.PausedByDecom != was.Infra.PausedByDecom ||
+		len(now.Holds.OthersTerminate) > len(was.Holds.OthersTerminate) || deletingPeers(now) > deletingPeers(was) {
+		return teardown.ErrChanged
+	}
+	return nil
+}
+
+func deletingPeers(m teardown.Machine) (n int) {
+	for _, peer := range m.Peers {
+		if peer.Deleting() {
+			n++
+		}
+	}
+	return n
+}
+
+// edit changes the Machine, if it still exists, and stores the inventory in the same write.
+func (a *attempt) edit(ctx context.Context, edit machines.Edit) error {
+	if a.machine.Gone {
+		return nil
+	}
+	record := a.machine.Record
+	if edit.Record != nil {
+		record = *edit.Record
+	}
+	record.Open, record.Inventory = a.input.Trigger, a.inventory
+	if edit.Record = &record; reflect.DeepEqual(record, a.machine.Record) {
+		edit.Record = nil
+	}
+	if edit == (machines.Edit{}) {
+		return nil
+	}
+	return a.Machines.Edit(ctx, &a.machine, edit)
+}
+
+// save makes the inventory durable.
+func (a *attempt) save(ctx context.Context) error { return a.edit(ctx, machines.Edit{}) }
+
+// showStatus puts a blocker where `kubectl describe machine` shows it. Each write wakes Cluster API, so
+// a step that runs smoothly makes none.
+func (a *attempt) showStatus(ctx context.Context, err error) {
+	m := &a.machine
+	if a.step == teardown.Finish || m.Target.UID == "" || m.Gone || m.Paused != "" || m.BadRecord != nil {
+		return
+	}
+	status := inProgress
+	if err != nil {
+		if blocker := asBlocker(err); blocker != nil {
+			status = fmt.Sprintf("blocked at %s: %v", a.step, blocker)
+		}
+	}
+	if status == m.Status {
+		return
+	}
+	// The record says that a run answers for the mark.
+	record := m.Record
+	record.Open = a.input.Trigger
+	if err := a.Machines.Edit(ctx, m, machines.Edit{Status: status, Record: &record}); err != nil {
+		activity.GetLogger(ctx).Debug("Could not show the status on the Machine", "machine", m.Target.String(), "error", err.Error())
+	}
+}
+
+const inProgress = "being taken out of service; `decom status` shows the steps"
+
+func (a *attempt) workloadCluster(ctx context.Context) (_ *workload.Cluster, err error) {
+	if a.workload == nil {
+		a.workload, err = a.connectWorkload(ctx)
+	}
+	return a.workload, err
+}
+
+func (a *attempt) connectWorkload(ctx context.Context) (*workload.Cluster, error) {
+	config, err := a.Machines.Workload(ctx, a.machine.Target)
+	if err != nil {
+		return nil, err
+	}
+	return workload.Connect(config)
+}
+
+func (a *attempt) close() {
+	if a.session != nil {
+		a.session.Close()
+	}
+	if a.etcd != nil {
+		a.etcd.Close()
+	}
+	if a.workload != nil {
+		a.workload.Close()
+	}
+}

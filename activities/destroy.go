@@ -1,0 +1,133 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// destroyVM ends when the cloud shows the VM gone.
+func destroyVM(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+	m := a.machine
+	requested := m.Deleting() && a.input.Trigger == teardown.Deletion
+	if requested {
+		if err := m.MayDestroy(); err != nil {
+			a.watchDetached(ctx)
+			return teardown.Outcome{}, err
+		}
+	}
+	session, err := a.cloudSession(ctx)
+	switch {
+	case err != nil:
+		return teardown.Outcome{}, err
+	case session == nil && !m.Gone && !m.Infra.Gone:
+		if err := a.unpause(ctx); err != nil {
+			return teardown.Outcome{}, err
+		}
+		return teardown.Outcome{}, teardown.Wait("the provider to finish with %s", m.Infra.Ref)
+	case session == nil:
+		return a.leftToProvider(), nil
+	}
+
+	decomsTurn := requested && (m.Infra.PausedByDecom || m.Infra.Gone || time.Since(m.Infra.DeletedAt) >= a.ProviderGrace)
+	switch {
+	case a.vm != "":
+	case decomsTurn:
+		a.vm, err = a.destroy(ctx, session)
+	default:
+		a.vm, err = a.verifyDestroyed(ctx)
+	}
+	if err != nil {
+		return teardown.Outcome{}, err
+	}
+	outcome, err := a.judgeRemains(ctx, session, requested)
+	if err != nil {
+		return teardown.Outcome{}, err
+	}
+	return outcome, a.unpause(ctx)
+}
+
+func (a *attempt) destroy(ctx context.Context, session cloud.Session) (vm teardown.Power, err error) {
+	if a.pendingJob(teardown.DestroyVM) == "" {
+		if vm, err = a.inspect(ctx); err != nil || vm == teardown.PowerGone {
+			return vm, err
+		}
+		if a.machine.NoEtcd() == "" {
+			if err := a.ensureLeft(ctx); err != nil {
+				return "", err
+			}
+		}
+		// The destroy erases the link between the VM and its disks.
+		if err := a.save(ctx); err != nil {
+			return "", err
+		}
+	}
+	err = a.operate(ctx, teardown.DestroyVM, func(op *cloud.Operation) (err error) {
+		vm, err = session.Destroy(ctx, op)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	if a.power == teardown.PowerAbsent {
+		// The request only fetched the proof of somebody else's work.
+		a.progress.update(ctx, func(p *teardown.Progress) { p.Acted = false })
+	}
+	return vm, nil
+}
+
+// verifyDestroyed waits for the provider. Once that has let go, whatever the cloud shows is final.
+func (a *attempt) verifyDestroyed(ctx context.Context) (teardown.Power, error) {
+	vm, err := a.inspect(ctx)
+	if err != nil || vm == teardown.PowerGone {
+		return vm, err
+	}
+	if err := a.save(ctx); err != nil {
+		return "", err
+	}
+	if m := a.machine; !m.Gone && !m.Infra.Gone {
+		return "", teardown.Wait("the provider to destroy VM %s", a.inventory.Instance.ID)
+	}
+	return vm, nil
+}
+
+func (a *attempt) judgeRemains(ctx context.Context, session cloud.Session, requested bool) (teardown.Outcome, error) {
+	instance := a.inventory.Instance
+	switch {
+	case a.vm == teardown.PowerUnlisted:
+		return teardown.Leave("the cloud does not list the VM, but nothing proves that it was asked in the right scope", instance.ID), nil
+	case !a.vm.Removed():
+		return teardown.Leave("the provider has let go, but the VM still exists", instance.ID), nil
+	}
+	op := &cloud.Operation{}
+	if requested {
+		op.Confirm = a.confirm
+	}
+	disks, err := session.DeleteDisks(ctx, op)
+	switch {
+	case err != nil:
+		return teardown.Outcome{}, err
+	case a.vm == teardown.PowerDestroyed:
+		return teardown.Leave("the VM is destroyed but not expunged, which is up to the cloud", append(disks, instance.ID)...), nil
+	case len(disks) > 0:
+		return teardown.Leave("the VM is gone, but its own disk remains", disks...), nil
+	}
+	summary := fmt.Sprintf("VM %s is gone", instance.ID)
+	if own := instance.Sighting.Disks; len(own) > 0 {
+		summary += " with " + teardown.Count(len(own), "data disk") + " of its own"
+	}
+	if kept := instance.Sighting.KeptDisks; len(kept) > 0 && a.actor() == teardown.Decom {
+		summary += "; kept attached disk " + teardown.Some(kept)
+	}
+	return teardown.Did(a.actor(), summary), nil
+}
+
+func (a *attempt) unpause(ctx context.Context) error {
+	if !a.machine.Gone && !a.machine.Infra.PausedByDecom || a.inventory.Infra.Name == "" {
+		return nil
+	}
+	return a.Machines.Unpause(ctx, a.inventory.Infra)
+}

@@ -1,0 +1,139 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	attemptTimeout = 45 * time.Second
+	// Between attempts a step waits a quarter of the time that it has waited so far, within these bounds.
+	shortestPause = 200 * time.Millisecond
+	longestPause  = 10 * time.Second
+	// eventPause merges a burst of events into one attempt.
+	eventPause = 25 * time.Millisecond
+)
+
+// execution is one activity on one worker: the attempts at a step, and the little that they share.
+// None of it is needed for safety, since a crash loses it.
+type execution struct {
+	*Activities
+	step  teardown.Step
+	input teardown.StepInput
+	// lifetime ends with the activity. Watches live as long.
+	lifetime context.Context
+	progress *progress
+	wake     chan struct{}
+
+	watchMachine, watchNode, recheck sync.Once
+	// jobs are the cloud jobs under way, by the step that they belong to.
+	jobs map[teardown.Step]string
+	// outSince is when the machine was first seen outside its load balancers; checkedOut, when last.
+	outSince, checkedOut time.Time
+	drainStarted         time.Time
+	// vm is the destroy's verdict, which the cloud may give only once.
+	vm teardown.Power
+}
+
+func newExecution(ctx context.Context, a *Activities, step teardown.Step, in teardown.StepInput) *execution {
+	return &execution{
+		Activities: a, step: step, input: in, progress: resumeProgress(ctx, step, in.Machine),
+		wake: make(chan struct{}, 1), jobs: map[teardown.Step]string{},
+	}
+}
+
+// persist repeats a step until it ends. Waiting here, and not in the workflow, keeps the history short however
+// long a step is blocked.
+func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepResult, error) {
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	e.lifetime = ctx
+	go e.progress.beat(ctx)
+
+	for began := time.Now(); ; {
+		result, err := e.once(ctx, try)
+		var stop *teardown.Stop
+		if errors.As(err, &stop) {
+			result.Outcome, result.Stop, err = teardown.Skip(stop.Why), true, nil
+		}
+		if err == nil {
+			result.Outcome.Step, result.Outcome.WasBlockedBy = e.step, e.progress.snapshot().WasBlockedBy
+			activity.GetLogger(ctx).Info("Step ended", "machine", e.input.Machine.String(), "step", e.step,
+				"state", result.Outcome.State, "summary", result.Outcome.Summary)
+			return result, nil
+		}
+		if err := e.pause(ctx, pauseAfter(err, time.Since(began))); err != nil {
+			return teardown.StepResult{}, err
+		}
+	}
+}
+
+func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult, error) {
+	bounded, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	a := &attempt{execution: e}
+	defer a.close()
+
+	var outcome teardown.Outcome
+	err := a.begin(bounded)
+	if err == nil {
+		outcome, err = try(bounded, a)
+	}
+	var stop *teardown.Stop
+	if ctx.Err() == nil && !errors.As(err, &stop) && !errors.Is(err, teardown.ErrChanged) {
+		e.progress.report(ctx, err)
+		a.showStatus(ctx, err)
+	}
+	if err != nil && a.machine.Target.UID != "" {
+		e.watchMachine.Do(func() { e.Machines.Watch(ctx, a.machine, e.nudge) })
+	}
+	return teardown.StepResult{Outcome: outcome, Inventory: a.inventory, VM: e.vm}, err
+}
+
+func pauseAfter(err error, waited time.Duration) time.Duration {
+	pause := min(max(waited/4, shortestPause), longestPause)
+	var waiting *teardown.Waiting
+	if errors.As(err, &waiting) && waiting.AtMost > 0 {
+		return min(pause, waiting.AtMost)
+	}
+	if errors.Is(err, teardown.ErrChanged) {
+		return min(max(waited/16, eventPause), longestPause)
+	}
+	return pause
+}
+
+// nudge brings the next attempt forward.
+func (e *execution) nudge() {
+	select {
+	case e.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (e *execution) pause(ctx context.Context, longest time.Duration) error {
+	over := time.After(longest)
+	for wake := e.wake; ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-activity.GetWorkerStopChannel(ctx):
+			return temporal.NewApplicationErrorWithOptions("the worker is stopping, and another will go on", "WorkerStopping",
+				temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
+		case <-wake:
+			wake, over = nil, time.After(eventPause)
+		case <-over:
+			select {
+			case <-e.wake:
+			default:
+			}
+			return nil
+		}
+	}
+}

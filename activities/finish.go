@@ -1,0 +1,51 @@
+package activities
+
+import (
+	"context"
+	"slices"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// finish removes decom's marks, however the run ended. It needs no authority, since it only undoes.
+func finish(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+	m := a.machine
+	if m.ControlPlane || a.inventory.ControlPlane {
+		if err := a.freeSlot(ctx); err != nil {
+			return teardown.Outcome{}, err
+		}
+	}
+	if m.Moving {
+		return teardown.Skip("the move replaces the Machine's annotations"), nil
+	}
+	if err := a.unpause(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if m.Gone {
+		return teardown.Did(teardown.Decom, "no mark remains"), a.uncordonSurvivor(ctx)
+	}
+	edit := machines.Edit{Unmark: true}
+	if record := m.Record; record.Open != "" {
+		record.Open = ""
+		if a.input.Completed && !slices.Contains(record.Served, a.input.Trigger) {
+			record.Served = append(record.Served, a.input.Trigger)
+		}
+		edit.Record = &record
+	}
+	return teardown.Did(teardown.Decom, "no mark remains"), a.Machines.Edit(ctx, &a.machine, edit)
+}
+
+// uncordonSurvivor undoes the cordon if the Machine vanished but its VM runs on, as when its finalizers were
+// stripped by hand.
+func (a *attempt) uncordonSurvivor(ctx context.Context) error {
+	m := a.machine
+	if a.inventory.NodeName == "" || a.input.VM.Down() || m.ClusterEnding() != "" || m.Paused != "" {
+		return nil
+	}
+	node, own, err := a.ownNode(ctx)
+	if err != nil || !own {
+		return err
+	}
+	return node.Uncordon(ctx)
+}

@@ -1,0 +1,109 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// leaveEtcd takes the member out while it can still vote for that, and then releases the pre-terminate hook:
+// the point of no return.
+func leaveEtcd(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+	m := a.machine
+	switch {
+	case a.input.Trigger == teardown.InfraDeletion && m.NoEtcd() == "":
+		return teardown.Skip("the member stays until the Machine itself is deleted"), nil
+	case a.input.Trigger == teardown.InfraDeletion:
+		return teardown.Skip(m.NoEtcd()), nil
+	case m.NoEtcd() != "":
+		if m.Holds.Terminate && !m.Escaped() {
+			if err := a.stayDetached(ctx); err != nil {
+				return teardown.Outcome{}, err
+			}
+		}
+		return teardown.Skip(m.NoEtcd()), a.releaseHolds(ctx)
+	case m.Gone:
+		return teardown.Skip("the Machine went before its member could leave; prune-etcd deals with it"), nil
+	case !m.Holds.Drained && !m.Infra.Going():
+		a.watchDetached(ctx)
+		return teardown.Outcome{}, teardown.Wait("Cluster API to confirm the drain")
+	}
+	if err := a.ensureLeft(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if a.inventory.EtcdMember == "" {
+		return teardown.Skip("no etcd member has this machine's name or address"), a.releaseHolds(ctx)
+	}
+	return teardown.Did(a.actor(), "member "+a.inventory.EtcdMember+" left etcd"), a.releaseHolds(ctx)
+}
+
+func (a *attempt) releaseHolds(ctx context.Context) error {
+	return a.edit(ctx, machines.Edit{ReleaseDrain: a.machine.Holds.Drain, ReleaseTerminate: a.machine.Holds.Terminate})
+}
+
+// ensureLeft returns nil only when a linearizable list lacks the Machine's member.
+func (a *attempt) ensureLeft(ctx context.Context) error {
+	s, err := a.findSeat(ctx)
+	switch {
+	case err != nil:
+		return errors.Join(err, a.freeSlot(ctx))
+	case !s.taken:
+		return nil
+	case s.expendable:
+		return a.removeMember(ctx, s)
+	case a.ownerRemoves(s) && !a.machine.Holds.Terminate:
+		return a.awaitOwner(ctx)
+	}
+	if !a.machine.Escaped() {
+		// Its API server dies with the member.
+		if err := a.stayDetached(ctx); err != nil {
+			return err
+		}
+	}
+	if err := a.admit(ctx, a.guardQuorum(s)); err != nil {
+		return err
+	}
+	if s.member.Leader {
+		return a.moveLeadership(ctx, s)
+	}
+	if !a.ownerRemoves(s) {
+		return a.removeMember(ctx, s)
+	}
+	// The owner's hook waits for all others, so ours goes first.
+	if err := a.confirm(ctx); err != nil {
+		return err
+	}
+	if err := a.releaseHolds(ctx); err != nil {
+		return err
+	}
+	return a.awaitOwner(ctx)
+}
+
+// moveLeadership spares the cluster an election. The next attempt sees whether it worked.
+func (a *attempt) moveLeadership(ctx context.Context, s seat) error {
+	successor, _ := teardown.Successor(s.Membership, s.member, teardown.Leaving(s.Membership, a.machine.Peers))
+	if err := a.confirm(ctx); err != nil {
+		return err
+	}
+	if err := a.etcd.MoveLeader(ctx, s.member.ID, successor.ID); err != nil {
+		return err
+	}
+	return teardown.ErrChanged
+}
+
+// awaitOwner gives the slot up if the owner will serve another Machine first, whose run then needs it.
+func (a *attempt) awaitOwner(ctx context.Context) error {
+	if teardown.Turn(a.machine, time.Now()) != nil {
+		if err := a.freeSlot(ctx); err != nil {
+			return err
+		}
+	}
+	a.watchDetached(ctx)
+	if others := a.machine.Holds.OthersTerminate; len(others) > 1 {
+		return teardown.ForeignHooks("pre-terminate", others)
+	}
+	return teardown.Wait("the control plane's controller to remove etcd member %s", a.inventory.EtcdMember)
+}

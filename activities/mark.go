@@ -1,0 +1,84 @@
+package activities
+
+import (
+	"context"
+	"strings"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// markDeleting records what the machine consists of, and waits until it may be disrupted.
+func markDeleting(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+	if a.machine.Gone {
+		return teardown.Outcome{}, &teardown.Stop{Why: "the Machine was gone before the run could record it"}
+	}
+	vm, err := a.inspect(ctx)
+	if err != nil {
+		return teardown.Outcome{}, err
+	}
+	// An escaped machine is paused first, which may yet win back control of the order.
+	if a.machine.Escaped() {
+		if err := a.markAndPause(ctx); err != nil {
+			return teardown.Outcome{}, err
+		}
+	}
+	if err := a.recordNode(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if err := a.admitRemoval(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if err := a.markAndPause(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	return teardown.Did(teardown.Decom, a.describeInventory(vm)), nil
+}
+
+// recordNode notes a control plane's Node before a wait for quorum, during which a newcomer may take its name.
+func (a *attempt) recordNode(ctx context.Context) error {
+	m := a.machine
+	if !m.ControlPlane || m.NoEtcd() != "" || m.NoDrain() != "" || m.Escaped() || a.inventory.NodeUID != "" {
+		return nil
+	}
+	_, _, err := a.ownNode(ctx)
+	return err
+}
+
+// markAndPause writes the record first, so that no pause exists without a record that answers for it.
+func (a *attempt) markAndPause(ctx context.Context) error {
+	if err := a.edit(ctx, machines.Edit{Status: inProgress}); err != nil {
+		return err
+	}
+	infra := &a.machine.Infra
+	if a.input.Trigger != teardown.Deletion || a.inventory.Instance.ID == "" || !a.provider().Traits().PauseToRemove ||
+		infra.PausedByDecom || infra.Going() {
+		return nil
+	}
+	if err := a.Machines.Pause(ctx, infra.Ref); err != nil {
+		return err
+	}
+	infra.PausedByDecom = true
+	return nil
+}
+
+func (a *attempt) describeInventory(vm teardown.Power) string {
+	instance := a.inventory.Instance
+	parts := []string{"recorded VM " + instance.ID + " with " + teardown.Count(len(instance.Sighting.NICs), "NIC")}
+	switch {
+	case instance.ID == "":
+		parts[0] = "recorded no VM: " + instance.NoID
+	case vm != teardown.PowerOn:
+		parts[0] += " (" + string(vm) + ")"
+	}
+	if a.inventory.EtcdMember != "" {
+		parts = append(parts, "etcd member "+a.inventory.EtcdMember)
+	}
+	if a.machine.Infra.PausedByDecom {
+		parts = append(parts, "provider paused")
+	}
+	if a.input.Trigger == teardown.Deletion && a.machine.Escaped() {
+		parts = append(parts, "it got past decom's holds, so the order of the steps is not enforced")
+	}
+	return strings.Join(parts, "; ")
+}

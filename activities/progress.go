@@ -1,0 +1,100 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	heartbeatInterval = 1500 * time.Millisecond
+	blockersKept      = 5
+)
+
+// progress is a step's heartbeat, which `decom status` and the Temporal UI show.
+type progress struct {
+	step    teardown.Step
+	machine teardown.Target
+
+	mu    sync.Mutex
+	state teardown.Progress
+}
+
+func resumeProgress(ctx context.Context, step teardown.Step, machine teardown.Target) *progress {
+	p := &progress{step: step, machine: machine}
+	if activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &p.state) != nil {
+		p.state = teardown.Progress{}
+	}
+	return p
+}
+
+func (p *progress) snapshot() teardown.Progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state
+}
+
+func (p *progress) update(ctx context.Context, change func(*teardown.Progress)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change(&p.state)
+	activity.RecordHeartbeat(ctx, p.state)
+}
+
+func (p *progress) beat(ctx context.Context) {
+	for ticks := time.Tick(heartbeatInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			p.update(ctx, func(*teardown.Progress) {})
+		}
+	}
+}
+
+// report publishes why an attempt did not end the step.
+func (p *progress) report(ctx context.Context, err error) {
+	if err == nil {
+		return
+	}
+	blocker := asBlocker(err)
+	p.update(ctx, func(state *teardown.Progress) {
+		last := state.Blocker
+		if state.Detail, state.Blocker = "", blocker; blocker == nil {
+			state.Detail = err.Error()
+			return
+		}
+		blocker.Since = time.Now().UTC().Truncate(time.Second)
+		sameReason := last != nil && last.Reason == blocker.Reason
+		if sameReason {
+			blocker.Since = last.Since
+		}
+		if last == nil || last.What != blocker.What {
+			activity.GetLogger(ctx).Warn("Step is blocked", "machine", p.machine.String(), "step", p.step,
+				"reason", blocker.Reason, "what", blocker.What, "fix", blocker.Fix)
+		}
+		if entry := string(blocker.Reason) + ": " + blocker.What; !sameReason && !slices.Contains(state.WasBlockedBy, entry) {
+			kept := state.WasBlockedBy[max(0, len(state.WasBlockedBy)+1-blockersKept):]
+			state.WasBlockedBy = append(slices.Clone(kept), entry)
+		}
+	})
+}
+
+// asBlocker returns nil for a wait that needs nobody.
+func asBlocker(err error) *teardown.Blocker {
+	var waiting *teardown.Waiting
+	var blocker *teardown.Blocker
+	switch {
+	case errors.As(err, &waiting):
+		return nil
+	case errors.As(err, &blocker):
+		return &teardown.Blocker{Reason: blocker.Reason, What: teardown.Clip(blocker.What, 1500), Fix: blocker.Fix}
+	}
+	return &teardown.Blocker{Reason: teardown.ReasonUnexpected, What: teardown.Clip(err.Error(), 500), Fix: "read the worker's log"}
+}

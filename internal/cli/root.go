@@ -1,0 +1,118 @@
+// Package cli is decom's command line. Data goes to stdout, and everything else to stderr.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/decom/decom/internal/config"
+)
+
+// Exit codes.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// globals are the flags that every command has.
+type globals struct {
+	kubernetes config.Kubernetes
+	temporal   config.Temporal
+	namespace  string
+}
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs a command line, and returns its exit code.
+func Main(args []string, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	parsed := false
+	root := newRoot(&parsed)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	_, _ = fmt.Fprintln(stderr, "decom:", printable(err.Error()))
+	if !parsed || errors.As(err, &usageError{}) {
+		_, _ = fmt.Fprintf(stderr, "Run `%s --help` for usage.\n", command.CommandPath())
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func newRoot(parsed *bool) *cobra.Command {
+	g := &globals{}
+	root := &cobra.Command{
+		Use:   "decom",
+		Short: "Take Kubernetes machines out of service, each as one durable Temporal workflow",
+		Long: `decom takes Kubernetes machines out of service, each as one durable Temporal workflow.
+
+Run it beside Cluster API, and label a Cluster or Namespace with decom.dev/mode=enforce.
+From then on, deleting a Machine starts a run.`,
+		Example: `  decom run --local-temporal
+  kubectl label cluster prod decom.dev/mode=enforce
+  kubectl delete machine prod-cp-1 --wait=false
+  decom status prod-cp-1`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			*parsed = true
+			if g.namespace != "" && len(validation.IsDNS1123Label(g.namespace)) > 0 {
+				return usagef("--namespace %q is not the name of a namespace", g.namespace)
+			}
+			return nil
+		},
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&g.kubernetes.Kubeconfig, "kubeconfig", "", "kubeconfig of the management cluster (default: as kubectl)")
+	flags.StringVar(&g.kubernetes.Context, "context", "", "context in that kubeconfig")
+	flags.StringVarP(&g.namespace, "namespace", "n", "", "namespace of the Machines (default: all, or the context's when a Machine is named)")
+	flags.StringVar(&g.temporal.Address, "temporal-address", "", "Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or localhost:7233)")
+	flags.StringVar(&g.temporal.Namespace, "temporal-namespace", "", "Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)")
+	flags.StringVar(&g.temporal.Profile, "temporal-profile", "", "profile in temporal.toml (default: $TEMPORAL_PROFILE)")
+	root.AddCommand(newRun(g), newStarter(g), newWorker(g), newStatus(g), newRelease(g))
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// machineName accepts NAME, and machine/NAME as kubectl prints it.
+func machineName(arg string) (string, error) {
+	name := arg
+	if kind, rest, found := strings.Cut(arg, "/"); found {
+		if kind, _, _ = strings.Cut(strings.ToLower(kind), "."); kind != "machine" && kind != "machines" {
+			return "", usagef("%q is not the name of a Machine; give its namespace with -n", arg)
+		}
+		name = rest
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", usagef("%q is not the name of a Machine", arg)
+	}
+	return name, nil
+}

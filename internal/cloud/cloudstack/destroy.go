@@ -1,0 +1,141 @@
+package cloudstack
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/teardown"
+)
+
+const destroyVM = "destroyVirtualMachine"
+
+// Destroy implements cloud.Session. A VM that is no longer listed gets the request too, since only the answer
+// to it tells an expunged VM from a hidden one.
+func (s *session) Destroy(ctx context.Context, op *cloud.Operation) (teardown.Power, error) {
+	power, err := s.destroy(ctx, op)
+	return power, s.explain(err)
+}
+
+func (s *session) destroy(ctx context.Context, op *cloud.Operation) (teardown.Power, error) {
+	// Asking to expunge without the right fails the whole job, and leaves the VM running.
+	expunge, err := s.mayExpunge(ctx)
+	if err != nil {
+		return "", err
+	}
+	if op.Job != "" {
+		err = s.resume(ctx, op, destroyVM)
+	} else {
+		err = s.submitDestroy(ctx, op, expunge)
+	}
+	if isExpunged(err) {
+		return teardown.PowerGone, nil
+	}
+	if err != nil {
+		return "", err
+	}
+	vm, err := s.findVM(ctx, s.projectID, s.instance.ID)
+	switch {
+	case err != nil:
+		return "", err
+	case !expunge:
+		return teardown.PowerDestroyed, nil
+	case vm != nil:
+		return "", teardown.Wait("CloudStack to stop listing VM %s, which is %s", vm.ID, vm.State)
+	}
+	return teardown.PowerGone, nil
+}
+
+func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expunge bool) error {
+	params := url.Values{"id": {s.instance.ID}, "expunge": {strconv.FormatBool(expunge)}}
+	if own := s.instance.Sighting.Disks; len(own) > 0 {
+		// A disk that is no longer attached would fail the job.
+		attached, err := s.attachedDisks(ctx)
+		if err != nil {
+			return err
+		}
+		own = slices.DeleteFunc(slices.Clone(own), func(id string) bool {
+			return !slices.ContainsFunc(attached, func(disk volume) bool { return disk.ID == id })
+		})
+		if len(own) > 0 {
+			params.Set("volumeids", strings.Join(own, ","))
+		}
+	}
+	return s.submit(ctx, op, destroyVM, params)
+}
+
+func (s *session) mayExpunge(ctx context.Context) (bool, error) {
+	reply, err := ask[struct {
+		Capability struct {
+			MayExpunge bool `json:"allowuserexpungerecovervm"`
+		} `json:"capability"`
+	}](ctx, s.api, "listCapabilities", url.Values{})
+	if hasCode(err, codeNotInRole) {
+		// The provider's documented role lacks this command, and the provider then asks to expunge.
+		return true, nil
+	}
+	return reply.Capability.MayExpunge, err
+}
+
+// DeleteDisks implements cloud.Session.
+func (s *session) DeleteDisks(ctx context.Context, op *cloud.Operation) ([]string, error) {
+	var remaining []string
+	for _, id := range s.instance.Sighting.Disks {
+		gone, err := s.deleteDisk(ctx, op, id)
+		if err != nil {
+			return nil, s.explain(err)
+		}
+		if !gone {
+			remaining = append(remaining, id)
+		}
+	}
+	return remaining, nil
+}
+
+func (s *session) deleteDisk(ctx context.Context, op *cloud.Operation, id string) (gone bool, err error) {
+	disk, err := s.findDisk(ctx, id)
+	if err != nil || disk == nil || disk.VMID != "" {
+		return disk == nil, err
+	}
+	if op.Confirm == nil {
+		return false, nil
+	}
+	if err := op.Confirm(ctx); err != nil {
+		return false, err
+	}
+	_, err = s.api.call(ctx, "deleteVolume", url.Values{"id": {id}})
+	if err != nil && !hasCode(err, codeNotInRole) && !hasCode(err, codeNotPermitted) && !hasCode(err, codeBadParameter) {
+		return false, err
+	}
+	disk, err = s.findDisk(ctx, id)
+	return disk == nil, err
+}
+
+func (s *session) findDisk(ctx context.Context, id string) (*volume, error) {
+	disks, err := list[volume](ctx, s.api, "listVolumes", "volume", s.scoped(url.Values{"id": {id}}))
+	if i := slices.IndexFunc(disks, func(disk volume) bool { return disk.ID == id }); i >= 0 {
+		return &disks[i], nil
+	}
+	if isUnknownID(err) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+// DeleteNICs implements cloud.Session. CloudStack frees NICs only by expunging their VM, so this is a check.
+func (s *session) DeleteNICs(ctx context.Context, _ *cloud.Operation) ([]string, error) {
+	vm, err := s.findVM(ctx, s.projectID, s.instance.ID)
+	switch {
+	case isUnknownID(err):
+		return nil, nil
+	case err != nil:
+		return nil, s.explain(err)
+	case vm != nil:
+		return ids(vm.NICs), nil
+	}
+	nics, err := s.listNICs(ctx)
+	return nics, s.explain(err)
+}

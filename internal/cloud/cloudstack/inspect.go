@@ -1,0 +1,167 @@
+package cloudstack
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+type virtualMachine struct {
+	ID        string  `json:"id"`
+	State     string  `json:"state"`
+	ProjectID string  `json:"projectid"`
+	NICs      []named `json:"nic"`
+}
+
+type volume struct {
+	named
+	VMID         string `json:"virtualmachineid"`
+	OfferingID   string `json:"diskofferingid"`
+	OfferingName string `json:"diskofferingname"`
+}
+
+func (vm virtualMachine) power() teardown.Power {
+	switch vm.State {
+	case "Running", "Migrating":
+		return teardown.PowerOn
+	case "Stopped", "Shutdown", "Shutdowned":
+		return teardown.PowerOff
+	case "Destroyed", "Expunging":
+		return teardown.PowerDestroyed
+	}
+	return teardown.PowerUnknown
+}
+
+// Inspect implements cloud.Session.
+func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error) {
+	power, err := s.inspect(ctx)
+	return power, s.instance.Sighting, s.explain(err)
+}
+
+func (s *session) inspect(ctx context.Context) (teardown.Power, error) {
+	vm, err := s.findVM(ctx, s.projectID, s.instance.ID)
+	switch {
+	case isUnknownID(err) && s.instance.Sighting.Endpoint == s.endpoint && s.scopeProven(ctx):
+		return teardown.PowerGone, nil
+	case isUnknownID(err):
+		return "", teardown.Block(teardown.ReasonIdentity,
+			fmt.Sprintf("CloudStack at %s does not know VM %s, so it may be the wrong cloud", s.endpoint, s.instance.ID),
+			"correct api-url in "+s.instance.Scope.Credentials.String()+"; if the VM is long gone, use `decom release`")
+	case err != nil:
+		return "", err
+	case vm == nil:
+		return s.judgeUnlisted(ctx)
+	}
+	disks, err := s.attachedDisks(ctx)
+	if err != nil {
+		return "", err
+	}
+	s.instance.Sighting = s.sighting(vm, disks)
+	return vm.power(), nil
+}
+
+func (s *session) findVM(ctx context.Context, projectID, id string) (*virtualMachine, error) {
+	vms, err := list[virtualMachine](ctx, s.api, "listVirtualMachines", "virtualmachine", inProject(projectID, url.Values{"id": {id}}))
+	if i := slices.IndexFunc(vms, func(vm virtualMachine) bool { return vm.ID == id }); i >= 0 {
+		return &vms[i], nil
+	}
+	return nil, err
+}
+
+// judgeUnlisted reads an empty list, which also means wrong project, wrong keys, or destroyed and hidden.
+func (s *session) judgeUnlisted(ctx context.Context) (teardown.Power, error) {
+	for _, projectID := range []string{everyProject, ""} {
+		if projectID == s.projectID {
+			continue
+		}
+		vm, err := s.findVM(ctx, projectID, s.instance.ID)
+		if err != nil {
+			return "", err
+		}
+		if vm != nil {
+			return "", teardown.Block(teardown.ReasonIdentity,
+				fmt.Sprintf("VM %s exists, but not in the project that its CloudStackFailureDomain names (%q)", vm.ID, s.instance.Scope.Project),
+				"correct that object's spec.project")
+		}
+	}
+	if !s.scopeProven(ctx) {
+		return teardown.PowerUnlisted, nil
+	}
+	if nics, err := s.listNICs(ctx); err != nil || len(nics) > 0 {
+		return teardown.PowerDestroyed, err
+	}
+	return teardown.PowerAbsent, nil
+}
+
+// scopeProven reports whether these keys and this project show something else of the same cluster.
+func (s *session) scopeProven(ctx context.Context) bool {
+	return slices.ContainsFunc(s.instance.Neighbours, func(id string) bool {
+		vm, _ := s.findVM(ctx, s.projectID, id)
+		return vm != nil
+	})
+}
+
+// listNICs returns the NICs that a VM still holds. The command fails for an expunged VM, and is missing
+// from the provider's documented role, so its silence proves nothing.
+func (s *session) listNICs(ctx context.Context) ([]string, error) {
+	nics, err := list[named](ctx, s.api, "listNics", "nic", url.Values{"virtualmachineid": {s.instance.ID}})
+	for _, silent := range []int{codeInternal, codeBadParameter, codeNotInRole, codeUnauthenticated} {
+		if hasCode(err, silent) {
+			return nil, nil
+		}
+	}
+	return ids(nics), err
+}
+
+func (s *session) attachedDisks(ctx context.Context) ([]volume, error) {
+	disks, err := list[volume](ctx, s.api, "listVolumes", "volume", s.scoped(url.Values{"virtualmachineid": {s.instance.ID}, "type": {"DATADISK"}}))
+	return slices.DeleteFunc(disks, func(disk volume) bool { return disk.VMID != s.instance.ID }), err
+}
+
+// sighting adds to the last one, since a destroy that fails halfway leaves the disks detached.
+func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.Sighting {
+	last := s.instance.Sighting
+	seen := teardown.Sighting{Endpoint: s.endpoint, NICs: union(last.NICs, ids(vm.NICs)), Disks: last.Disks}
+	if own := s.ownDisk(attached); own != "" && len(seen.Disks) == 0 {
+		seen.Disks = []string{own}
+	}
+	for _, disk := range attached {
+		if !slices.Contains(seen.Disks, disk.ID) {
+			seen.KeptDisks = append(seen.KeptDisks, disk.ID)
+		}
+	}
+	if vm.power() != teardown.PowerOn {
+		seen.KeptDisks = union(last.KeptDisks, seen.KeptDisks)
+	}
+	return seen
+}
+
+// ownDisk picks the disk that was made with the VM. A PersistentVolume may use the same offering, but only
+// CloudStack itself names a disk DATA-n. In doubt there is none.
+func (s *session) ownDisk(attached []volume) string {
+	kind := s.instance.OwnDisk
+	candidates := slices.DeleteFunc(slices.Clone(attached), func(disk volume) bool {
+		sameOffering := kind.ID != "" && disk.OfferingID == kind.ID || kind.ID == "" && kind.Name != "" && disk.OfferingName == kind.Name
+		return !sameOffering || !strings.HasPrefix(disk.Name, "DATA-")
+	})
+	if len(candidates) != 1 {
+		return ""
+	}
+	return candidates[0].ID
+}
+
+func ids(objects []named) []string {
+	var all []string
+	for _, object := range objects {
+		all = append(all, object.ID)
+	}
+	return all
+}
+
+func union(some, others []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(some, others))))
+}

@@ -1,0 +1,62 @@
+// Package config turns flags and the environment into connections.
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/log"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Defaults.
+const (
+	DefaultTaskQueue     = "decom"
+	DefaultDetachSettle  = 2 * time.Second
+	DefaultProviderGrace = 2 * time.Minute
+)
+
+// Kubernetes selects the management cluster by kubectl's rules.
+type Kubernetes struct {
+	Kubeconfig, Context string
+}
+
+// Load returns the cluster's configuration and the context's namespace.
+func (k Kubernetes) Load() (*rest.Config, string, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = k.Kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: k.Context})
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", fmt.Errorf("found no kubeconfig in %v. Fix: point --kubeconfig or KUBECONFIG at the management cluster", rules.GetLoadingPrecedence())
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("cannot use the kubeconfig: %w. Fix: correct it, or choose another with --kubeconfig and --context", err)
+	}
+	// The API server's own fairness rules protect it. A limit here would let one stuck machine delay the rest.
+	config.QPS, config.UserAgent = -1, "decom"
+	namespace, _, err := loader.Namespace()
+	return config, namespace, err
+}
+
+// Temporal selects a Temporal cluster. Empty fields come from Temporal's standard environment and profiles.
+type Temporal struct {
+	Address, Namespace, Profile string
+}
+
+// Load returns the options for a client.
+func (t Temporal) Load(logger *slog.Logger) (client.Options, error) {
+	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{ConfigFileProfile: t.Profile})
+	if err != nil {
+		return options, fmt.Errorf("cannot read Temporal's settings: %w. Fix: correct the TEMPORAL_* variables or the profile in temporal.toml", err)
+	}
+	options.HostPort = cmp.Or(t.Address, options.HostPort, client.DefaultHostPort)
+	options.Namespace = cmp.Or(t.Namespace, options.Namespace, client.DefaultNamespace)
+	options.Logger = log.NewStructuredLogger(logger)
+	return options, nil
+}

@@ -1,0 +1,192 @@
+// Package runs reads the state of runs from Temporal. None of it needs a worker.
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// State sums up a run.
+type State string
+
+// A run that is Stopped ended early, without fault. One that is Aborted was cancelled or terminated in Temporal.
+const (
+	Running  State = "running"
+	Blocked  State = "blocked"
+	Done     State = "done"
+	LeftOver State = "left-over"
+	Stopped  State = "stopped"
+	Aborted  State = "aborted"
+)
+
+// Run is what `decom status` shows. Its JSON form is a promise.
+type Run struct {
+	teardown.Report
+	State      State     `json:"state"`
+	WorkflowID string    `json:"workflowID"`
+	RunID      string    `json:"runID"`
+	Started    time.Time `json:"started"`
+	Finished   time.Time `json:"finished,omitzero"`
+}
+
+// Open reports whether the run has yet to end.
+func (r Run) Open() bool { return r.Finished.IsZero() }
+
+// Current returns the step that the run is at, a blocked one first, or nil.
+func (r Run) Current() *teardown.Outcome {
+	for _, state := range []teardown.State{teardown.Blocked, teardown.Running} {
+		if i := slices.IndexFunc(r.Steps, func(o teardown.Outcome) bool { return o.State == state }); i >= 0 {
+			return &r.Steps[i]
+		}
+	}
+	return nil
+}
+
+// ErrNone means that Temporal has no such run.
+var ErrNone = errors.New("no such run")
+
+// IsOpen reports whether the workflow has an open run.
+func IsOpen(ctx context.Context, c client.Client, workflowID string) (bool, error) {
+	description, err := c.DescribeWorkflow(ctx, workflowID, "")
+	if isNotFound(err) {
+		return false, nil
+	}
+	return err == nil && description.Status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING, err
+}
+
+func isNotFound(err error) bool {
+	var notFound *serviceerror.NotFound
+	return errors.As(err, &notFound)
+}
+
+// Get returns a run with its live progress: the latest, unless runID is set.
+func Get(ctx context.Context, c client.Client, workflowID, runID string) (Run, error) {
+	description, err := c.DescribeWorkflow(ctx, workflowID, runID)
+	if isNotFound(err) {
+		return Run{}, ErrNone
+	}
+	if err != nil {
+		return Run{}, err
+	}
+	return assemble(description.RawResponse.GetWorkflowExecutionInfo(), description.RawResponse.GetPendingActivities())
+}
+
+// List returns the newest runs whose workflow ID has the prefix, newest first. Open runs are all returned,
+// and closed ones up to the limit.
+func List(ctx context.Context, c client.Client, idPrefix string, closedLimit int) ([]Run, error) {
+	if strings.ContainsAny(idPrefix, `'"\`) {
+		return nil, fmt.Errorf("%q is not made of Kubernetes names", idPrefix)
+	}
+	matching := fmt.Sprintf("WorkflowId STARTS_WITH '%s' AND ExecutionStatus ", idPrefix)
+	open, err := search(ctx, c, matching+"= 'Running'", -1)
+	if err != nil {
+		return nil, err
+	}
+	closed, err := search(ctx, c, matching+"!= 'Running'", closedLimit)
+	if err != nil {
+		return nil, err
+	}
+	all := []Run{}
+	for _, info := range slices.Concat(open, closed) {
+		if slices.ContainsFunc(all, func(r Run) bool { return r.RunID == info.GetExecution().GetRunId() }) {
+			continue
+		}
+		// Lists lag, and lack progress.
+		run, err := Get(ctx, c, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId())
+		if errors.Is(err, ErrNone) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, run)
+	}
+	slices.SortFunc(all, func(a, b Run) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.RunID, b.RunID)) })
+	return all, nil
+}
+
+func search(ctx context.Context, c client.Client, query string, limit int) ([]*workflowpb.WorkflowExecutionInfo, error) {
+	var found []*workflowpb.WorkflowExecutionInfo
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: query, PageSize: 200}
+	for limit < 0 || len(found) < limit {
+		page, err := c.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, page.GetExecutions()...)
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			break
+		}
+	}
+	if limit >= 0 {
+		found = found[:min(limit, len(found))]
+	}
+	return found, nil
+}
+
+func assemble(info *workflowpb.WorkflowExecutionInfo, pending []*workflowpb.PendingActivityInfo) (Run, error) {
+	run := Run{WorkflowID: info.GetExecution().GetWorkflowId(), RunID: info.GetExecution().GetRunId(), Started: info.GetStartTime().AsTime()}
+	memo := info.GetMemo().GetFields()[teardown.ReportMemo]
+	if memo == nil {
+		return run, ErrNone
+	}
+	if err := converter.GetDefaultDataConverter().FromPayload(memo, &run.Report); err != nil {
+		return run, fmt.Errorf("reading the report of run %s: %w", run.WorkflowID, err)
+	}
+	if info.GetCloseTime() != nil {
+		run.Finished, pending = info.GetCloseTime().AsTime(), nil
+	}
+	for _, activity := range pending {
+		if outcome := run.Outcome(teardown.Step(activity.GetActivityType().GetName())); outcome != nil {
+			showProgress(outcome, activity)
+		}
+	}
+	run.State = summarise(run, info.GetStatus())
+	return run, nil
+}
+
+func showProgress(outcome *teardown.Outcome, activity *workflowpb.PendingActivityInfo) {
+	var progress teardown.Progress
+	if activity.GetHeartbeatDetails() != nil && client.NewValue(activity.GetHeartbeatDetails()).Get(&progress) == nil {
+		outcome.Summary, outcome.Blocker, outcome.WasBlockedBy = progress.Detail, progress.Blocker, progress.WasBlockedBy
+	}
+	if outcome.Blocker != nil {
+		outcome.State = teardown.Blocked
+	}
+	if activity.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED {
+		outcome.Summary = "waiting for a worker"
+	}
+}
+
+func summarise(run Run, status enums.WorkflowExecutionStatus) State {
+	has := func(state teardown.State) bool {
+		return slices.ContainsFunc(run.Steps, func(o teardown.Outcome) bool { return o.State == state })
+	}
+	switch {
+	case status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING && has(teardown.Blocked):
+		return Blocked
+	case status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
+		return Running
+	case status != enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
+		return Aborted
+	case run.Stopped != "":
+		return Stopped
+	case has(teardown.LeftOver):
+		return LeftOver
+	}
+	return Done
+}

@@ -1,0 +1,106 @@
+// Package worker wires the adapters into the activities, and runs them with the workflows.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	sdkworker "go.temporal.io/sdk/worker"
+	"k8s.io/client-go/rest"
+
+	"github.com/decom/decom/activities"
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/cloud/cloudstack"
+	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/machines/capi"
+	"github.com/decom/decom/workflows"
+)
+
+const (
+	pollers = 8
+	// A blocked step keeps its slot, so there must be more slots than machines that can be stuck.
+	activitySlots = 10000
+	startRetry    = 2 * time.Second
+)
+
+// Options configure a worker.
+type Options struct {
+	// Management is the cluster that has the Machines.
+	Management *rest.Config
+	Temporal   client.Client
+	// TaskQueue is the queue to serve; the default is "decom".
+	TaskQueue string
+	// Namespace, if set, is the only one whose Machines are acted on.
+	Namespace string
+	// DetachSettle is how long a machine must stay out of its load balancers; the default is 2 s.
+	DetachSettle time.Duration
+	// ProviderGrace is how long a provider gets to destroy a VM before decom does; the default is 2 min.
+	ProviderGrace time.Duration
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+// Run serves runs until ctx ends. It waits for a Temporal that is away.
+func Run(ctx context.Context, options Options) error {
+	api, management, err := capi.Connect(ctx, options.Management)
+	if err != nil {
+		return err
+	}
+	steps := &activities.Activities{
+		Machines:   api,
+		Management: management,
+		Clouds: []cloud.Provider{
+			cloudstack.New(management),
+		},
+		Namespace:     options.Namespace,
+		DetachSettle:  cmp.Or(options.DetachSettle, config.DefaultDetachSettle),
+		ProviderGrace: cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
+	}
+	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), cmp.Or(options.Logger, slog.Default())
+
+	for {
+		fatal := make(chan error, 1)
+		w := newWorker(options.Temporal, queue, fatal)
+		workflows.Register(w)
+		steps.Register(w)
+		if err := w.Start(); err != nil {
+			logger.Error("The worker cannot start yet, and will try again", "error", err.Error())
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(startRetry):
+				continue
+			}
+		}
+		logger.Info("Worker is serving runs", "taskQueue", queue)
+		select {
+		case <-ctx.Done():
+			w.Stop()
+			return nil
+		case err := <-fatal:
+			return fmt.Errorf("the worker was refused by Temporal: %w", err)
+		}
+	}
+}
+
+func newWorker(temporal client.Client, queue string, fatal chan<- error) sdkworker.Worker {
+	return sdkworker.New(temporal, queue, sdkworker.Options{
+		MaxConcurrentActivityExecutionSize: activitySlots,
+		MaxConcurrentActivityTaskPollers:   pollers,
+		MaxConcurrentWorkflowTaskPollers:   pollers,
+		// Progress reaches `decom status` as heartbeats, so they may not be held back for long.
+		MaxHeartbeatThrottleInterval: 300 * time.Millisecond,
+		StickyScheduleToStartTimeout: time.Second,
+		WorkerStopTimeout:            5 * time.Second,
+		OnFatalError: func(err error) {
+			select {
+			case fatal <- err:
+			default:
+			}
+		},
+	})
+}

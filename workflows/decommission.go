@@ -1,0 +1,30 @@
+// Package workflows is decom's state machine. Its code is deterministic: open runs replay it.
+package workflows
+
+import (
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// DecommissionName is the workflow type of a removal.
+const DecommissionName = "Decommission"
+
+// Register registers the workflows under their fixed names.
+func Register(registry worker.WorkflowRegistry) {
+	registry.RegisterWorkflowWithOptions(decommission, workflow.RegisterOptions{Name: DecommissionName})
+}
+
+// decommission takes one machine out of service.
+func decommission(ctx workflow.Context, request teardown.Request) (teardown.Report, error) {
+	r := newRun(request)
+	r.do(ctx, teardown.MarkDeleting)
+	r.do(ctx, teardown.DetachLB)
+	r.do(ctx, teardown.Reboot)
+	r.do(ctx, teardown.Drain)
+	r.do(ctx, teardown.LeaveEtcd)
+	r.do(ctx, teardown.DestroyVM)
+	r.do(ctx, teardown.DeleteNICs, teardown.PruneEtcd)
+	return r.finish(ctx)
+}
