@@ -3,6 +3,7 @@ package activities
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -26,6 +27,7 @@ type Activities struct {
 	DetachSettle time.Duration
 	// ProviderGrace is how long a provider gets to destroy a VM before decom does.
 	ProviderGrace time.Duration
+	Logger        *slog.Logger
 }
 
 // Register registers one activity for each step, under the step's name.

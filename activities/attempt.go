@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"reflect"
 
-	"go.temporal.io/sdk/activity"
-
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/machines"
@@ -155,7 +153,7 @@ func (a *attempt) showStatus(ctx context.Context, err error) {
 	record := m.Record
 	record.Open = a.input.Trigger
 	if err := a.Machines.Edit(ctx, m, machines.Edit{Status: status, Record: &record}); err != nil {
-		activity.GetLogger(ctx).Debug("Could not show the status on the Machine", "machine", m.Target.String(), "error", err.Error())
+		a.log.Debug("Could not show the status on the Machine", "error", err.Error())
 	}
 }
 

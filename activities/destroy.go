@@ -74,7 +74,7 @@ func (a *attempt) destroy(ctx context.Context, session cloud.Session) (vm teardo
 	}
 	if a.power == teardown.PowerAbsent {
 		// The request only fetched the proof of somebody else's work.
-		a.progress.update(ctx, func(p *teardown.Progress) { p.Acted = false })
+		a.progress.update(func(p *teardown.Progress) { p.Acted = false })
 	}
 	return vm, nil
 }

@@ -149,7 +149,7 @@ func (a *attempt) evict(ctx context.Context) error {
 	}
 	evicted, err := node.Evict(ctx)
 	if evicted > 0 {
-		a.progress.update(ctx, func(p *teardown.Progress) { p.Affected += evicted })
+		a.progress.update(func(p *teardown.Progress) { p.Affected += evicted })
 	}
 	if err != nil {
 		a.watchNode.Do(func() {

@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -29,6 +30,7 @@ type execution struct {
 	input teardown.StepInput
 	// lifetime ends with the activity. Watches live as long.
 	lifetime context.Context
+	log      *slog.Logger
 	progress *progress
 	wake     chan struct{}
 
@@ -43,8 +45,9 @@ type execution struct {
 }
 
 func newExecution(ctx context.Context, a *Activities, step teardown.Step, in teardown.StepInput) *execution {
+	log := a.Logger.With("machine", in.Machine.String(), "step", step)
 	return &execution{
-		Activities: a, step: step, input: in, progress: resumeProgress(ctx, step, in.Machine),
+		Activities: a, step: step, input: in, log: log, progress: resumeProgress(ctx, log),
 		wake: make(chan struct{}, 1), jobs: map[teardown.Step]string{},
 	}
 }
@@ -65,8 +68,7 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 		}
 		if err == nil {
 			result.Outcome.Step, result.Outcome.WasBlockedBy = e.step, e.progress.snapshot().WasBlockedBy
-			activity.GetLogger(ctx).Info("Step ended", "machine", e.input.Machine.String(), "step", e.step,
-				"state", result.Outcome.State, "summary", result.Outcome.Summary)
+			e.log.Info("Step ended", "state", result.Outcome.State, "summary", result.Outcome.Summary)
 			return result, nil
 		}
 		if err := e.pause(ctx, pauseAfter(err, time.Since(began))); err != nil {
@@ -88,7 +90,7 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	}
 	var stop *teardown.Stop
 	if ctx.Err() == nil && !errors.As(err, &stop) && !errors.Is(err, teardown.ErrChanged) {
-		e.progress.report(ctx, err)
+		e.progress.report(err)
 		a.showStatus(ctx, err)
 	}
 	if err != nil && a.machine.Target.UID != "" {

@@ -90,7 +90,7 @@ func (a *attempt) operate(ctx context.Context, step teardown.Step, change func(*
 		if err := a.confirm(ctx); err != nil {
 			return err
 		}
-		a.noteActed(ctx)
+		a.noteActed()
 		return nil
 	}}
 	err := change(op)
@@ -112,8 +112,8 @@ func (a *attempt) operate(ctx context.Context, step teardown.Step, change func(*
 	return err
 }
 
-func (a *attempt) noteActed(ctx context.Context) {
-	a.progress.update(ctx, func(p *teardown.Progress) { p.Acted = true })
+func (a *attempt) noteActed() {
+	a.progress.update(func(p *teardown.Progress) { p.Acted = true })
 }
 
 // actor says who did the step's work.

@@ -64,7 +64,10 @@ func (a *attempt) membership(ctx context.Context) (teardown.Membership, error) {
 		if err != nil {
 			return teardown.Membership{}, err
 		}
-		a.etcd = etcd.Open(ctx, endpoints)
+		if a.etcd = etcd.Open(ctx, endpoints); a.inventory.EtcdCluster == "" {
+			// Until the cluster's ID is recorded, only all Pods together show that the first to answer is no stray.
+			a.etcd.Settle()
+		}
 	}
 	return a.etcd.Membership(ctx)
 }
@@ -83,6 +86,6 @@ func (a *attempt) removeMember(ctx context.Context, s seat) error {
 	if err := a.confirm(ctx); err != nil {
 		return err
 	}
-	a.noteActed(ctx)
+	a.noteActed()
 	return a.etcd.Remove(ctx, s.member.ID)
 }

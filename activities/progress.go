@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -19,15 +20,16 @@ const (
 
 // progress is a step's heartbeat, which `decom status` and the Temporal UI show.
 type progress struct {
-	step    teardown.Step
-	machine teardown.Target
+	// activity outlives each attempt, as it must: the SDK sends a held-back heartbeat under an earlier one's context.
+	activity context.Context
+	log      *slog.Logger
 
 	mu    sync.Mutex
 	state teardown.Progress
 }
 
-func resumeProgress(ctx context.Context, step teardown.Step, machine teardown.Target) *progress {
-	p := &progress{step: step, machine: machine}
+func resumeProgress(ctx context.Context, log *slog.Logger) *progress {
+	p := &progress{activity: ctx, log: log}
 	if activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &p.state) != nil {
 		p.state = teardown.Progress{}
 	}
@@ -40,11 +42,11 @@ func (p *progress) snapshot() teardown.Progress {
 	return p.state
 }
 
-func (p *progress) update(ctx context.Context, change func(*teardown.Progress)) {
+func (p *progress) update(change func(*teardown.Progress)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change(&p.state)
-	activity.RecordHeartbeat(ctx, p.state)
+	activity.RecordHeartbeat(p.activity, p.state)
 }
 
 func (p *progress) beat(ctx context.Context) {
@@ -53,18 +55,18 @@ func (p *progress) beat(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			p.update(ctx, func(*teardown.Progress) {})
+			p.update(func(*teardown.Progress) {})
 		}
 	}
 }
 
 // report publishes why an attempt did not end the step.
-func (p *progress) report(ctx context.Context, err error) {
+func (p *progress) report(err error) {
 	if err == nil {
 		return
 	}
 	blocker := asBlocker(err)
-	p.update(ctx, func(state *teardown.Progress) {
+	p.update(func(state *teardown.Progress) {
 		last := state.Blocker
 		if state.Detail, state.Blocker = "", blocker; blocker == nil {
 			state.Detail = err.Error()
@@ -76,8 +78,7 @@ func (p *progress) report(ctx context.Context, err error) {
 			blocker.Since = last.Since
 		}
 		if last == nil || last.What != blocker.What {
-			activity.GetLogger(ctx).Warn("Step is blocked", "machine", p.machine.String(), "step", p.step,
-				"reason", blocker.Reason, "what", blocker.What, "fix", blocker.Fix)
+			p.log.Warn("Step is blocked", "reason", blocker.Reason, "what", blocker.What, "fix", blocker.Fix)
 		}
 		if entry := string(blocker.Reason) + ": " + blocker.What; !sameReason && !slices.Contains(state.WasBlockedBy, entry) {
 			kept := state.WasBlockedBy[max(0, len(state.WasBlockedBy)+1-blockersKept):]

@@ -50,6 +50,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), cmp.Or(options.Logger, slog.Default())
 	steps := &activities.Activities{
 		Machines:   api,
 		Management: management,
@@ -59,8 +60,8 @@ func Run(ctx context.Context, options Options) error {
 		Namespace:     options.Namespace,
 		DetachSettle:  cmp.Or(options.DetachSettle, config.DefaultDetachSettle),
 		ProviderGrace: cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
+		Logger:        logger,
 	}
-	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), cmp.Or(options.Logger, slog.Default())
 
 	for {
 		fatal := make(chan error, 1)

@@ -8,8 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"sync"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/decom/decom/internal/teardown"
@@ -17,29 +17,44 @@ import (
 
 // Cluster is a connection to every member that could be reached.
 type Cluster struct {
+	// probes have ended; pending more will arrive.
 	probes    []*probe
+	pending   int
+	arrivals  chan *probe
+	cancel    context.CancelFunc
 	clusterID uint64
 }
 
-// Open probes every endpoint, each on a connection of its own.
+// Open starts to probe every endpoint, each on a connection of its own.
 func Open(ctx context.Context, endpoints []Endpoint) *Cluster {
-	c := &Cluster{probes: make([]*probe, len(endpoints))}
-	var probing sync.WaitGroup
-	for i, endpoint := range endpoints {
-		probing.Go(func() { c.probes[i] = newProbe(ctx, endpoint) })
+	ctx, cancel := context.WithCancel(ctx)
+	c := &Cluster{pending: len(endpoints), arrivals: make(chan *probe, len(endpoints)), cancel: cancel}
+	for _, endpoint := range endpoints {
+		go func() { c.arrivals <- newProbe(ctx, endpoint) }()
 	}
-	probing.Wait()
 	return c
 }
 
-// Close ends all connections.
+// Close ends all connections. It does not wait, since a tunnel to a dead machine is slow to close.
 func (c *Cluster) Close() {
-	for _, p := range c.probes {
-		p.close()
+	c.cancel()
+	go func() {
+		c.Settle()
+		for _, p := range c.probes {
+			go p.close()
+		}
+	}()
+}
+
+// await takes in probes until enough holds or none is left. The Pod of a member that has left may still be
+// listed, and is not worth its timeout.
+func (c *Cluster) await(enough func() bool) {
+	for ; c.pending > 0 && !enough(); c.pending-- {
+		c.probes = append(c.probes, <-c.arrivals)
 	}
 }
 
-// Membership returns a linearizable member list, with the health that Open found. An error is never an
+// Membership returns a linearizable member list, with the health that the probes found. An error is never an
 // empty list.
 func (c *Cluster) Membership(ctx context.Context) (teardown.Membership, error) {
 	via, err := c.voter()
@@ -53,6 +68,12 @@ func (c *Cluster) Membership(ctx context.Context) (teardown.Membership, error) {
 		return teardown.Membership{}, unreachable("listing etcd's members", err)
 	}
 	c.clusterID = list.Header.GetClusterId()
+	c.await(func() bool {
+		return !slices.ContainsFunc(list.Members, func(m *etcdserverpb.Member) bool { return m.Name != "" && c.probeOf(formatID(m.ID)) == nil })
+	})
+	if err := c.checkOneCluster(); err != nil {
+		return teardown.Membership{}, err
+	}
 	membership := teardown.Membership{ClusterID: formatID(c.clusterID)}
 	for _, listed := range list.Members {
 		member := teardown.Member{
@@ -70,6 +91,9 @@ func (c *Cluster) Membership(ctx context.Context) (teardown.Membership, error) {
 	}
 	return membership, nil
 }
+
+// Settle waits for every probe, those of Pods that no listed member runs included.
+func (c *Cluster) Settle() { c.await(func() bool { return false }) }
 
 // MoveLeader hands leadership from one member of the last Membership to another.
 func (c *Cluster) MoveLeader(ctx context.Context, from, to string) error {
@@ -116,13 +140,15 @@ func (c *Cluster) Remove(ctx context.Context, id string) error {
 	return err
 }
 
-// voter picks a healthy voter to ask, and makes sure that all who answered are one cluster.
+// voter picks a healthy voter to ask.
 func (c *Cluster) voter() (*probe, error) {
+	votes := func(p *probe) bool { return p.health == teardown.Healthy && !p.learner }
+	c.await(func() bool { return slices.ContainsFunc(c.probes, votes) })
 	if len(c.probes) == 0 {
 		return nil, teardown.Block(teardown.ReasonEtcdUnreachable, "the workload cluster has no Pod labelled component=etcd in kube-system",
 			"if its Machines run no etcd that decom should manage, annotate the Cluster with decom.dev/etcd=external")
 	}
-	i := slices.IndexFunc(c.probes, func(p *probe) bool { return p.health == teardown.Healthy && !p.learner })
+	i := slices.IndexFunc(c.probes, votes)
 	if i < 0 {
 		var faults []string
 		for _, p := range c.probes {
@@ -132,15 +158,19 @@ func (c *Cluster) voter() (*probe, error) {
 		}
 		return nil, unreachable("no etcd voter is healthy", errors.New(teardown.Some(faults)))
 	}
-	via := c.probes[i]
+	return c.probes[i], nil
+}
+
+// checkOneCluster catches a member that founded a cluster of its own, whose list would lack everybody else.
+func (c *Cluster) checkOneCluster() error {
 	for _, p := range c.probes {
-		if p.health == teardown.Healthy && p.clusterID != via.clusterID {
-			return nil, teardown.Block(teardown.ReasonIdentity,
-				fmt.Sprintf("etcd's Pods answer for two clusters, %s and %s", formatID(via.clusterID), formatID(p.clusterID)),
+		if p.health == teardown.Healthy && p.clusterID != c.clusterID {
+			return teardown.Block(teardown.ReasonIdentity,
+				"etcd's Pods answer for different clusters: "+teardown.Some([]string{formatID(c.clusterID), formatID(p.clusterID)}),
 				"stop the member that does not belong")
 		}
 	}
-	return via, nil
+	return nil
 }
 
 func (c *Cluster) probeOf(id string) *probe {

@@ -77,8 +77,17 @@ func handshake(ctx context.Context, conn net.Conn, config *tls.Config, protocol 
 	config = config.Clone()
 	config.NextProtos = []string{protocol}
 	secured := tls.Client(conn, config)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		_ = conn.Close()
+	// A tunnel to a dead machine can block both a handshake and the Close that would interrupt it.
+	result := make(chan error, 1)
+	go func() { result <- secured.HandshakeContext(ctx) }()
+	var err error
+	select {
+	case err = <-result:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		go func() { _ = conn.Close() }()
 		return nil, err
 	}
 	return secured, nil
