@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Delete a control-plane Machine, kill the worker on the way, and check the result",
+		Long: "Demo starts a lab, deletes a control-plane Machine under steady API requests, and kills decom's worker in mid-drain.\n" +
+			"It exits with 1 if any check fails. On a terminal it stays up until interrupted, so that you can open the Temporal UI.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			spec := lab.ClusterSpec{Name: "demo", ControlPlanes: 3, Workers: 2, Mode: lab.Enforce}
+			return perform(cmd.Context(), cmd.OutOrStdout(), spec, demo.Deletion)
+		},
+	}
+}
+
+func perform(ctx context.Context, out io.Writer, spec lab.ClusterSpec, show func(context.Context, *demo.Stage) error) (err error) {
+	decom, err := findDecom()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "Starting Temporal, a management cluster with Cluster API, and a simulated CloudStack")
+	l, err := lab.Start(ctx, lab.Options{Decom: decom, Progress: out})
+	if err != nil {
+		return interruptedOr(ctx, err)
+	}
+	defer func() {
+		l.Stop()
+		if err != nil {
+			err = fmt.Errorf("%w; the logs are in %s", err, l.LogDir)
+			return
+		}
+		err = os.RemoveAll(filepath.Dir(l.LogDir))
+	}()
+	stage, err := demo.Set(ctx, l, spec, out)
+	if err != nil {
+		return interruptedOr(ctx, err)
+	}
+	defer stage.Close()
+	err = interruptedOr(ctx, show(ctx, stage))
+	if term.IsTerminal(int(os.Stdout.Fd())) && len(stage.Links) > 0 && ctx.Err() == nil {
+		fmt.Fprintln(out, "\nThe history is in the Temporal UI. Press Ctrl-C to stop the lab.")
+		for _, link := range stage.Links {
+			fmt.Fprintln(out, " ", link)
+		}
+		<-ctx.Done()
+	}
+	return err
+}
+
+func interruptedOr(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	return err
+}
