@@ -18,6 +18,7 @@ import (
 // Activities holds what the steps depend on.
 type Activities struct {
 	Machines machines.API
+	Clusters machines.Clusters
 	// Management is an uncached client for the management cluster.
 	Management client.Client
 	Clouds     []cloud.Provider
@@ -30,7 +31,7 @@ type Activities struct {
 	Logger        *slog.Logger
 }
 
-// Register registers one activity for each step, under the step's name.
+// Register registers one activity for each step, under the step's name, and those of the sweep.
 func (a *Activities) Register(registry worker.ActivityRegistry) {
 	for step, try := range map[teardown.Step]stepFunc{
 		teardown.MarkDeleting: markDeleting,
@@ -47,6 +48,8 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 			return newExecution(ctx, a, step, in).persist(ctx, try)
 		}, activity.RegisterOptions{Name: string(step)})
 	}
+	registry.RegisterActivityWithOptions(a.listClusters, activity.RegisterOptions{Name: teardown.ListClusters})
+	registry.RegisterActivityWithOptions(a.sweepMembers, activity.RegisterOptions{Name: teardown.SweepMembers})
 }
 
 // stepFunc makes one attempt at a step from a fresh reading. An error brings another attempt, unless it is

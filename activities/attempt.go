@@ -161,13 +161,13 @@ const inProgress = "being taken out of service; `decom status` shows the steps"
 
 func (a *attempt) workloadCluster(ctx context.Context) (_ *workload.Cluster, err error) {
 	if a.workload == nil {
-		a.workload, err = a.connectWorkload(ctx)
+		a.workload, err = a.connectWorkload(ctx, a.machine.Target)
 	}
 	return a.workload, err
 }
 
-func (a *attempt) connectWorkload(ctx context.Context) (*workload.Cluster, error) {
-	config, err := a.Machines.Workload(ctx, a.machine.Target)
+func (a *Activities) connectWorkload(ctx context.Context, target teardown.Target) (*workload.Cluster, error) {
+	config, err := a.Machines.Workload(ctx, target)
 	if err != nil {
 		return nil, err
 	}

@@ -154,7 +154,7 @@ func (a *attempt) evict(ctx context.Context) error {
 	if err != nil {
 		a.watchNode.Do(func() {
 			// The watch outlives this attempt, so it needs a connection of its own.
-			if cluster, err := a.connectWorkload(ctx); err == nil {
+			if cluster, err := a.connectWorkload(ctx, a.machine.Target); err == nil {
 				context.AfterFunc(a.lifetime, cluster.Close)
 				drain.Watch(a.lifetime, cluster, node.Object.Name, a.nudge)
 			}

@@ -71,7 +71,7 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 			e.log.Info("Step ended", "state", result.Outcome.State, "summary", result.Outcome.Summary)
 			return result, nil
 		}
-		if err := e.pause(ctx, pauseAfter(err, time.Since(began))); err != nil {
+		if err := sleep(ctx, pauseAfter(err, time.Since(began)), e.wake); err != nil {
 			return teardown.StepResult{}, err
 		}
 	}
@@ -119,9 +119,10 @@ func (e *execution) nudge() {
 	}
 }
 
-func (e *execution) pause(ctx context.Context, longest time.Duration) error {
+// sleep ends early on an event, and with an error when the activity or its worker must stop.
+func sleep(ctx context.Context, longest time.Duration, events <-chan struct{}) error {
 	over := time.After(longest)
-	for wake := e.wake; ; {
+	for wake := events; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -132,7 +133,7 @@ func (e *execution) pause(ctx context.Context, longest time.Duration) error {
 			wake, over = nil, time.After(eventPause)
 		case <-over:
 			select {
-			case <-e.wake:
+			case <-events:
 			default:
 			}
 			return nil

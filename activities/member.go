@@ -6,6 +6,7 @@ import (
 
 	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/workload"
 )
 
 // seat is the Machine's place in etcd.
@@ -56,20 +57,27 @@ func (a *attempt) membership(ctx context.Context) (teardown.Membership, error) {
 		if err != nil {
 			return teardown.Membership{}, err
 		}
-		tlsConfig, err := a.Machines.EtcdTLS(ctx, a.machine.Target)
-		if err != nil {
+		if a.etcd, err = a.openEtcd(ctx, a.machine.Target, cluster); err != nil {
 			return teardown.Membership{}, err
 		}
-		endpoints, err := etcd.Tunnels(ctx, cluster, tlsConfig)
-		if err != nil {
-			return teardown.Membership{}, err
-		}
-		if a.etcd = etcd.Open(ctx, endpoints); a.inventory.EtcdCluster == "" {
+		if a.inventory.EtcdCluster == "" {
 			// Until the cluster's ID is recorded, only all Pods together show that the first to answer is no stray.
 			a.etcd.Settle()
 		}
 	}
 	return a.etcd.Membership(ctx)
+}
+
+func (a *Activities) openEtcd(ctx context.Context, target teardown.Target, cluster *workload.Cluster) (*etcd.Cluster, error) {
+	tlsConfig, err := a.Machines.EtcdTLS(ctx, target)
+	if err != nil {
+		return nil, err
+	}
+	endpoints, err := etcd.Tunnels(ctx, cluster, tlsConfig)
+	if err != nil {
+		return nil, err
+	}
+	return etcd.Open(ctx, endpoints), nil
 }
 
 // ownerRemoves reports whether the control plane's controller will remove the member under a hook of its own.

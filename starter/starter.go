@@ -38,6 +38,8 @@ type Options struct {
 	TaskQueue string
 	// Namespace, if set, is the only one watched.
 	Namespace string
+	// SweepInterval is the time between scheduled sweeps for dead etcd members; the default is 5 min.
+	SweepInterval time.Duration
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -45,6 +47,7 @@ type Options struct {
 type starter struct {
 	Options
 	machines machines.Source
+	sweeps   *sweeps
 }
 
 // Run watches until ctx ends. It needs no live worker, and catches up when Temporal has been away.
@@ -55,9 +58,16 @@ func Run(ctx context.Context, options Options) error {
 	}
 	options.TaskQueue = cmp.Or(options.TaskQueue, config.DefaultTaskQueue)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	s := &starter{Options: options, machines: api}
+	options.SweepInterval = cmp.Or(options.SweepInterval, config.DefaultSweepInterval)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	s := &starter{Options: options, machines: api, sweeps: &sweeps{Options: options, machines: api, clusters: api}}
+	go s.sweeps.keepSchedule(ctx)
 	s.Logger.Info("Starter is watching Machines", "namespace", cmp.Or(s.Namespace, "all"), "taskQueue", s.TaskQueue)
-	return api.Follow(ctx, s.Namespace, s.handle)
+	return api.Follow(ctx, s.Namespace, func(call context.Context, m teardown.Machine) (time.Duration, error) {
+		s.sweeps.watch(ctx, m)
+		return s.handle(call, m)
+	})
 }
 
 // handle decides from the cache whether anything is due. What is due is decided again from a live reading.

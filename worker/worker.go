@@ -53,6 +53,7 @@ func Run(ctx context.Context, options Options) error {
 	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), cmp.Or(options.Logger, slog.Default())
 	steps := &activities.Activities{
 		Machines:   api,
+		Clusters:   api,
 		Management: management,
 		Clouds: []cloud.Provider{
 			cloudstack.New(management),

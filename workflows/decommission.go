@@ -14,6 +14,8 @@ const DecommissionName = "Decommission"
 // Register registers the workflows under their fixed names.
 func Register(registry worker.WorkflowRegistry) {
 	registry.RegisterWorkflowWithOptions(decommission, workflow.RegisterOptions{Name: DecommissionName})
+	registry.RegisterWorkflowWithOptions(sweepMembers, workflow.RegisterOptions{Name: SweepMembersName})
+	registry.RegisterWorkflowWithOptions(sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
 }
 
 // decommission takes one machine out of service.

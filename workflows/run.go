@@ -10,6 +10,9 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+// heartbeatTimeout is how long a killed worker delays a step.
+const heartbeatTimeout = 6 * time.Second
+
 // run is the state of one removal.
 type run struct {
 	report    teardown.Report
@@ -26,7 +29,7 @@ func newRun(request teardown.Request) *run { return &run{report: teardown.NewRep
 func stepOptions(ctx workflow.Context) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: 24 * time.Hour,
-		HeartbeatTimeout:    6 * time.Second,
+		HeartbeatTimeout:    heartbeatTimeout,
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: time.Second},
 	})

@@ -22,6 +22,7 @@ type service struct {
 	taskQueue                   string
 	logLevel                    string
 	detachSettle, providerGrace time.Duration
+	sweepInterval               time.Duration
 	localTemporal               bool
 	localDatabase               string
 }
@@ -61,6 +62,9 @@ func (s *service) command(command *cobra.Command) *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&s.taskQueue, "task-queue", config.DefaultTaskQueue, "Temporal task queue that the starter and its workers share")
 	flags.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
+	if s.starter {
+		flags.DurationVar(&s.sweepInterval, "sweep-interval", config.DefaultSweepInterval, "time between scheduled sweeps for dead etcd members")
+	}
 	if s.worker {
 		flags.DurationVar(&s.detachSettle, "detach-settle", config.DefaultDetachSettle, "how long a machine must stay out of its load balancers before the drain begins")
 		flags.DurationVar(&s.providerGrace, "provider-grace", config.DefaultProviderGrace, "how long a provider gets to destroy a VM before decom does")
@@ -76,6 +80,8 @@ func (s *service) validate() (level slog.Level, err error) {
 		return level, usagef("--task-queue may not be empty")
 	case s.worker && (s.detachSettle <= 0 || s.providerGrace <= 0):
 		return level, usagef("--detach-settle and --provider-grace must be longer than zero")
+	case s.starter && s.sweepInterval < time.Second:
+		return level, usagef("--sweep-interval must be at least 1s")
 	case s.localDatabase != "" && !s.localTemporal:
 		return level, usagef("--local-temporal-db needs --local-temporal")
 	}
@@ -122,6 +128,7 @@ func (s *service) serve(command *cobra.Command) error {
 		group.Go(func() error {
 			return starter.Run(ctx, starter.Options{
 				Management: management, Temporal: temporal.Client, TaskQueue: s.taskQueue, Namespace: s.namespace, Logger: logger,
+				SweepInterval: s.sweepInterval,
 			})
 		})
 	}

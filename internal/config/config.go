@@ -19,6 +19,7 @@ const (
 	DefaultTaskQueue     = "decom"
 	DefaultDetachSettle  = 2 * time.Second
 	DefaultProviderGrace = 2 * time.Minute
+	DefaultSweepInterval = 5 * time.Minute
 )
 
 // Kubernetes selects the management cluster by kubectl's rules.

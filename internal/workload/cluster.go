@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -92,8 +93,11 @@ func (c *Cluster) Failed(action string, err error) error {
 	return teardown.Block(teardown.ReasonWorkloadAPI, fmt.Sprintf("%s at %s: %v", action, c.Config.Host, err), fix)
 }
 
-// Node returns the Node of this name, or nil on a NotFound.
+// Node returns the Node of this name, or nil on a NotFound or for a name that no Node can have.
 func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil, nil
+	}
 	var node corev1.Node
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
 		return nil, c.Failed("reading Node "+name, client.IgnoreNotFound(err))

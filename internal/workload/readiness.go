@@ -22,9 +22,6 @@ func Readiness(node *corev1.Node) corev1.ConditionStatus {
 
 // ServesAPI reports whether a control-plane Node is Ready, and its API server's Pod too where it has one.
 func (c *Cluster) ServesAPI(ctx context.Context, nodeName string) (bool, error) {
-	if nodeName == "" {
-		return false, nil
-	}
 	node, err := c.Node(ctx, nodeName)
 	if err != nil || node == nil || Readiness(node) != corev1.ConditionTrue {
 		return false, err

@@ -1,0 +1,83 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	activePeersMetric = "etcd_network_active_peers"
+	// serverMetric is on every etcd, so a page without it is not etcd's and its silence means nothing.
+	serverMetric    = "etcd_server_has_leader"
+	maxMetricsBytes = 16 << 20
+)
+
+// Connected returns the IDs of the members that some healthy voter of the last Membership has a peer
+// connection to. It fails unless every one of them answered.
+func (c *Cluster) Connected(ctx context.Context) ([]string, error) {
+	views := make([][]string, len(c.probes))
+	var asking errgroup.Group
+	for i, p := range c.probes {
+		if p.health == teardown.Healthy && !p.learner {
+			asking.Go(func() (err error) {
+				if views[i], err = p.activePeers(ctx); err != nil {
+					return unreachable("reading the metrics of etcd member "+formatID(p.memberID), err)
+				}
+				return nil
+			})
+		}
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(views...), nil
+}
+
+func (p *probe) activePeers(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return p.endpoint.Dial(ctx, "http/1.1")
+	}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, tunnelAddress+"/metrics", nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("HTTP %d", response.StatusCode)
+	}
+	return parseActivePeers(io.LimitReader(response.Body, maxMetricsBytes))
+}
+
+func parseActivePeers(page io.Reader) ([]string, error) {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(page)
+	if err != nil || families[serverMetric] == nil {
+		return nil, errors.New("the answer is not etcd's metrics")
+	}
+	var active []string
+	for _, series := range families[activePeersMetric].GetMetric() {
+		for _, label := range series.GetLabel() {
+			if label.GetName() == "Remote" && series.GetGauge().GetValue() > 0 {
+				active = append(active, label.GetValue())
+			}
+		}
+	}
+	return active, nil
+}

@@ -1,0 +1,134 @@
+package teardown
+
+import (
+	"fmt"
+	"slices"
+)
+
+// The sweep's activities.
+const (
+	ListClusters = "list-clusters"
+	SweepMembers = "sweep-members"
+)
+
+// ClusterRef names the Cluster of a sweep.
+type ClusterRef struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
+}
+
+func (c ClusterRef) String() string { return c.Namespace + "/" + c.Name }
+
+// SweepID is the same for every sweep of a Cluster, so that one member goes at a time.
+func (c ClusterRef) SweepID() string { return "sweep:" + c.Namespace + ":" + c.Name + ":" + c.UID }
+
+// ControlPlane is one reading of a Cluster and its control-plane Machines.
+type ControlPlane struct {
+	Cluster  Cluster
+	Mode     Mode
+	Paused   string
+	Moving   bool
+	Machines []Peer
+}
+
+// NoSweep says why the cluster's members are to be left alone, or returns "".
+func (c ControlPlane) NoSweep() string {
+	switch {
+	case c.Cluster.Gone:
+		return "the Cluster is gone"
+	case c.Mode != ModeEnforce:
+		return "the Cluster has not opted in"
+	case c.Paused != "":
+		return c.Paused + " is paused"
+	case c.Moving:
+		return "the Cluster is being moved to another management cluster"
+	}
+	return Machine{ControlPlane: true, Cluster: c.Cluster}.NoEtcd()
+}
+
+// Verdict is what a sweep makes of a member.
+type Verdict string
+
+// Only a Dead member is removed. It is then Removed, or has Failed to be.
+const (
+	HasNode      Verdict = "has-node"
+	Misnamed     Verdict = "misnamed"
+	HasMachine   Verdict = "has-machine"
+	MayBeJoining Verdict = "may-be-joining"
+	StillLeaving Verdict = "still-leaving"
+	Unbacked     Verdict = "unbacked"
+	Unproven     Verdict = "unproven"
+	NoQuorum     Verdict = "no-quorum"
+	Dead         Verdict = "dead"
+	Removed      Verdict = "removed"
+	Failed       Verdict = "failed"
+)
+
+// Finding is a verdict with its reason. It names the member by ID only.
+type Finding struct {
+	Member  string  `json:"member"`
+	Verdict Verdict `json:"verdict"`
+	Why     string  `json:"why"`
+}
+
+// NeedsPerson reports whether the finding is worth a Warning event.
+func (f Finding) NeedsPerson() bool {
+	return slices.Contains([]Verdict{Misnamed, Unbacked, Unproven, NoQuorum, Failed}, f.Verdict)
+}
+
+// SweepReport is the result of a sweep.
+type SweepReport struct {
+	// Skipped is why the sweep did not look; Fault, why it could not.
+	Skipped string `json:"skipped,omitempty"`
+	Fault   string `json:"fault,omitempty"`
+	// Findings cover every member that has no Node of its name.
+	Findings []Finding `json:"findings,omitempty"`
+}
+
+// Evidence is what a sweep knows of a cluster at one moment.
+type Evidence struct {
+	Membership Membership
+	// Nodes have NodeName and Addresses set, from an uncached read.
+	Nodes    []Peer
+	Machines []Peer
+	// Connected are the members with which some healthy voter has a peer connection.
+	// It means nothing unless ConnectionsKnown is set.
+	Connected        []string
+	ConnectionsKnown bool
+}
+
+// Judge decides whether a member is dead. A member with no Node has no port-forward, so its silence proves
+// nothing; only the survivors' connections do.
+func Judge(member Member, e Evidence) Finding {
+	find := func(verdict Verdict, why string) Finding {
+		return Finding{Member: member.ID, Verdict: verdict, Why: why}
+	}
+	claims := func(p Peer) bool { return p.Claims(member) || member.Name != "" && member.Name == p.Name }
+	live := slices.DeleteFunc(slices.Clone(e.Machines), Peer.Deleting)
+	// A Machine whose addresses are known would have claimed its member by now.
+	unplaced := func(p Peer) bool { return p.NodeName == "" && len(p.Addresses) == 0 }
+	alive := member.Health != Unreachable || slices.Contains(e.Connected, member.ID)
+	t := count(e.Membership, member.ID, nil)
+	switch {
+	case slices.ContainsFunc(e.Nodes, func(node Peer) bool {
+		return node.Claims(member) && (member.Name == "" || node.NodeName == member.Name)
+	}):
+		return find(HasNode, "it has a Node")
+	case slices.ContainsFunc(e.Nodes, func(node Peer) bool { return node.Claims(member) }):
+		return find(Misnamed, "its name matches no Node or Machine, but a Node has its address, so it is kept")
+	case slices.ContainsFunc(live, claims):
+		return find(HasMachine, "it has no Node, but its Machine is alive")
+	case (member.Name == "" || member.Learner) && slices.ContainsFunc(live, unplaced):
+		return find(MayBeJoining, "it may belong to a Machine that is still provisioning")
+	case alive && slices.ContainsFunc(e.Machines, claims):
+		return find(StillLeaving, "it is alive, and its Machine's deletion will take it out")
+	case alive:
+		return find(Unbacked, "it is alive but matches no Node or Machine, so it is kept")
+	case !e.ConnectionsKnown:
+		return find(Unproven, "it has no Node or Machine, but the other members' metrics cannot be read, so it is kept")
+	case len(t.healthy) < Quorum(t.voters):
+		return find(NoQuorum, fmt.Sprintf("it is dead, but only %d of %s are healthy, so it is kept", len(t.healthy), Count(t.voters, "voter")))
+	}
+	return find(Dead, "it has no Node and no live Machine, and no other member hears from it")
+}
