@@ -15,8 +15,8 @@ import (
 // admit returns nil when this control plane may be disrupted now: its guard passes, it is its turn, and it
 // has the slot. A run that must wait for either of the first two gives the slot up, or it would block the run
 // that it waits for.
-func (a *attempt) admit(ctx context.Context, guard error) error {
-	refusal := teardown.Turn(a.machine, time.Now())
+func (a *attempt) admit(ctx context.Context, guard, turn error) error {
+	refusal := turn
 	var waiting *teardown.Waiting
 	if guard != nil && (refusal == nil || errors.As(refusal, &waiting)) {
 		refusal = guard
@@ -36,14 +36,27 @@ func (a *attempt) freeSlot(ctx context.Context) error {
 	return slot.Free(ctx, a.Management, a.input.Machine)
 }
 
-// guardQuorum decides whether the Machine's voter may leave. Where its owner will remove it, decom counts as
+// yieldSlot is for a run that waits for others, who may in turn wait for an earlier deletion that needs the slot.
+func (a *attempt) yieldSlot(ctx context.Context) error {
+	if !a.machine.ControlPlane || teardown.Turn(a.machine, time.Now()) == nil {
+		return nil
+	}
+	return a.freeSlot(ctx)
+}
+
+// admitVoter decides whether the Machine's voter may leave. Where its owner will remove it, decom counts as
 // the owner does, and leaves out the members of other deleting Machines.
-func (a *attempt) guardQuorum(s seat) error {
+func (a *attempt) admitVoter(ctx context.Context, s seat) error {
 	var leaving []string
 	if a.ownerRemoves(s) {
 		leaving = teardown.Leaving(s.Membership, a.machine.Peers)
 	}
-	return teardown.GuardRemoval(s.Membership, s.member, leaving)
+	turn := teardown.Turn(a.machine, time.Now())
+	if s.silent {
+		// It may be the very member for which an earlier deletion waits.
+		turn = nil
+	}
+	return a.admit(ctx, teardown.GuardRemoval(s.Membership, s.member, leaving), turn)
 }
 
 // admitRemoval is the wait before a control plane's first disruptive step.
@@ -56,7 +69,7 @@ func (a *attempt) admitRemoval(ctx context.Context) error {
 		if m.Escaped() {
 			return nil
 		}
-		return a.admit(ctx, nil)
+		return a.admit(ctx, nil, teardown.Turn(m, time.Now()))
 	}
 	s, err := a.findSeat(ctx)
 	switch {
@@ -72,5 +85,5 @@ func (a *attempt) admitRemoval(ctx context.Context) error {
 	if err := a.save(ctx); err != nil {
 		return err
 	}
-	return a.admit(ctx, a.guardQuorum(s))
+	return a.admitVoter(ctx, s)
 }

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -16,7 +17,7 @@ func destroyVM(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if requested {
 		if err := m.MayDestroy(); err != nil {
 			a.watchDetached(ctx)
-			return teardown.Outcome{}, err
+			return teardown.Outcome{}, cmp.Or(a.yieldSlot(ctx), err)
 		}
 	}
 	session, err := a.cloudSession(ctx)
@@ -116,8 +117,11 @@ func (a *attempt) judgeRemains(ctx context.Context, session cloud.Session, reque
 		return teardown.Leave("the VM is gone, but its own disk remains", disks...), nil
 	}
 	summary := fmt.Sprintf("VM %s is gone", instance.ID)
+	if a.vm == teardown.PowerAbsent {
+		summary = fmt.Sprintf("the provider has let go, and VM %s is no longer listed", instance.ID)
+	}
 	if own := instance.Sighting.Disks; len(own) > 0 {
-		summary += " with " + teardown.Count(len(own), "data disk") + " of its own"
+		summary += ", with " + teardown.Count(len(own), "data disk") + " of its own"
 	}
 	if kept := instance.Sighting.KeptDisks; len(kept) > 0 && a.actor() == teardown.Decom {
 		summary += "; kept attached disk " + teardown.Some(kept)

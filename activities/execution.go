@@ -30,6 +30,7 @@ type execution struct {
 	input teardown.StepInput
 	// lifetime ends with the activity. Watches live as long.
 	lifetime context.Context
+	began    time.Time
 	log      *slog.Logger
 	progress *progress
 	wake     chan struct{}
@@ -60,7 +61,7 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 	e.lifetime = ctx
 	go e.progress.beat(ctx)
 
-	for began := time.Now(); ; {
+	for e.began = time.Now(); ; {
 		result, err := e.once(ctx, try)
 		var stop *teardown.Stop
 		if errors.As(err, &stop) {
@@ -71,7 +72,7 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 			e.log.Info("Step ended", "state", result.Outcome.State, "summary", result.Outcome.Summary)
 			return result, nil
 		}
-		if err := sleep(ctx, pauseAfter(err, time.Since(began)), e.wake); err != nil {
+		if err := sleep(ctx, pauseAfter(err, time.Since(e.began)), e.wake); err != nil {
 			return teardown.StepResult{}, err
 		}
 	}

@@ -3,7 +3,6 @@ package activities
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
@@ -63,7 +62,7 @@ func (a *attempt) ensureLeft(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := a.admit(ctx, a.guardQuorum(s)); err != nil {
+	if err := a.admitVoter(ctx, s); err != nil {
 		return err
 	}
 	if s.member.Leader {
@@ -94,12 +93,9 @@ func (a *attempt) moveLeadership(ctx context.Context, s seat) error {
 	return teardown.ErrChanged
 }
 
-// awaitOwner gives the slot up if the owner will serve another Machine first, whose run then needs it.
 func (a *attempt) awaitOwner(ctx context.Context) error {
-	if teardown.Turn(a.machine, time.Now()) != nil {
-		if err := a.freeSlot(ctx); err != nil {
-			return err
-		}
+	if err := a.yieldSlot(ctx); err != nil {
+		return err
 	}
 	a.watchDetached(ctx)
 	if others := a.machine.Holds.OthersTerminate; len(others) > 1 {

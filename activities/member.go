@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/teardown"
@@ -17,6 +18,8 @@ type seat struct {
 	taken  bool
 	// expendable members cast no vote.
 	expendable bool
+	// silent members answer neither decom nor any other member, whatever the cloud says of their VM.
+	silent bool
 }
 
 // findSeat lists etcd's members. The first match is recorded, and from then on only that ID counts: a
@@ -46,6 +49,8 @@ func (a *attempt) findSeat(ctx context.Context) (s seat, err error) {
 	if s.taken && s.member.Health == teardown.Unreachable {
 		// Without the cloud's word the member counts as alive, which only makes the guard stricter.
 		_, _ = a.inspect(ctx)
+		connected, err := a.etcd.Connected(ctx)
+		s.silent = err == nil && !slices.Contains(connected, s.member.ID)
 	}
 	s.expendable = s.taken && teardown.Expendable(s.member, a.power)
 	return s, nil
@@ -83,7 +88,7 @@ func (a *Activities) openEtcd(ctx context.Context, target teardown.Target, clust
 // ownerRemoves reports whether the control plane's controller will remove the member under a hook of its own.
 // It finds members by Node name only, and serves one Machine at a time.
 func (a *attempt) ownerRemoves(s seat) bool {
-	return a.machine.Holds.OwnerRemovesMember && a.machine.NodeName != "" && s.member.Name == a.machine.NodeName && !s.expendable
+	return a.machine.Holds.OwnerRemovesMember && a.machine.NodeName != "" && s.member.Name == a.machine.NodeName && !s.expendable && !s.silent
 }
 
 // removeMember removes the Machine's member, by its recorded ID.

@@ -3,9 +3,13 @@ package activities
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/decom/decom/internal/teardown"
 )
+
+// peerPatience is how long a member gets to fall silent. After that it is left to the sweep.
+const peerPatience = time.Minute
 
 // pruneEtcd confirms that the member is gone, and removes one whose machine got past the holds.
 func pruneEtcd(ctx context.Context, a *attempt) (teardown.Outcome, error) {
@@ -33,8 +37,10 @@ func (a *attempt) prune(ctx context.Context) (teardown.Outcome, error) {
 	case !s.taken:
 		return teardown.Did(teardown.Decom, "confirmed that etcd no longer lists member "+id), nil
 	// The Machine may be gone, so the ID comes from Temporal alone. It takes the member's own silence too.
-	case s.member.Health != teardown.Unreachable:
-		return teardown.Leave("the Machine is past its holds, but its etcd member still answers", id), nil
+	case !s.silent && time.Since(a.began) < peerPatience:
+		return teardown.Outcome{}, teardown.Wait("the other etcd members to lose contact with member %s", id)
+	case !s.silent:
+		return teardown.Leave("the Machine is past its holds, but its etcd member is still alive", id), nil
 	case slices.ContainsFunc(m.Peers, func(p teardown.Peer) bool { return !p.Deleting() && p.Claims(s.member) }) && !s.expendable:
 		return teardown.Leave("a live Machine has the name or address of this etcd member", id), nil
 	case !s.expendable:

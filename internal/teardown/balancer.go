@@ -33,7 +33,11 @@ func (p Peer) Is(backend Backend) bool {
 func GuardDetach(pools []Pool, peers []Peer, serving []string) error {
 	serves := func(backend Backend) bool {
 		i := slices.IndexFunc(peers, func(p Peer) bool { return p.Is(backend) })
-		return i < 0 || slices.Contains(serving, peers[i].Name)
+		if i < 0 {
+			// It is no Machine, unless it is one that has yet to learn its IDs.
+			return !slices.ContainsFunc(peers, func(p Peer) bool { return p.ProviderID == "" && len(p.Addresses) == 0 && !p.Deleting() })
+		}
+		return slices.Contains(serving, peers[i].Name)
 	}
 	for _, pool := range pools {
 		if pool.Attached && !slices.ContainsFunc(pool.Others, serves) {

@@ -67,8 +67,10 @@ type DiskKind struct {
 // Sighting is what belongs to a VM that the cloud has shown.
 type Sighting struct {
 	// Endpoint is the cloud that showed it. It is empty for a VM that was never seen.
-	Endpoint string   `json:"endpoint,omitempty"`
-	NICs     []string `json:"nics,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+	// Owner is the account or project that it belonged to.
+	Owner string   `json:"owner,omitempty"`
+	NICs  []string `json:"nics,omitempty"`
 	// Disks go with the VM. KeptDisks were attached too, but may be somebody's data.
 	Disks     []string `json:"disks,omitempty"`
 	KeptDisks []string `json:"keptDisks,omitempty"`

@@ -65,8 +65,11 @@ func canonical(host string) string {
 func Match(ms Membership, m Machine, vm Power) (Member, bool, error) {
 	var matches []Member
 	for _, member := range ms.Members {
-		// A member that answers cannot be on a VM that is down: it is a newcomer with the old name or address.
-		if m.AsPeer().Claims(member) && (!vm.Down() || member.Health == Unreachable) {
+		// A member that answers while this VM is down, and that a live Machine claims, is a newcomer with the
+		// old name or address. The cloud's word alone is not enough, since it may be stale.
+		newcomer := vm.Down() && member.Health != Unreachable &&
+			slices.ContainsFunc(m.Peers, func(p Peer) bool { return !p.Deleting() && p.Claims(member) })
+		if m.AsPeer().Claims(member) && !newcomer {
 			matches = append(matches, member)
 		}
 	}

@@ -48,7 +48,7 @@ func (t tally) shortfall(action string, needed int) error {
 	}
 	fix := "add a control-plane machine"
 	if len(t.down) > 0 {
-		fix = "bring the unhealthy member back, or stop its VM and delete its Machine"
+		fix = "bring the unhealthy member back, or delete its Machine"
 	}
 	return Block(ReasonQuorum, what, fix)
 }

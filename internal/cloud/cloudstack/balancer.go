@@ -41,7 +41,11 @@ func (s *session) pool(ctx context.Context, ruleID string) (pool teardown.Pool, 
 		case vm.ID == s.instance.ID:
 			pool.Attached = true
 		case vm.power() == teardown.PowerOn:
-			pool.Others = append(pool.Others, teardown.Backend{InstanceID: vm.ID})
+			backend := teardown.Backend{InstanceID: vm.ID}
+			if len(vm.NICs) > 0 {
+				backend.Address = vm.NICs[0].IP
+			}
+			pool.Others = append(pool.Others, backend)
 		}
 	}
 	if !pool.Attached {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ type caller interface {
 	// call sends one command and returns the value inside the reply's envelope. Its errors are *apiError,
 	// and hold no credential.
 	call(ctx context.Context, command string, params url.Values) (json.RawMessage, error)
+	// hide takes the credentials out of a text that came from the server.
+	hide(text string) string
 	close()
 }
 
@@ -60,20 +63,24 @@ func (h *httpCaller) call(ctx context.Context, command string, params url.Values
 	form.Set("signature", signature)
 
 	value, failure := h.post(ctx, form)
-	// Servers and proxies quote requests in their errors, failed jobs included.
-	var hidden []string
-	for _, secret := range []string{h.key, h.secret, signature} {
-		hidden = append(hidden, secret, "[hidden]", url.QueryEscape(secret), "[hidden]")
-	}
-	hide := strings.NewReplacer(hidden...)
 	if failure != nil {
-		failure.command, failure.Text = command, hide.Replace(failure.Text)
+		failure.command, failure.Text = command, h.hide(strings.ReplaceAll(failure.Text, signature, "[hidden]"))
 		return nil, failure
 	}
-	if command == queryJob && strings.Contains(string(value), `"errortext"`) {
-		value = json.RawMessage(hide.Replace(string(value)))
-	}
 	return value, nil
+}
+
+// hide is needed because servers and proxies quote requests in their errors, also in the lower case that is signed.
+func (h *httpCaller) hide(text string) string {
+	patterns := []string{`signature["']?\s*[=:]\s*["'\[]?[\w%+/=]+`}
+	for _, secret := range []string{h.key, h.secret} {
+		patterns = append(patterns, regexp.QuoteMeta(secret), regexp.QuoteMeta(url.QueryEscape(secret)))
+	}
+	secrets, err := regexp.Compile("(?i)" + strings.Join(patterns, "|"))
+	if err != nil {
+		return "[hidden]"
+	}
+	return secrets.ReplaceAllString(text, "[hidden]")
 }
 
 // post sends everything as a form, which keeps the key out of URLs, and so out of logs and errors.

@@ -73,7 +73,7 @@ func (s *session) mayExpunge(ctx context.Context) (bool, error) {
 			MayExpunge bool `json:"allowuserexpungerecovervm"`
 		} `json:"capability"`
 	}](ctx, s.api, "listCapabilities", url.Values{})
-	if hasCode(err, codeNotInRole) {
+	if notInRole(err) {
 		// The provider's documented role lacks this command, and the provider then asks to expunge.
 		return true, nil
 	}
@@ -107,7 +107,7 @@ func (s *session) deleteDisk(ctx context.Context, op *cloud.Operation, id string
 		return false, err
 	}
 	_, err = s.api.call(ctx, "deleteVolume", url.Values{"id": {id}})
-	if err != nil && !hasCode(err, codeNotInRole) && !hasCode(err, codeNotPermitted) && !hasCode(err, codeBadParameter) {
+	if err != nil && !notInRole(err) && !hasCode(err, codeNotPermitted) && !hasCode(err, codeBadParameter) {
 		return false, err
 	}
 	disk, err = s.findDisk(ctx, id)
@@ -134,7 +134,7 @@ func (s *session) DeleteNICs(ctx context.Context, _ *cloud.Operation) ([]string,
 	case err != nil:
 		return nil, s.explain(err)
 	case vm != nil:
-		return ids(vm.NICs), nil
+		return nicIDs(vm.NICs), nil
 	}
 	nics, err := s.listNICs(ctx)
 	return nics, s.explain(err)

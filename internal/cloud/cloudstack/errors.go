@@ -40,6 +40,11 @@ func hasCode(err error, code int) bool {
 	return errors.As(err, &failure) && failure.Code == code
 }
 
+// notInRole reports either form of a role's denial. Bad keys look like one of them, but fail the next call too.
+func notInRole(err error) bool {
+	return hasCode(err, codeNotInRole) || hasCode(err, codeUnauthenticated)
+}
+
 func says(err error, phrase string) bool {
 	var failure *apiError
 	return errors.As(err, &failure) && failure.Code == codeBadParameter && strings.Contains(strings.ToLower(failure.Text), phrase)

@@ -1,6 +1,7 @@
 package cloudstack
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -11,11 +12,28 @@ import (
 )
 
 type virtualMachine struct {
-	ID        string  `json:"id"`
-	State     string  `json:"state"`
-	ProjectID string  `json:"projectid"`
-	NICs      []named `json:"nic"`
+	ID        string `json:"id"`
+	State     string `json:"state"`
+	ProjectID string `json:"projectid"`
+	Account   string `json:"account"`
+	DomainID  string `json:"domainid"`
+	NICs      []nic  `json:"nic"`
 }
+
+type nic struct {
+	ID string `json:"id"`
+	IP string `json:"ipaddress"`
+}
+
+func nicIDs(nics []nic) []string {
+	var all []string
+	for _, n := range nics {
+		all = append(all, n.ID)
+	}
+	return all
+}
+
+func (vm virtualMachine) owner() string { return cmp.Or(vm.ProjectID, vm.DomainID+"/"+vm.Account) }
 
 type volume struct {
 	named
@@ -94,14 +112,19 @@ func (s *session) judgeUnlisted(ctx context.Context) (teardown.Power, error) {
 	if nics, err := s.listNICs(ctx); err != nil || len(nics) > 0 {
 		return teardown.PowerDestroyed, err
 	}
+	// The provider destroys with these keys too, so without the right nobody has expunged it yet.
+	if expunges, err := s.mayExpunge(ctx); err != nil || !expunges {
+		return teardown.PowerDestroyed, err
+	}
 	return teardown.PowerAbsent, nil
 }
 
-// scopeProven reports whether these keys and this project show something else of the same cluster.
+// scopeProven reports whether these keys show another VM of the cluster that has the owner that this one was
+// seen to have. Failure domains may each have an account of their own, so any other VM proves nothing.
 func (s *session) scopeProven(ctx context.Context) bool {
 	return slices.ContainsFunc(s.instance.Neighbours, func(id string) bool {
 		vm, _ := s.findVM(ctx, s.projectID, id)
-		return vm != nil
+		return vm != nil && vm.owner() == s.instance.Sighting.Owner
 	})
 }
 
@@ -109,10 +132,8 @@ func (s *session) scopeProven(ctx context.Context) bool {
 // from the provider's documented role, so its silence proves nothing.
 func (s *session) listNICs(ctx context.Context) ([]string, error) {
 	nics, err := list[named](ctx, s.api, "listNics", "nic", url.Values{"virtualmachineid": {s.instance.ID}})
-	for _, silent := range []int{codeInternal, codeBadParameter, codeNotInRole, codeUnauthenticated} {
-		if hasCode(err, silent) {
-			return nil, nil
-		}
+	if hasCode(err, codeInternal) || hasCode(err, codeBadParameter) || notInRole(err) {
+		return nil, nil
 	}
 	return ids(nics), err
 }
@@ -125,7 +146,7 @@ func (s *session) attachedDisks(ctx context.Context) ([]volume, error) {
 // sighting adds to the last one, since a destroy that fails halfway leaves the disks detached.
 func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.Sighting {
 	last := s.instance.Sighting
-	seen := teardown.Sighting{Endpoint: s.endpoint, NICs: union(last.NICs, ids(vm.NICs)), Disks: last.Disks}
+	seen := teardown.Sighting{Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks}
 	if own := s.ownDisk(attached); own != "" && len(seen.Disks) == 0 {
 		seen.Disks = []string{own}
 	}

@@ -61,6 +61,7 @@ func (s *session) resume(ctx context.Context, op *cloud.Operation, command strin
 	if json.Unmarshal(job.Result, failure) != nil && json.Unmarshal(job.Result, &failure.Text) != nil {
 		failure.Text = "no reason was given"
 	}
+	failure.Text = s.api.hide(failure.Text)
 	return failure
 }
 
