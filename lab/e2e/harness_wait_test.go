@@ -1,0 +1,88 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	// patience is for a heavily loaded machine. No test depends on anything being faster.
+	patience = 2 * time.Minute
+	// watchTime is how long never looks. A run that is free to act does so in a fraction of it.
+	watchTime    = 3 * time.Second
+	pollInterval = 150 * time.Millisecond
+)
+
+// turns bounds the tests that run at once, however many cores there are: control planes cost memory too.
+var turns = make(chan struct{}, 2)
+
+// parallel is t.Parallel for a top-level test. Its subtests use together instead, since one that called
+// t.Parallel could wait for ever behind the tests that wait for a turn.
+func parallel(t *testing.T) {
+	t.Parallel()
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
+}
+
+// subtests are cases by name.
+type subtests map[string]func(*testing.T)
+
+// together runs subtests at the same time, and returns when all have ended.
+func together(t *testing.T, cases subtests) {
+	var running sync.WaitGroup
+	for name, test := range cases {
+		running.Go(func() { t.Run(name, test) })
+	}
+	running.Wait()
+}
+
+// inOrder is t.Run for a subtest that the later ones build on.
+func inOrder(t *testing.T, name string, test func(*testing.T)) {
+	if !t.Run(name, test) {
+		t.FailNow()
+	}
+}
+
+// eventually waits until check returns nil.
+func eventually(t *testing.T, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s: %v", what, err)
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// never fails if happened returns true within watchTime.
+func never(t *testing.T, what string, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(watchTime); time.Now().Before(deadline); time.Sleep(pollInterval) {
+		require.False(t, happened(), "this must not happen: %s", what)
+	}
+}
+
+// awaitSignal waits until a channel is closed.
+func awaitSignal(t *testing.T, what string, signal <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-signal:
+	case <-time.After(patience):
+		t.Fatalf("gave up waiting until %s", what)
+	}
+}
+
+// expect turns a condition into the answer of a check.
+func expect(holds bool, format string, args ...any) error {
+	if holds {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}

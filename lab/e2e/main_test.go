@@ -1,0 +1,74 @@
+//go:build e2e
+
+// Package e2e runs the decom binary against the lab. Its tests judge by the state of the cloud, etcd and
+// Kubernetes, and read decom's own report only to wait for a run or to check a message.
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	temporalclient "go.temporal.io/sdk/client"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/lab"
+)
+
+// All tests share one lab.
+var (
+	shared     *lab.Lab
+	management client.WithWatch
+	temporal   temporalclient.Client
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if err := runInLab(context.Background(), m); err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		os.Exit(1)
+	}
+}
+
+func runInLab(ctx context.Context, m *testing.M) error {
+	dir, err := os.MkdirTemp("", "decom-e2e-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	binary := filepath.Join(dir, "decom")
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/decom/decom").CombinedOutput(); err != nil {
+		return fmt.Errorf("build decom: %w\n%s", err, output)
+	}
+	if shared, err = lab.Start(ctx, lab.Options{Decom: binary, Progress: os.Stderr}); err != nil {
+		return err
+	}
+	defer shared.Stop()
+	management = shared.Management.Client
+	if temporal, err = shared.Temporal.Dial(ctx); err != nil {
+		return err
+	}
+	defer temporal.Close()
+
+	code := m.Run()
+	if err := auditOutput(ctx, everyTestRan()); err != nil {
+		return fmt.Errorf("%w\nthe logs are in %s", err, shared.LogDir)
+	}
+	if code != 0 {
+		return fmt.Errorf("the logs are in %s", shared.LogDir)
+	}
+	return os.RemoveAll(filepath.Dir(shared.LogDir))
+}
+
+func everyTestRan() bool {
+	for _, filter := range []string{"test.run", "test.skip", "test.list"} {
+		if flag.Lookup(filter).Value.String() != "" {
+			return false
+		}
+	}
+	return true
+}
