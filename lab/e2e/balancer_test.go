@@ -94,7 +94,6 @@ func (c *cluster) testProviderPutsBack(t *testing.T) {
 			})
 		}
 	}
-	detached := func(run runs.Run) bool { return run.Outcome(teardown.DetachLB).State == teardown.Done }
 
 	together(t, subtests{
 		"before the step ends": func(t *testing.T) {
@@ -108,13 +107,13 @@ func (c *cluster) testProviderPutsBack(t *testing.T) {
 		},
 		"after the step has ended": func(t *testing.T) {
 			m, putBack := stall(t, "late")
-			allowDrain := m.annotate(t, foreignDrainHook)
+			allowDestroy := m.annotate(t, foreignTerminateHook)
 			m.delete(t)
-			m.awaitRun(t, "has detached it", detached)
+			m.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook)
 			putBack()
 			m.Reconcile()
 			never(t, "a new pass puts it back", func() bool { return slices.Contains(c.RuleMembers(), m.VMName) })
-			allowDrain()
+			allowDestroy()
 			m.awaitRemoved(t)
 		},
 	})

@@ -34,7 +34,6 @@ func TestAControlPlaneShrinks(t *testing.T) {
 		m.requireUntouched(t)
 		require.True(t, m.held(t))
 		c.requireMembers(t, m.VMName)
-		recordHistory(t, "blocked", m.awaitRun(t, "is open", runs.Run.Open))
 	})
 }
 
@@ -50,18 +49,18 @@ func (c *cluster) removeLeaderUnderTraffic(t *testing.T, survivors int) runs.Run
 	letStop := m.addSlowPod(t)
 	traffic := c.StartTraffic(100 * time.Millisecond)
 	defer traffic.Stop()
-	eventually(t, "requests reach the machine", func() error { return expect(m.connections() > 0, "none has") })
+	eventually(t, "requests reach the machine", func() error { return expect(!m.lastConnection().IsZero(), "none has") })
 
 	m.delete(t)
 	m.awaitEvent(t, journal.PodDeletionBegan)
-	reached, sent := m.connections(), traffic.Count().Sent
+	sent := traffic.Count().Sent
 	eventually(t, "more requests were served in mid-drain", func() error { return expect(traffic.Count().Sent > sent+10, "too few") })
 	require.Empty(t, m.events(journal.MemberRemoved))
 	letStop()
 	run := m.awaitRemoved(t)
 
 	require.Empty(t, traffic.Stop().Errors)
-	require.Equal(t, reached, m.connections(), "new connections reached the machine during its drain")
+	require.False(t, m.lastConnection().After(m.awaitEvent(t, journal.LeftRule).Time), "a new connection reached the machine after it left")
 	m.requireOrder(t, journal.LeftRule, journal.NodeCordoned)
 	m.requireOrder(t, journal.LeftRule, journal.PodDeletionBegan, journal.MemberRemoved, journal.VMStopped)
 	m.requireDestroyedBy(t, journal.Decom)
@@ -70,14 +69,14 @@ func (c *cluster) removeLeaderUnderTraffic(t *testing.T, survivors int) runs.Run
 	return run
 }
 
-// connections counts those that the load balancer has passed to the machine.
-func (m machine) connections() (n int) {
+// lastConnection is when the load balancer last passed one to the machine.
+func (m machine) lastConnection() (last time.Time) {
 	for _, connection := range m.cluster.Balancer.Connections() {
 		if connection.Backend == m.VMName {
-			n++
+			last = connection.Time
 		}
 	}
-	return n
+	return last
 }
 
 func TestAControlPlaneRemovalThatGoesAstray(t *testing.T) {
@@ -181,7 +180,7 @@ func TestAProviderWithNoAdapterGetsEveryOtherStep(t *testing.T) {
 
 func TestAFirstControlPlaneThatNeverCameUpIsRemoved(t *testing.T) {
 	parallel(t)
-	c := startCluster(t, lab.ClusterSpec{Name: "stillborn", NeverUp: true})
+	c := startCluster(t, lab.ClusterSpec{Name: "never-up", NeverUp: true})
 	m := c.follow(t, c.ControlPlane(1))
 
 	m.delete(t)

@@ -83,8 +83,8 @@ func (c *cluster) testKilledWorker(t *testing.T) {
 func (c *cluster) testReleaseWithoutWorker(t *testing.T) {
 	worker := c.start(t, "worker")
 	m := c.add(t, lab.MachineSpec{Name: "released"})
-	m.addPods(t, lab.PodSpec{})
-	// The hook keeps the Machine there for the woken run to see.
+	provider := m.HoldDelete()
+	defer provider.Release()
 	allowDrain := m.annotate(t, foreignDrainHook)
 	m.delete(t)
 	m.awaitBlocked(t, teardown.Drain, teardown.ReasonForeignHook)
@@ -96,20 +96,22 @@ func (c *cluster) testReleaseWithoutWorker(t *testing.T) {
 	require.Zero(t, result.ExitCode, result.Stderr)
 	requireHandedBack := func() {
 		require.Equal(t, []string{recordAnnotation}, marks(m.annotations(t)))
-		require.Contains(t, m.annotations(t), foreignDrainHook)
 		require.Empty(t, m.infraMarks(t))
 	}
 	requireHandedBack()
+	require.Contains(t, m.annotations(t), foreignDrainHook)
+	allowDrain()
+	awaitSignal(t, "Cluster API has gone on without decom", provider.Reached())
 
-	c.start(t, "worker")
+	// With no grace for the provider, only the release keeps the woken run from destroying the VM.
+	c.start(t, "worker", "--provider-grace", "1ms")
 	run := m.awaitClosed(t)
 	require.Equal(t, runs.Stopped, run.State)
 	require.Contains(t, run.Stopped, "released")
-	require.False(t, m.touched())
 	requireHandedBack()
 	recordHistory(t, "released", run)
 
-	allowDrain()
+	provider.Release()
 	m.requireGone(t)
 	m.requireDestroyedBy(t, journal.Provider)
 	require.Empty(t, m.changes())

@@ -14,6 +14,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/journal"
@@ -98,6 +99,7 @@ func (c *cluster) testBudget(t *testing.T) {
 	m.awaitBlocked(t, teardown.Drain, teardown.ReasonEviction, "default/"+pod.Name, "budget ledger")
 	never(t, "the Pod or the VM goes", func() bool { return len(m.events(journal.PodDeletionBegan, journal.VMStopped)) > 0 })
 	require.Contains(t, m.annotations(t)["decom.dev/status"], pod.Name)
+	recordHistory(t, "blocked", m.awaitRun(t, "is open", runs.Run.Open))
 
 	require.NoError(t, c.Workload.Client.Patch(t.Context(), budget, mergePatch(`{"spec":{"minAvailable":0}}`)))
 	m.awaitRemoved(t)
