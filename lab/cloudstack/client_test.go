@@ -45,6 +45,9 @@ type answer struct {
 	Count     int   `json:"count"`
 	JobStatus int   `json:"jobstatus"`
 	JobResult Error `json:"jobresult"`
+	Offerings []struct {
+		Volatile bool `json:"isvolatile"`
+	} `json:"serviceoffering"`
 }
 
 func signedForm(caller Account, command string, pairs ...string) url.Values {

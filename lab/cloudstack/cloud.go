@@ -62,6 +62,7 @@ type Cloud struct {
 	vms       table[VM]
 	volumes   table[Volume]
 	rules     table[Rule]
+	offerings table[offering]
 	jobs      map[string]*job
 	queues    map[string]chan struct{} // closed when the queue's newest job ends
 	faults    []*InjectedFault
@@ -74,7 +75,7 @@ type Cloud struct {
 
 // New returns an empty cloud.
 func New(settings Settings) *Cloud {
-	return &Cloud{
+	c := &Cloud{
 		settings: settings,
 		domainID: uuid.NewString(),
 		zoneID:   uuid.NewString(),
@@ -83,6 +84,8 @@ func New(settings Settings) *Cloud {
 		queues:   map[string]chan struct{}{},
 		closed:   make(chan struct{}),
 	}
+	c.addOffering("Medium Instance", false)
+	return c
 }
 
 // Close ends every delay and hold, so that no goroutine outlives a test.
@@ -135,6 +138,7 @@ const (
 	VMStarted   EventKind = "VM started"
 	VMStopped   EventKind = "VM stopped"
 	VMRebooted  EventKind = "VM rebooted"
+	VMReset     EventKind = "VM rebooted by force"
 	VMDestroyed EventKind = "VM destroyed"
 	VMExpunged  EventKind = "VM expunged"
 	VMAttached  EventKind = "VM attached"

@@ -47,6 +47,7 @@ var commands = map[string]command{
 	"listCapabilities":              {run: (*Cloud).listCapabilities},
 	"listProjects":                  {run: (*Cloud).listProjects},
 	"listVirtualMachines":           {run: (*Cloud).listVirtualMachines},
+	"listServiceOfferings":          {run: (*Cloud).listOfferings},
 	"listNics":                      {run: (*Cloud).listNICs},
 	"listVolumes":                   {run: (*Cloud).listVolumes},
 	"listLoadBalancerRules":         {run: (*Cloud).listRules},

@@ -85,9 +85,21 @@ func (c *Cloud) rebootVM(req *request) (json.RawMessage, *Error) {
 		if vm.State != Running {
 			return invalid("The virtual machine " + vm.ID + " is not running, and cannot be rebooted")
 		}
-		c.labour()
+		kind, states := VMRebooted, []State{Running}
+		if req.flag("forced") {
+			kind, states = VMReset, []State{Stopping, Starting}
+		}
+		for _, state := range states {
+			vm.State = state
+			c.labour()
+			if vm.State != state {
+				return internal("Failed to reboot the virtual machine " + vm.ID)
+			}
+		}
+		vm.State = Running
 		vm.Reboots++
-		c.emit(VMRebooted, vm)
+		c.wipeIfVolatile(vm)
+		c.emit(kind, vm)
 		return nil
 	})
 }

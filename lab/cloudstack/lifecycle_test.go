@@ -83,3 +83,28 @@ func TestPowerCommandsCheckState(t *testing.T) {
 	assert.Zero(t, f.job("startVirtualMachine", "id", f.vm.ID))
 	assert.Equal(t, Running, f.VM(f.vm.ID).State)
 }
+
+func TestRebootWipesOnlyAVolatileRootDisk(t *testing.T) {
+	f := newFixture(t, Settings{})
+	root := f.Disks(f.vm.ID)[0]
+	var events []EventKind
+	f.Observe(func(e Event) { events = append(events, e.Kind) })
+	volatile := func() bool {
+		id := f.VM(f.vm.ID).OfferingID
+		assert.Contains(t, f.call(f.user, listVMs, "id", f.vm.ID).body, `"serviceofferingid":"`+id)
+		offerings := f.call(f.user, "listServiceOfferings", "id", id).Offerings
+		require.Len(t, offerings, 1)
+		return offerings[0].Volatile
+	}
+
+	assert.False(t, volatile())
+	require.Zero(t, f.job("rebootVirtualMachine", "id", f.vm.ID, "forced", "true"))
+	assert.False(t, f.Volume(root.ID).Deleted)
+
+	f.MakeVolatile(f.vm.ID)
+	assert.True(t, volatile())
+	require.Zero(t, f.job("rebootVirtualMachine", "id", f.vm.ID))
+	assert.True(t, f.Volume(root.ID).Deleted)
+	assert.Equal(t, RootDisk, f.Disks(f.vm.ID)[0].Type)
+	assert.Equal(t, []EventKind{VMReset, VMRebooted}, events)
+}

@@ -25,6 +25,7 @@ type vmReply struct {
 	DisplayName      string `json:"displayname"`
 	State            State  `json:"state"`
 	ZoneID           string `json:"zoneid"`
+	OfferingID       string `json:"serviceofferingid"`
 	DeleteProtection bool   `json:"deleteprotection"`
 	NICs             []NIC  `json:"nic"`
 	ownerReply
@@ -32,7 +33,7 @@ type vmReply struct {
 
 func (c *Cloud) describeVM(vm *VM) vmReply {
 	return vmReply{
-		ID: vm.ID, Name: vm.Name, DisplayName: vm.DisplayName, State: vm.State, ZoneID: c.zoneID,
+		ID: vm.ID, Name: vm.Name, DisplayName: vm.DisplayName, State: vm.State, ZoneID: c.zoneID, OfferingID: vm.OfferingID,
 		DeleteProtection: vm.Obstacles.DeleteProtection, NICs: vm.NICs, ownerReply: c.describeOwner(vm.Owner),
 	}
 }

@@ -42,7 +42,9 @@ type VM struct {
 	State       State
 	NICs        []NIC
 	Obstacles   Obstacles
-	Reboots     int
+	OfferingID  string
+	// Reboots counts the forced ones too.
+	Reboots int
 	// DestroyedBy is who sent the destroy that took effect.
 	DestroyedBy Source
 	row         int
@@ -127,6 +129,7 @@ func (c *Cloud) deploy(spec VMSpec) *VM {
 	}
 	vm := c.vms.add(id, VM{
 		ID: id, Name: spec.Name, DisplayName: cmp.Or(spec.DisplayName, spec.Name), Owner: spec.Owner, NICs: nics, row: row,
+		OfferingID: c.offerings.rows[0].ID,
 	})
 	c.attachDisk(vm, RootDisk, fmt.Sprintf("ROOT-%d", row), "")
 	if spec.DiskOfferingID != "" {
@@ -158,6 +161,7 @@ func (c *Cloud) disksOf(vm *VM) []*Volume {
 			disks = append(disks, volume)
 		}
 	}
+	slices.SortStableFunc(disks, func(a, b *Volume) int { return a.DeviceID - b.DeviceID })
 	return disks
 }
 

@@ -135,3 +135,12 @@ func (s Session) await(ctx context.Context, jobID string) error {
 	}
 	return nil
 }
+
+// Reboot reboots a VM and waits for the job.
+func (s Session) Reboot(ctx context.Context, vmID string, forced bool) error {
+	reply, err := s.call("rebootVirtualMachine", Params{"id": vmID, "forced": strconv.FormatBool(forced)})
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, reply.JobID)
+}

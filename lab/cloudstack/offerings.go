@@ -1,0 +1,48 @@
+package cloudstack
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/google/uuid"
+)
+
+type offering struct {
+	ID       string `json:"id"`
+	Name     string `json:"name"`
+	Volatile bool   `json:"isvolatile"`
+}
+
+func (c *Cloud) addOffering(name string, volatile bool) *offering {
+	id := uuid.NewString()
+	return c.offerings.add(id, offering{ID: id, Name: name, Volatile: volatile})
+}
+
+// MakeVolatile moves a VM to a service offering under which each reboot replaces the root disk.
+func (c *Cloud) MakeVolatile(vmID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.vms.must(vmID).OfferingID = c.addOffering("Volatile Instance", true).ID
+}
+
+func (c *Cloud) wipeIfVolatile(vm *VM) {
+	if !c.offerings.must(vm.OfferingID).Volatile {
+		return
+	}
+	root := c.disksOf(vm)[0]
+	root.VMID, root.Deleted = "", true
+	c.attachDisk(vm, RootDisk, fmt.Sprintf("ROOT-%d", vm.row), "").DeviceID = root.DeviceID
+}
+
+func (c *Cloud) listOfferings(req *request) (json.RawMessage, *Error) {
+	if _, err := c.offerings.resolve(req, "id"); err != nil {
+		return nil, err
+	}
+	var found []offering
+	for _, o := range c.offerings.rows {
+		if req.allows("id", o.ID) && req.allowsName(o.Name) {
+			found = append(found, *o)
+		}
+	}
+	return paged(c, req, "serviceoffering", found)
+}
