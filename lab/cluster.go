@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,6 +47,9 @@ type Cluster struct {
 	endpointIP, bypassIP netip.Addr
 	networkID            string
 	founders             []server.Peer
+	// outside runs an external etcd or a hosted control plane. It has no VM and no objects.
+	outside  *Machine
+	kcpOwner metav1.OwnerReference
 	// ctx lasts until the cluster is closed.
 	ctx              context.Context
 	cleanups         cleanups
@@ -53,6 +57,7 @@ type Cluster struct {
 
 	mu       sync.Mutex
 	machines []*Machine
+	nextJoin Join
 	vms      map[string]bool // by ID; includes those that the provider deployed by itself
 }
 
@@ -89,7 +94,7 @@ func (c *Cluster) Machines() []*Machine {
 // ControlPlane returns NAME-cp-n; n counts from 1.
 func (c *Cluster) ControlPlane(n int) *Machine { return c.Machines()[:c.ControlPlanes][n-1] }
 
-// Worker returns NAME-worker-n; n counts from 1.
+// Worker returns NAME-worker-n, or with Owners the nth worker that the cluster began with; n counts from 1.
 func (c *Cluster) Worker(n int) *Machine { return c.Machines()[c.ControlPlanes:][n-1] }
 
 // RuleMembers names the VMs in the cluster's load-balancer rule, sorted.
@@ -146,21 +151,32 @@ func (c *Cluster) start(ctx context.Context) error {
 	for n := range c.ControlPlanes {
 		m := c.newMachine(MachineSpec{Name: fmt.Sprintf("%s-cp-%d", c.Name, n+1), ControlPlane: true, Stage: stage})
 		c.founders = append(c.founders, m.peer())
+		if m.boots() {
+			m.attach()
+		}
 	}
-	for n := range c.Workers {
+	for n := 0; n < c.Workers && !c.Owners; n++ {
 		c.newMachine(MachineSpec{Name: fmt.Sprintf("%s-worker-%d", c.Name, n+1)})
+	}
+	group, starting := errgroup.WithContext(ctx)
+	if c.Owners {
+		group.Go(c.lab.startOwners)
 	}
 	// Core retries a failed connection only every 30 s, so the API is up before core hears of the cluster.
 	if !c.NeverUp {
-		if err := c.boot(ctx); err != nil {
-			return err
-		}
+		group.Go(func() error { return c.boot(starting) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
 	}
 	if err := c.createObjects(ctx); err != nil {
 		return err
 	}
 	if err := c.eachMachine(ctx, (*Machine).register); err != nil || c.NeverUp {
 		return err
+	}
+	if c.Owners {
+		return c.handToOwners(ctx)
 	}
 	return c.awaitInitialized(ctx)
 }
@@ -211,7 +227,7 @@ func (c *Cluster) joinCloud() {
 	if c.Project != "" {
 		c.ProjectID = l.Cloud.AddProject(c.Project, c.Account.Name).ID
 	}
-	if c.Provider == CloudStack && c.Network == Isolated {
+	if c.Provider == CloudStack && c.Network == Isolated && !c.Hosted {
 		c.RuleID = l.Cloud.AddRule(cloudstack.Rule{Owner: c.owner(), NetworkID: c.networkID, Port: server.APIPort}).ID
 	}
 	l.mu.Lock()
@@ -225,8 +241,9 @@ func (c *Cluster) owner() cloudstack.Owner {
 
 func (c *Cluster) tenant() provider.Tenant {
 	return provider.Tenant{
-		Session: c.lab.Cloud.Session(c.Account, c.ProjectID),
-		NewNIC:  func() cloudstack.NIC { return c.nic(c.lab.addresses.next()) },
+		Session:  c.lab.Cloud.Session(c.Account, c.ProjectID),
+		NewNIC:   func() cloudstack.NIC { return c.nic(c.lab.addresses.next()) },
+		Deployed: c.onDeployed,
 	}
 }
 
@@ -236,7 +253,10 @@ func (c *Cluster) nic(ip netip.Addr) cloudstack.NIC {
 
 // boot brings up the control planes, and then every kubelet.
 func (c *Cluster) boot(ctx context.Context) error {
-	if err := c.eachMachine(ctx, (*Machine).startServers); err != nil {
+	if err := c.startOutside(ctx); err != nil {
+		return err
+	}
+	if err := c.eachMachine(ctx, (*Machine).found); err != nil {
 		return err
 	}
 	if err := c.awaitServing(ctx); err != nil {
@@ -252,5 +272,5 @@ func (c *Cluster) boot(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.eachMachine(ctx, (*Machine).startKubelet)
+	return c.eachMachine(ctx, func(m *Machine, ctx context.Context) error { return m.whileOn(ctx, m.startKubelet) })
 }

@@ -19,10 +19,8 @@ type Variable struct{ Name, Value string }
 // Environment points kubectl, temporal, etcdctl, cs and decom at the lab and this cluster.
 func (c *Cluster) Environment() []Variable {
 	var endpoints []string
-	for _, m := range c.Machines() {
-		if m.runsEtcd() {
-			endpoints = append(endpoints, m.EtcdURL())
-		}
+	for _, m := range c.etcdHosts() {
+		endpoints = append(endpoints, m.EtcdURL())
 	}
 	return []Variable{
 		{"KUBECONFIG", c.lab.Management.Kubeconfig},

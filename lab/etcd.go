@@ -2,10 +2,14 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,6 +26,8 @@ type Member struct {
 	ID              uint64
 	Name            string
 	Leader, Learner bool
+	// IP is from the peer URL, and invalid if that holds a host name.
+	IP netip.Addr
 }
 
 // EtcdURL is where a control plane's member serves clients.
@@ -38,19 +44,44 @@ func (c *Cluster) Members(ctx context.Context) ([]Member, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	var members []Member
-	err := proc.Await(ctx, "etcd's member list", func(ctx context.Context) error {
-		err := errors.New("no member is running")
-		for _, m := range c.Machines() {
-			if !m.runsEtcd() {
-				continue
-			}
-			if members, err = m.members(ctx); err == nil {
-				break
-			}
-		}
+	err := c.askEtcd(ctx, "etcd's member list", func(ctx context.Context, etcd *clientv3.Client) (err error) {
+		members, err = listMembers(ctx, etcd)
 		return err
 	})
 	return members, err
+}
+
+// askEtcd repeats a call on each running member in turn, until it succeeds on one.
+func (c *Cluster) askEtcd(ctx context.Context, what string, call func(context.Context, *clientv3.Client) error) error {
+	return proc.Await(ctx, what, func(ctx context.Context) error {
+		var errs []error
+		for _, m := range c.etcdHosts() {
+			err := m.callEtcd(ctx, call)
+			if err == nil {
+				return nil
+			}
+			errs = append(errs, err)
+		}
+		return cmp.Or(errors.Join(errs...), errors.New("no member is running"))
+	})
+}
+
+func (m *Machine) callEtcd(ctx context.Context, call func(context.Context, *clientv3.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	etcd, err := m.Etcd()
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	return call(ctx, etcd)
+}
+
+func (c *Cluster) etcdHosts() []*Machine {
+	if c.outside != nil {
+		return []*Machine{c.outside}
+	}
+	return slices.DeleteFunc(c.Machines(), func(m *Machine) bool { return !m.runsEtcd() })
 }
 
 // MemberNames is Members, by name only.
@@ -69,39 +100,62 @@ func (c *Cluster) Leader(ctx context.Context) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, m := range c.Machines() {
-		if slices.ContainsFunc(members, func(member Member) bool { return member.Leader && member.Name == m.VMName }) {
+	for _, m := range slices.Backward(c.Machines()) {
+		if slices.ContainsFunc(members, func(member Member) bool { return member.Leader && member.IP == m.IP }) {
 			return m, nil
 		}
 	}
 	return nil, errors.New("no machine's member leads")
 }
 
+// Lead moves etcd's leadership to this machine's member.
+func (m *Machine) Lead(ctx context.Context) error {
+	return m.cluster.askEtcd(ctx, m.Name+" to lead", func(ctx context.Context, etcd *clientv3.Client) error {
+		member, err := m.memberIn(ctx, etcd)
+		if err == nil && !member.Leader {
+			_, err = etcd.MoveLeader(ctx, member.ID)
+		}
+		return err
+	})
+}
+
+// MemberName is the name that the machine's member takes when it starts.
+func (m *Machine) MemberName() string {
+	if m.cluster.OddMemberNames {
+		return fmt.Sprintf("member-%x", m.IP.AsSlice())
+	}
+	return m.NodeName
+}
+
 func (m *Machine) runsEtcd() bool {
 	m.guest.mu.Lock()
 	defer m.guest.mu.Unlock()
-	return m.guest.etcd != nil && len(m.cluster.Journal.Of(m.VMName, journal.MemberRemoved)) == 0
+	return m.guest.etcd != nil && !m.guest.frozen && len(m.cluster.Journal.Of(m.VMName, journal.MemberRemoved)) == 0
 }
 
-func (m *Machine) members(ctx context.Context) ([]Member, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	etcd, err := m.Etcd()
-	if err != nil {
-		return nil, err
+var errNotListed = errors.New("etcd lists no member at the machine's address")
+
+func (m *Machine) memberIn(ctx context.Context, etcd *clientv3.Client) (Member, error) {
+	members, err := listMembers(ctx, etcd)
+	if i := slices.IndexFunc(members, func(member Member) bool { return member.IP == m.IP }); i >= 0 {
+		return members[i], nil
 	}
-	defer etcd.Close()
+	return Member{}, cmp.Or(err, errNotListed)
+}
+
+func listMembers(ctx context.Context, etcd *clientv3.Client) ([]Member, error) {
 	list, err := etcd.MemberList(ctx)
 	if err != nil {
 		return nil, err
 	}
-	status, err := etcd.Status(ctx, m.EtcdURL())
+	status, err := etcd.Status(ctx, etcd.Endpoints()[0])
 	if err != nil {
 		return nil, err
 	}
 	var members []Member
 	for _, member := range list.Members {
-		members = append(members, Member{ID: member.ID, Name: member.Name, Leader: member.ID == status.Leader, Learner: member.IsLearner})
+		peer, _ := netip.ParseAddrPort(strings.TrimPrefix(member.PeerURLs[0], "https://")) // See Member.IP.
+		members = append(members, Member{ID: member.ID, Name: member.Name, Leader: member.ID == status.Leader, Learner: member.IsLearner, IP: peer.Addr()})
 	}
 	slices.SortFunc(members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	return members, nil
@@ -124,20 +178,24 @@ func (w *removalWatcher) Write(chunk []byte) (int, error) {
 		var record struct {
 			Time     string   `json:"ts"`
 			Message  string   `json:"msg"`
+			ID       string   `json:"removed-remote-peer-id"`
 			PeerURLs []string `json:"removed-remote-peer-urls"`
 		}
 		if json.Unmarshal(line, &record) == nil && record.Message == "removed member" {
 			at, _ := time.Parse("2006-01-02T15:04:05.999999Z0700", record.Time) // The journal dates a zero time now.
-			w.cluster.memberRemoved(record.PeerURLs, at.Local())
+			w.cluster.memberRemoved(record.ID, record.PeerURLs, at.Local())
 		}
 	}
 }
 
 // memberRemoved keeps the first report: every member logs a removal, and again when it replays its log.
-func (c *Cluster) memberRemoved(peerURLs []string, at time.Time) {
+func (c *Cluster) memberRemoved(hexID string, peerURLs []string, at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, m := range c.machines {
+		if m.Succeeds != nil && hexID != strconv.FormatUint(m.guest.memberID.Load(), 16) {
+			continue // The address was another member's before.
+		}
 		if slices.Contains(peerURLs, server.URL(m.IP, server.EtcdPeerPort)) && len(c.Journal.Of(m.VMName, journal.MemberRemoved)) == 0 {
 			m.withdraw()
 			c.Journal.Add(journal.Entry{Time: at, Kind: journal.MemberRemoved, Node: m.VMName})

@@ -3,212 +3,241 @@ package lab
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"path/filepath"
-	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/google/uuid"
 
-	"github.com/decom/decom/lab/balancer"
-	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/journal"
 	"github.com/decom/decom/lab/kubelet"
 	"github.com/decom/decom/lab/proc"
 	"github.com/decom/decom/lab/server"
 )
 
-var errPoweredOff = errors.New("the VM is powered off")
+// bootTime passes between a VM's power-on and the start of its programs.
+const bootTime = time.Second
+
+var errPoweredOff = errors.New("the VM is powered off or hung")
 
 // guest is what runs on a VM. The cloud calls in while locked, so nothing calls the cloud under mu.
 type guest struct {
-	mu              sync.Mutex
-	off             bool
+	memberID atomic.Uint64 // of a member that joined later
+
+	mu sync.Mutex
+	// on lasts for one boot, and ends under mu. Nothing starts after that.
+	on              context.Context
+	halt            context.CancelCauseFunc
+	bootID          string
 	etcd, apiServer *proc.Process
 	kubelet         *kubelet.Kubelet
+	// What has run once starts again at each boot.
+	hasEtcd, hasAPIServer bool
+	// peers are the members that one which joined later found, itself included.
+	peers  []server.Peer
+	cure   Cure // zero unless hung
+	frozen bool
 }
 
-// SetReachable cuts the machine's kubelet off and sets its Node's Ready to Unknown, or undoes that.
-func (m *Machine) SetReachable(ctx context.Context, reachable bool) error {
-	m.guest.mu.Lock()
-	agent := m.guest.kubelet
-	m.guest.mu.Unlock()
-	if agent == nil {
-		return fmt.Errorf("machine %s never had a Node", m.Name)
-	}
-	return proc.Await(ctx, "Node "+m.VMName, func(ctx context.Context) error { return agent.SetReachable(ctx, reachable) })
-}
-
-// onCloudEvent makes the cloud's word true, before any client of the cloud can hear of it.
-func (c *Cluster) onCloudEvent(event cloudstack.Event) {
-	vm := event.VM
-	c.mu.Lock()
-	if len(vm.NICs) > 0 && vm.NICs[0].NetworkID == c.networkID {
-		c.vms[vm.ID] = true
-	}
-	ours := c.vms[vm.ID]
-	var m *Machine
-	if i := slices.IndexFunc(c.machines, func(m *Machine) bool { return m.VMID == vm.ID }); i >= 0 && c.machines[i].Stage == Joined {
-		m = c.machines[i]
-	}
-	c.mu.Unlock()
-	if !ours {
-		return
-	}
-	entry := journal.Entry{Node: vm.Name}
-	switch event.Kind {
-	case cloudstack.VMAttached:
-		entry.Kind = journal.JoinedRule
-		c.Balancer.Add(backend(vm.Name, netip.MustParseAddr(vm.NICs[0].IP)))
-	case cloudstack.VMDetached:
-		entry.Kind = journal.LeftRule
-		c.Balancer.Remove(vm.Name)
-	case cloudstack.VMStarted:
-		entry.Kind = journal.VMStarted
-		if m != nil {
-			m.powerOn()
-		}
-	case cloudstack.VMStopped:
-		entry.Kind = journal.VMStopped
-		if m != nil {
-			m.powerOff()
-		}
-	case cloudstack.VMDestroyed:
-		entry.Kind, entry.By = journal.VMDestroyed, actor(vm.DestroyedBy)
-	case cloudstack.VMExpunged:
-		entry.Kind = journal.VMExpunged
-	default:
-		return
-	}
-	c.Journal.Add(entry)
-}
-
-func actor(source cloudstack.Source) journal.Actor {
-	switch source {
-	case cloudstack.FromWire:
-		return journal.Decom
-	case cloudstack.FromProvider:
-		return journal.Provider
-	default:
-		return ""
-	}
-}
-
-func backend(name string, ip netip.Addr) balancer.Backend {
-	return balancer.Backend{Name: name, Address: netip.AddrPortFrom(ip, server.APIPort)}
-}
-
-// failovers are the proxies that follow the life of control planes, and not the cloud's rule.
-func (c *Cluster) failovers() []*balancer.Balancer {
-	if c.RuleID == "" {
-		return []*balancer.Balancer{c.bypass, c.Balancer}
-	}
-	return []*balancer.Balancer{c.bypass}
-}
-
-func (c *Cluster) awaitServing(ctx context.Context) error {
-	return proc.Await(ctx, "the API to serve", func(ctx context.Context) error {
-		if serving := min(len(c.Balancer.Serving()), len(c.bypass.Serving())); serving < c.ControlPlanes {
-			return fmt.Errorf("%d of %d control planes are in service", serving, c.ControlPlanes)
-		}
-		_, err := c.Clientset.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
-		return err
+// plugIn begins the first boot, and ends the last with the cluster.
+func (m *Machine) plugIn() {
+	m.guest.on, m.guest.halt = context.WithCancelCause(m.cluster.ctx)
+	m.guest.bootID = uuid.NewString()
+	m.cluster.cleanups.add(func() {
+		m.guest.mu.Lock()
+		defer m.guest.mu.Unlock()
+		m.kill()
+		m.guest.on, m.guest.halt = nil, func(error) {}
 	})
 }
 
-func (m *Machine) peer() server.Peer { return server.Peer{Name: m.VMName, IP: m.IP} }
-
-// withdraw moves the lab's own clients off a control plane that would otherwise leave their watches hanging.
-func (m *Machine) withdraw() {
-	for _, proxy := range m.cluster.failovers() {
-		proxy.Cut(m.VMName)
+// whileOn runs work with a context that also ends with the present boot.
+func (m *Machine) whileOn(ctx context.Context, work func(context.Context) error) error {
+	m.guest.mu.Lock()
+	on := m.guest.on
+	m.guest.mu.Unlock()
+	if on == nil {
+		return errPoweredOff
 	}
+	on, cancel := context.WithCancelCause(on)
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })()
+	return work(on)
 }
 
-func (m *Machine) powerOff() {
+// kill needs guest.mu.
+func (m *Machine) kill() {
 	g := &m.guest
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.off = true
+	g.halt(errPoweredOff)
 	m.withdraw()
 	g.kubelet.Kill()
 	g.apiServer.Kill()
 	g.etcd.Kill()
-	g.etcd, g.apiServer = nil, nil
+	g.etcd, g.apiServer, g.frozen = nil, nil, false
 }
 
-// powerOn boots a stopped VM again, in the background, on its old disk.
-func (m *Machine) powerOn() {
-	ctx := m.cluster.ctx
+func (m *Machine) powerOff() {
 	m.guest.mu.Lock()
 	defer m.guest.mu.Unlock()
-	m.guest.off = ctx.Err() != nil
-	go func() {
-		err := m.startServers(ctx)
-		if err == nil {
-			err = m.startKubelet(ctx)
-		}
-		if err != nil {
-			m.cluster.lab.log.Error("boot", "vm", m.VMName, "error", err)
-		}
-	}()
+	m.kill()
 }
 
-// startServers starts a control plane's etcd member and API server, and waits until they are ready.
-func (m *Machine) startServers(ctx context.Context) error {
-	if !m.ControlPlane {
-		return nil
+func (m *Machine) powerOn() {
+	m.guest.mu.Lock()
+	defer m.guest.mu.Unlock()
+	m.restart(uuid.NewString())
+}
+
+func (m *Machine) reboot(forced bool) {
+	m.guest.mu.Lock()
+	defer m.guest.mu.Unlock()
+	if cure := m.guest.cure; cure != IgnoresReboots && (forced || cure != CuredByForcedReboot) {
+		m.restart(uuid.NewString())
 	}
+}
+
+// restart needs guest.mu. It boots in the background, on the old disk. A join that was under way stays unfinished.
+func (m *Machine) restart(bootID string) {
+	g := &m.guest
+	if g.on == nil {
+		return
+	}
+	m.kill()
+	g.on, g.halt = context.WithCancelCause(m.cluster.ctx)
+	g.bootID = bootID
+	if g.cure != StaysBroken {
+		g.cure = 0
+	}
+	steps := []func(context.Context) error{func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+		case <-time.After(bootTime):
+		}
+		return context.Cause(ctx)
+	}}
+	add := func(wanted bool, step func(context.Context) error) {
+		if wanted {
+			steps = append(steps, step)
+		}
+	}
+	sound := g.cure == 0
+	add(g.hasEtcd && sound, m.startEtcd)
+	add(g.hasAPIServer && sound, m.startAPIServer)
+	// As on a real machine, the Node may be Ready before its own API server is.
+	add(g.kubelet != nil, m.startKubelet)
+	add(g.hasAPIServer && sound, m.awaitAPIServer)
+	go func(on context.Context) {
+		if err := inOrder(on, steps...); err != nil {
+			m.cluster.lab.log.Error("boot", "vm", m.VMName, "error", err)
+			return
+		}
+		m.cluster.Journal.Add(journal.Entry{Kind: journal.VMBooted, Node: m.VMName})
+	}(g.on)
+}
+
+func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Machine) peer() server.Peer { return server.Peer{Name: m.MemberName(), IP: m.IP} }
+
+func (m *Machine) hasOwnEtcd() bool { return m.ControlPlane && !m.cluster.ExternalEtcd }
+
+// plane needs guest.mu.
+func (m *Machine) plane() server.ControlPlane {
 	c := m.cluster
 	plane := server.ControlPlane{
 		Site:  c.lab.site(c.site.Name+"."+m.VMName, filepath.Join(c.site.DataDir, m.VMName)),
 		Trust: c.Trust, Self: m.peer(), Founders: c.founders, Endpoints: []netip.Addr{c.endpointIP, c.bypassIP},
 	}
-	apiServer, err := m.launch(plane)
-	if err != nil {
-		return err
+	if m.guest.peers != nil {
+		plane.Founders, plane.Joining = m.guest.peers, true
 	}
-	return plane.AwaitReady(ctx, apiServer)
+	if c.ExternalEtcd {
+		plane.ExternalEtcd = c.outside.IP
+	}
+	return plane
 }
 
-func (m *Machine) launch(plane server.ControlPlane) (apiServer *proc.Process, err error) {
+// found starts the servers of one of the cluster's first control planes, and waits until they are ready.
+func (m *Machine) found(ctx context.Context) error {
+	if !m.ControlPlane {
+		return nil
+	}
+	return m.whileOn(ctx, func(ctx context.Context) error {
+		if m.hasOwnEtcd() {
+			if err := m.startEtcd(ctx); err != nil {
+				return err
+			}
+		}
+		return inOrder(ctx, m.startAPIServer, m.awaitAPIServer)
+	})
+}
+
+// startEtcd, like the other starts, takes a context that ends with the boot.
+func (m *Machine) startEtcd(ctx context.Context) (err error) {
 	g := &m.guest
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch {
-	case g.off:
-		return nil, errPoweredOff
-	case g.apiServer != nil:
-		return g.apiServer, nil
+	if ctx.Err() != nil || g.etcd != nil {
+		return context.Cause(ctx)
 	}
-	if g.etcd, err = plane.StartEtcd(&removalWatcher{cluster: m.cluster}); err != nil {
-		return nil, err
+	g.hasEtcd = true
+	g.etcd, err = m.plane().StartEtcd(&removalWatcher{cluster: m.cluster})
+	return err
+}
+
+func (m *Machine) startAPIServer(ctx context.Context) (err error) {
+	g := &m.guest
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if ctx.Err() != nil || g.apiServer != nil {
+		return context.Cause(ctx)
 	}
-	if g.apiServer, err = plane.StartAPIServer(); err != nil {
-		return nil, err
+	g.hasAPIServer = true
+	g.apiServer, err = m.plane().StartAPIServer()
+	m.offer()
+	return err
+}
+
+func (m *Machine) awaitAPIServer(ctx context.Context) error {
+	m.guest.mu.Lock()
+	plane, apiServer := m.plane(), m.guest.apiServer
+	m.guest.mu.Unlock()
+	if apiServer == nil {
+		return errPoweredOff
 	}
-	for _, proxy := range m.cluster.failovers() {
-		proxy.Add(backend(m.VMName, m.IP))
+	if err := plane.AwaitReady(ctx, apiServer); err != nil {
+		return err
 	}
-	return g.apiServer, nil
+	return m.awaitBackendOf(ctx, m.cluster.bypass)
 }
 
 func (m *Machine) startKubelet(ctx context.Context) error {
-	host := kubelet.Host{NodeName: m.VMName, ProviderID: m.ref().Kind.ProviderID(m.VMID), IP: m.IP}
-	if m.ControlPlane {
+	g := &m.guest
+	host := kubelet.Host{NodeName: m.NodeName, ProviderID: m.ref().Kind.ProviderID(m.VMID), IP: m.IP, ControlPlane: m.ControlPlane}
+	if m.hasOwnEtcd() {
 		host.Etcd = netip.AddrPortFrom(m.IP, server.EtcdClientPort)
 	}
+	g.mu.Lock()
+	host.BootID, host.Broken = g.bootID, g.cure == StaysBroken
+	g.mu.Unlock()
 	agent, err := m.cluster.Kubelets.Start(ctx, host)
 	if err != nil {
 		return err
 	}
-	m.guest.mu.Lock()
-	defer m.guest.mu.Unlock()
-	m.guest.kubelet = agent
-	if m.guest.off {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.kubelet = agent
+	if ctx.Err() != nil {
 		agent.Kill()
-		return errPoweredOff
 	}
-	return nil
+	return context.Cause(ctx)
 }

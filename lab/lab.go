@@ -55,6 +55,9 @@ type Lab struct {
 	dataDir   string
 	addresses *addressRange
 	provider  *provider.Controller
+	// startOwners starts the KubeadmControlPlane manager, once.
+	startOwners func() error
+	progress    io.Writer
 	// ctx lasts until Stop, unlike the context given to Start.
 	ctx      context.Context
 	cleanups cleanups
@@ -86,8 +89,9 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	}
 	l := &Lab{
 		LogDir: filepath.Join(dir, "logs"), BinDir: binDir, Cloud: cloudstack.New(options.Cloud),
-		decom: options.Decom, dataDir: filepath.Join(dir, "data"),
+		decom: options.Decom, dataDir: filepath.Join(dir, "data"), progress: cmp.Or(options.Progress, io.Discard),
 	}
+	l.startOwners = sync.OnceValue(l.runOwners)
 	if err := l.start(ctx); err != nil {
 		l.Stop()
 		return nil, err
@@ -165,7 +169,7 @@ func (l *Lab) startManagement(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	management, err := l.StartAPIServer(ctx, "management", append(crds, provider.CRDs()...)...)
+	management, err := l.StartAPIServer(ctx, "management", append(append(crds, hostedCRD()), provider.CRDs()...)...)
 	if err != nil {
 		return err
 	}

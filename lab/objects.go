@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,29 +40,6 @@ func (c *Cluster) IsolatedNetwork() *unstructured.Unstructured {
 	return provider.CloudStackIsolatedNetwork.Object(c.key(provider.IsolatedNetworkName(c.Name, networkName)))
 }
 
-// Close ends the cluster's processes, and takes its objects away as clusterctl move does,
-// so that neither decom nor Cluster API has anything to tear down. The journal stays readable.
-func (c *Cluster) Close(ctx context.Context) error {
-	c.cleanups.run()
-	api := c.lab.Management.Client
-	cluster := &clusterv1.Cluster{ObjectMeta: c.meta(c.Name)}
-	errs := []error{client.IgnoreNotFound(api.Patch(ctx, cluster, mergePatch(`{"spec":{"paused":true}}`)))}
-	var objects []client.Object
-	for _, m := range c.Machines() {
-		objects = append(objects, m.Object(), m.InfraObject())
-	}
-	objects = append(objects, cluster, c.infraKind().Object(c.Key()), c.FailureDomain(), c.IsolatedNetwork())
-	for _, object := range objects {
-		errs = append(errs,
-			client.IgnoreNotFound(api.Patch(ctx, object, mergePatch(`{"metadata":{"annotations":{"clusterctl.cluster.x-k8s.io/delete-for-move":""}}}`))),
-			client.IgnoreNotFound(api.Delete(ctx, object)),
-			client.IgnoreNotFound(api.Patch(ctx, object, mergePatch(`{"metadata":{"finalizers":null}}`))),
-		)
-	}
-	errs = append(errs, api.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(c.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: c.Name}))
-	return errors.Join(errs...)
-}
-
 func mergePatch(body string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(body)) }
 
 func (c *Cluster) meta(name string) metav1.ObjectMeta {
@@ -73,6 +51,13 @@ func (c *Cluster) infraKind() provider.Kind {
 		return provider.PlainCluster
 	}
 	return provider.CloudStackCluster
+}
+
+func (c *Cluster) machineKind() provider.Kind {
+	if c.Provider == Plain {
+		return provider.PlainMachine
+	}
+	return provider.CloudStackMachine
 }
 
 func (c *Cluster) network() provider.Network {
@@ -109,6 +94,19 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 		ObjectMeta: c.meta(c.Name),
 		Spec:       clusterv1.ClusterSpec{ControlPlaneEndpoint: endpoint, InfrastructureRef: c.infraKind().Reference(c.Name)},
 	}
+	var err error
+	switch {
+	case c.Hosted:
+		cluster.Spec.ControlPlaneRef, err = c.createHostedControlPlane(ctx)
+	case c.Owners:
+		cluster.Spec.ControlPlaneRef, err = c.createKCP(ctx)
+	case c.ExternalEtcd:
+		// With no control-plane object, only this tells decom.
+		cluster.Annotations = map[string]string{"decom.dev/etcd": "external"}
+	}
+	if err != nil {
+		return err
+	}
 	if c.Mode != "" {
 		cluster.Labels[ModeLabel] = string(c.Mode)
 	}
@@ -129,14 +127,24 @@ func (c *Cluster) createSecrets(ctx context.Context) error {
 	create := func(name string, kind corev1.SecretType, data map[string]string) error {
 		return c.lab.Management.Client.Create(ctx, &corev1.Secret{ObjectMeta: c.meta(name), Type: kind, StringData: data})
 	}
-	authority := func(ca *pki.Authority) map[string]string {
-		return map[string]string{corev1.TLSCertKey: string(ca.CertPEM), corev1.TLSPrivateKeyKey: string(ca.KeyPEM)}
+	withKey := func(pair pki.Pair) map[string]string {
+		return map[string]string{corev1.TLSCertKey: string(pair.CertPEM), corev1.TLSPrivateKeyKey: string(pair.KeyPEM)}
+	}
+	switch {
+	case c.Hosted:
+	case c.ExternalEtcd:
+		err = errors.Join(
+			create(c.Name+"-etcd", corev1.SecretTypeOpaque, map[string]string{corev1.TLSCertKey: string(c.Trust.EtcdCA.CertPEM)}),
+			create(c.Name+"-apiserver-etcd-client", corev1.SecretTypeOpaque, withKey(c.Trust.EtcdClient)),
+		)
+	default:
+		err = create(c.Name+"-etcd", clusterv1.ClusterSecretType, withKey(c.Trust.EtcdCA.Pair))
 	}
 	c.lab.keepSecret(string(kubeconfig), string(kubeconfig))
 	return errors.Join(
+		err,
 		create(c.Name+"-kubeconfig", clusterv1.ClusterSecretType, map[string]string{"value": string(kubeconfig)}),
-		create(c.Name+"-ca", clusterv1.ClusterSecretType, authority(c.Trust.CA)),
-		create(c.Name+"-etcd", clusterv1.ClusterSecretType, authority(c.Trust.EtcdCA)),
+		create(c.Name+"-ca", clusterv1.ClusterSecretType, withKey(c.Trust.CA.Pair)),
 		create(c.CredentialsSecret().Name, corev1.SecretTypeOpaque, map[string]string{
 			"api-url": c.lab.CloudURL, "api-key": c.Account.Key, "secret-key": c.Account.Secret,
 		}),
@@ -154,7 +162,7 @@ func (c *Cluster) createFailureDomain(ctx context.Context) (provider.FailureDoma
 		return spec, err
 	}
 	status := provider.IsolatedNetworkStatus{Ready: true, RoutingMode: "Static"}
-	if c.Network == Isolated {
+	if c.RuleID != "" {
 		status = provider.IsolatedNetworkStatus{Ready: true, LoadBalancerRuleID: c.RuleID, PublicIPID: c.lab.Cloud.Rule(c.RuleID).PublicIPID}
 	}
 	network := &provider.IsolatedNetwork{
@@ -186,4 +194,20 @@ func (c *Cluster) awaitInitialized(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// members selects the objects that are labelled as the cluster's.
+func (c *Cluster) members() *client.ListOptions {
+	return &client.ListOptions{Namespace: c.Namespace, LabelSelector: labels.SelectorFromSet(c.meta("").Labels)}
+}
+
+func annotation(key, value string) client.Patch {
+	return mergePatch(fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, key, value))
+}
+
+func explain(conditions []metav1.Condition, kind string) string {
+	if condition := meta.FindStatusCondition(conditions, kind); condition != nil {
+		return condition.Reason + ": " + condition.Message
+	}
+	return "it has no condition " + kind
 }

@@ -49,7 +49,7 @@ type ClusterSpec struct {
 	Name string
 	// Namespace is created if need be; empty means default.
 	Namespace string
-	// ControlPlanes is at least 1. Each costs an etcd and a kube-apiserver; workers cost next to nothing.
+	// ControlPlanes is at least 1, unless Hosted. Each costs an etcd and a kube-apiserver; workers cost next to nothing.
 	ControlPlanes int
 	Workers       int
 	// Network is Isolated if empty.
@@ -63,6 +63,14 @@ type ClusterSpec struct {
 	Account cloudstack.Account
 	// NeverUp gives the control planes VMs on which nothing ever starts.
 	NeverUp bool
+	// Owners puts the control planes under a KubeadmControlPlane, and has a MachineDeployment create and name the workers.
+	Owners bool
+	// ExternalEtcd gives the API servers one etcd that runs on no machine.
+	ExternalEtcd bool
+	// Hosted runs the API server and etcd on no machine, behind a control-plane object that says so. There is no rule.
+	Hosted bool
+	// OddMemberNames gives etcd's members names that match no Node and no Machine.
+	OddMemberNames bool
 }
 
 func (s ClusterSpec) completed() (ClusterSpec, error) {
@@ -72,7 +80,13 @@ func (s ClusterSpec) completed() (ClusterSpec, error) {
 	switch problems := validation.IsDNS1123Label(s.Name); {
 	case len(problems) > 0:
 		return s, fmt.Errorf("bad name: %s", strings.Join(problems, "; "))
-	case s.ControlPlanes < 1 || s.Workers < 0:
+	case s.Hosted && (s.ControlPlanes != 0 || s.ExternalEtcd):
+		return s, errors.New("a hosted cluster has only workers")
+	case s.NeverUp && (s.Owners || s.Hosted || s.ExternalEtcd):
+		return s, errors.New("only stand-alone control planes with their own etcd can fail to come up")
+	case s.Owners && s.OddMemberNames:
+		return s, errors.New("a KubeadmControlPlane would remove members with odd names")
+	case s.ControlPlanes < 1 && !s.Hosted || s.Workers < 0:
 		return s, errors.New("it needs at least 1 control plane, and 0 or more workers")
 	case s.NeverUp && s.Workers > 0:
 		return s, errors.New("no worker can join a control plane that never comes up")
@@ -101,6 +115,21 @@ const (
 	NoVM
 )
 
+// Join is how far a new control plane gets in joining etcd.
+type Join int
+
+// The outcomes of a join.
+const (
+	// FullJoin ends as a voter with an API server. At any Stage but Joined, the join never begins.
+	FullJoin Join = iota
+	// VoterWithoutNode is a voter with an API server, at stage NoNode.
+	VoterWithoutNode
+	// NamelessLearner was added to etcd and never started, at stage NoNode.
+	NamelessLearner
+	// HeldLearner is a started learner with no API server, until Promote. It has a Node at stage Joined.
+	HeldLearner
+)
+
 // MachineSpec describes a stand-alone Machine.
 type MachineSpec struct {
 	Name string
@@ -108,8 +137,37 @@ type MachineSpec struct {
 	VMName       string
 	ControlPlane bool
 	Stage        Stage
+	Join         Join
+	// Succeeds is an earlier machine whose Node name and IP this one takes. AddMachine first clears away
+	// what is left of its VM, Node and member, as an operator would have to, but not its Machine.
+	Succeeds *Machine
 	// DataDisk gives the machine a disk of its own, through spec.diskOffering.
 	DataDisk bool
 	// The Machine's timeouts, in whole seconds; 0 means never.
 	DrainTimeout, VolumeDetachTimeout time.Duration
 }
+
+func (s MachineSpec) completed() MachineSpec {
+	s.VMName = cmp.Or(s.VMName, s.Name)
+	if s.Join == VoterWithoutNode || s.Join == NamelessLearner {
+		s.Stage = max(s.Stage, NoNode)
+	}
+	return s
+}
+
+// boots reports whether anything starts on the VM.
+func (s MachineSpec) boots() bool { return s.Stage == Joined || s.Join != FullJoin }
+
+func (s ClusterSpec) admits(machine MachineSpec) error {
+	switch {
+	case machine.boots() && s.NeverUp:
+		return errors.New("nothing can join a cluster that never came up")
+	case machine.ControlPlane && (s.Owners || s.Hosted):
+		return errors.New("this cluster takes no stand-alone control plane")
+	case machine.Join != FullJoin && (!machine.ControlPlane || s.ExternalEtcd || machine.Stage == NoVM):
+		return errors.New("only a control plane with a VM and its own etcd joins etcd")
+	}
+	return nil
+}
+
+func (s ClusterSpec) hasKCP() bool { return s.Owners && !s.Hosted }

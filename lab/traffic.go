@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -31,17 +32,22 @@ type TrafficCount struct {
 // StartTraffic sends a request every interval, each on a new connection and none retried.
 // Each is a read that needs etcd, so a backend whose member has left fails it.
 func (c *Cluster) StartTraffic(interval time.Duration) *Traffic {
+	url := c.Balancer.URL() + "/api/v1/namespaces/default"
+	return c.stream(interval, func(client *http.Client) error { return server.Get(c.ctx, client, url) })
+}
+
+func (c *Cluster) stream(interval time.Duration, send func(*http.Client) error) *Traffic {
+	// Requests use the cluster's context, not this one: a Stop lets those under way finish.
 	ctx, stop := context.WithCancel(c.ctx)
 	t := &Traffic{stop: stop}
-	client, url := c.Trust.HTTPClient(false), c.Balancer.URL()+"/api/v1/namespaces/default"
+	client := c.Trust.HTTPClient(false)
 	client.Timeout = requestTimeout
 	t.running.Go(func() {
 		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for {
-			// The cluster's context, not the stream's: a Stop lets requests under way finish.
 			sent := time.Now()
-			t.running.Go(func() { t.record(sent, server.Get(c.ctx, client, url)) })
+			t.running.Go(func() { t.record(sent, send(client)) })
 			select {
 			case <-ctx.Done():
 				return

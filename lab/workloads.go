@@ -7,23 +7,17 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/kubelet"
 	"github.com/decom/decom/lab/proc"
 )
 
-const (
-	appLabel  = "app"
-	csiDriver = "csi.cloudstack.apache.org"
-)
+const appLabel = "app"
 
 // PodSpec describes Pods in the namespace default. They are named APP-NODE-1 onwards, and labelled app=APP.
 type PodSpec struct {
@@ -40,7 +34,7 @@ func (m *Machine) AddPods(ctx context.Context, spec PodSpec) ([]*corev1.Pod, err
 	api, app := m.cluster.Workload.Client, cmp.Or(spec.App, "web")
 	var pods []*corev1.Pod
 	for n := range cmp.Or(spec.Count, 1) {
-		pod := kubelet.NewPod(metav1.NamespaceDefault, fmt.Sprintf("%s-%s-%d", app, m.VMName, n+1), m.VMName)
+		pod := kubelet.NewPod(metav1.NamespaceDefault, fmt.Sprintf("%s-%s-%d", app, m.VMName, n+1), m.NodeName)
 		pod.Labels = map[string]string{appLabel: app}
 		if spec.StopAfter != 0 {
 			pod.Annotations = map[string]string{kubelet.StopAfterAnnotation: spec.StopAfter.String()}
@@ -51,17 +45,20 @@ func (m *Machine) AddPods(ctx context.Context, spec PodSpec) ([]*corev1.Pod, err
 		pods = append(pods, pod)
 	}
 	for _, pod := range pods {
-		err := proc.Await(ctx, "Pod "+pod.Name, func(ctx context.Context) error {
-			if err := api.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || pod.Status.Phase == corev1.PodRunning {
-				return err
-			}
-			return errors.New("it is not running")
-		})
-		if err != nil {
+		if err := m.cluster.awaitRunning(ctx, pod); err != nil {
 			return nil, err
 		}
 	}
 	return pods, nil
+}
+
+func (c *Cluster) awaitRunning(ctx context.Context, pod *corev1.Pod) error {
+	return proc.Await(ctx, "Pod "+pod.Name, func(ctx context.Context) error {
+		if err := c.Workload.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || pod.Status.Phase == corev1.PodRunning {
+			return err
+		}
+		return errors.New("it is not running")
+	})
 }
 
 // LetStop makes Pods stop as soon as they are deleted, or now if they already are. It ends a slow drain.
@@ -94,28 +91,5 @@ func (c *Cluster) AddBudget(ctx context.Context, app string, minAvailable int32)
 			return err
 		}
 		return errors.New("it has no status")
-	})
-}
-
-// AttachVolume creates a PersistentVolume, and attaches its disk to the VM and the Node. Nothing ever
-// detaches it, so a deletion waits for the Machine's VolumeDetachTimeout.
-func (m *Machine) AttachVolume(ctx context.Context, name string) (cloudstack.Volume, error) {
-	c := m.cluster
-	disk := c.lab.Cloud.AttachDisk(m.VMID, name, uuid.NewString())
-	volume := &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: corev1.PersistentVolumeSpec{
-			Capacity:               corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
-			AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			ClaimRef:               &corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: metav1.NamespaceDefault, Name: name},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: disk.ID}},
-		},
-	}
-	if err := c.Workload.Client.Create(ctx, volume); err != nil {
-		return disk, fmt.Errorf("create PersistentVolume %s: %w", name, err)
-	}
-	return disk, kubelet.UpdateNodeStatus(ctx, c.Clientset, m.VMName, func(status *corev1.NodeStatus) {
-		attached := corev1.AttachedVolume{Name: corev1.UniqueVolumeName("kubernetes.io/csi/" + csiDriver + "^" + disk.ID)}
-		status.VolumesAttached = append(status.VolumesAttached, attached)
 	})
 }

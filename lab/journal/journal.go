@@ -22,11 +22,17 @@ const (
 	NodeDeleted      Kind = "Node deleted"
 	PodDeletionBegan Kind = "Pod deletion began"
 	PodGone          Kind = "Pod gone"
+	MemberAdded      Kind = "member added"
+	MemberPromoted   Kind = "member promoted"
 	MemberRemoved    Kind = "member removed"
 	VMStarted        Kind = "VM started"
 	VMStopped        Kind = "VM stopped"
-	VMDestroyed      Kind = "VM destroyed"
-	VMExpunged       Kind = "VM expunged"
+	// VMRebooted is a reboot that the cloud carried out, whether or not the guest heeded it.
+	VMRebooted Kind = "VM rebooted"
+	// VMBooted follows a reboot or a start, once all that the VM runs is up again.
+	VMBooted    Kind = "VM booted"
+	VMDestroyed Kind = "VM destroyed"
+	VMExpunged  Kind = "VM expunged"
 )
 
 // Actor is who asked for a VM's destruction.
@@ -42,18 +48,23 @@ const (
 type Entry struct {
 	Time time.Time
 	Kind Kind
-	// Node is the name of the VM, which its Node and its etcd member share.
+	// Node is the name of the VM, or for the events of Nodes and Pods, of the Node. Only a successor's differ.
 	Node string
 	// Pod is namespace/name, for the events of Pods.
 	Pod string
 	// By is set for VMDestroyed, unless a test forced the state.
 	By Actor
+	// Forced is set for a forced VMRebooted.
+	Forced bool
 }
 
 func (e Entry) String() string {
 	text := fmt.Sprintf("%s %s: %s", e.Time.Format("15:04:05.000"), e.Node, e.Kind)
 	if e.Pod != "" {
 		text += " " + e.Pod
+	}
+	if e.Forced {
+		text += " by force"
 	}
 	if e.By != "" {
 		text += " by " + string(e.By)

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -32,8 +31,12 @@ const (
 type Host struct {
 	NodeName, ProviderID string
 	IP                   netip.Addr
-	// Etcd is where a control plane's member serves clients; a worker has none.
+	BootID               string
+	ControlPlane         bool
+	// Etcd is where the host's member serves clients, if it has one.
 	Etcd netip.AddrPort
+	// Broken makes the kubelet report that its Node is not Ready, and leave Pods alone.
+	Broken bool
 }
 
 // Kubelet is the agent of one Node.
@@ -46,7 +49,7 @@ type Kubelet struct {
 	off, cutOff atomic.Bool
 }
 
-// Start listens for port-forwards and registers the Node, with a new boot ID, and its mirror Pods.
+// Start listens for port-forwards and registers the Node and its mirror Pods.
 func (f *Fleet) Start(ctx context.Context, host Host) (*Kubelet, error) {
 	k := &Kubelet{host: host, fleet: f}
 	if err := k.listen(ctx); err != nil {
@@ -55,8 +58,7 @@ func (f *Fleet) Start(ctx context.Context, host Host) (*Kubelet, error) {
 	f.mu.Lock()
 	f.kubelets[host.NodeName] = k
 	f.mu.Unlock()
-	bootID := uuid.NewString()
-	err := proc.Await(ctx, "Node "+host.NodeName+" to register", func(ctx context.Context) error { return k.register(ctx, bootID) })
+	err := proc.Await(ctx, "Node "+host.NodeName+" to register", k.register)
 	if err != nil {
 		k.Kill()
 		return nil, err
@@ -83,7 +85,7 @@ func (k *Kubelet) SetReachable(ctx context.Context, reachable bool) error {
 		k.hangUp()
 	}
 	return UpdateNodeStatus(ctx, k.fleet.client, k.host.NodeName, func(status *corev1.NodeStatus) {
-		status.Conditions = nodeConditions(reachable)
+		status.Conditions = k.conditions(reachable)
 	})
 }
 
@@ -100,7 +102,9 @@ func UpdateNodeStatus(ctx context.Context, api kubernetes.Interface, name string
 	})
 }
 
-func (k *Kubelet) working() bool { return k != nil && !k.off.Load() && !k.cutOff.Load() }
+func (k *Kubelet) working() bool {
+	return k != nil && !k.off.Load() && !k.cutOff.Load() && !k.host.Broken
+}
 
 // hangUp closes the upgraded connections, which the HTTP server no longer tracks.
 func (k *Kubelet) hangUp() {
@@ -110,27 +114,30 @@ func (k *Kubelet) hangUp() {
 	}
 }
 
-func (k *Kubelet) register(ctx context.Context, bootID string) error {
+func (k *Kubelet) register(ctx context.Context) error {
 	name, api := k.host.NodeName, k.fleet.client
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
 		Spec:       corev1.NodeSpec{ProviderID: k.host.ProviderID},
 	}
 	var components []string
-	if k.host.Etcd.IsValid() {
+	if k.host.ControlPlane {
 		node.Labels["node-role.kubernetes.io/control-plane"] = ""
-		components = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+		components = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+	}
+	if k.host.Etcd.IsValid() {
+		components = append(components, "etcd")
 	}
 	if _, err := api.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{}); client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}
 	err := UpdateNodeStatus(ctx, api, name, func(status *corev1.NodeStatus) {
-		status.Conditions = nodeConditions(true)
+		status.Conditions = k.conditions(true)
 		status.Addresses = []corev1.NodeAddress{
 			{Type: corev1.NodeInternalIP, Address: k.host.IP.String()}, {Type: corev1.NodeHostName, Address: name},
 		}
 		status.DaemonEndpoints.KubeletEndpoint.Port = port
-		status.NodeInfo = corev1.NodeSystemInfo{BootID: bootID, KubeletVersion: Version, OperatingSystem: "linux"}
+		status.NodeInfo = corev1.NodeSystemInfo{BootID: k.host.BootID, KubeletVersion: Version, OperatingSystem: "linux"}
 	})
 	if err != nil {
 		return err
@@ -154,13 +161,16 @@ func NewPod(namespace, name, node string) *corev1.Pod {
 	}
 }
 
-func nodeConditions(reachable bool) []corev1.NodeCondition {
+func (k *Kubelet) conditions(reachable bool) []corev1.NodeCondition {
 	now := metav1.Now()
 	conditions := []corev1.NodeCondition{
 		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady"},
 		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory"},
 		{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure"},
 		{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID"},
+	}
+	if k.host.Broken {
+		conditions[0].Status, conditions[0].Reason = corev1.ConditionFalse, "KubeletNotReady"
 	}
 	for i := range conditions {
 		condition := &conditions[i]

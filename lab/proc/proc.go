@@ -84,6 +84,13 @@ func (p *Process) Kill() {
 	}
 }
 
+// Freeze suspends the process, with its sockets left open, until it is killed. It does nothing to a nil or ended process.
+func (p *Process) Freeze() {
+	if p != nil {
+		_ = p.cmd.Process.Signal(syscall.SIGSTOP) // It fails only if the process has already ended.
+	}
+}
+
 // Stop sends SIGTERM and returns how the process ended. After 30 s it kills the process.
 func (p *Process) Stop() error {
 	_ = p.cmd.Process.Signal(syscall.SIGTERM) // It fails only if the process has already ended.

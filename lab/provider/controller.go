@@ -30,6 +30,8 @@ type Tenant struct {
 	Session cloudstack.Session
 	// NewNIC returns the interface for a VM that is about to be deployed.
 	NewNIC func() cloudstack.NIC
+	// Deployed hears of each VM that the provider deploys, before the InfraMachine shows it.
+	Deployed func(owner *clusterv1.Machine, vm cloudstack.Instance)
 }
 
 // Ref identifies an InfraMachine.
@@ -65,7 +67,7 @@ func Start(ctx context.Context, config *rest.Config, api client.Client, log *slo
 	err = errors.Join(
 		c.watch(ctx, CloudStackMachine.Object(client.ObjectKey{}), c.onInfraMachine(CloudStackMachine)),
 		c.watch(ctx, PlainMachine.Object(client.ObjectKey{}), c.onInfraMachine(PlainMachine)),
-		c.watch(ctx, &clusterv1.Machine{}, toolscache.ResourceEventHandlerFuncs{AddFunc: c.onMachine, DeleteFunc: c.onMachine}),
+		c.watch(ctx, &clusterv1.Machine{}, toolscache.ResourceEventHandlerFuncs{AddFunc: c.onMachine, UpdateFunc: c.onBootstrapData, DeleteFunc: c.onMachine}),
 		c.watch(ctx, &clusterv1.Cluster{}, toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, cluster any) {
 			c.onCluster(ctx, old.(*clusterv1.Cluster), cluster.(*clusterv1.Cluster))
 		}}),
@@ -140,6 +142,16 @@ func (c *Controller) onMachine(object any) {
 	if kind := Kind(infra.Kind); kind == CloudStackMachine || kind == PlainMachine {
 		c.queue.Add(Ref{kind, client.ObjectKey{Namespace: machine.Namespace, Name: infra.Name}})
 	}
+}
+
+func (c *Controller) onBootstrapData(old, machine any) {
+	if !hasBootstrapData(old.(*clusterv1.Machine)) && hasBootstrapData(machine.(*clusterv1.Machine)) {
+		c.onMachine(machine)
+	}
+}
+
+func hasBootstrapData(machine *clusterv1.Machine) bool {
+	return machine.Spec.Bootstrap.DataSecretName != nil
 }
 
 func (c *Controller) onCluster(ctx context.Context, old, cluster *clusterv1.Cluster) {

@@ -30,13 +30,18 @@ const (
 	CloudStackMachine         Kind = "CloudStackMachine"
 	CloudStackFailureDomain   Kind = "CloudStackFailureDomain"
 	CloudStackIsolatedNetwork Kind = "CloudStackIsolatedNetwork"
+	CloudStackMachineTemplate Kind = "CloudStackMachineTemplate"
+	PlainMachineTemplate      Kind = "PlainMachineTemplate"
 	PlainCluster              Kind = "PlainCluster"
 	PlainMachine              Kind = "PlainMachine"
 )
 
 // Kinds lists every Kind.
 func Kinds() []Kind {
-	return []Kind{CloudStackCluster, CloudStackMachine, CloudStackFailureDomain, CloudStackIsolatedNetwork, PlainCluster, PlainMachine}
+	return []Kind{
+		CloudStackCluster, CloudStackMachine, CloudStackMachineTemplate, CloudStackFailureDomain, CloudStackIsolatedNetwork,
+		PlainCluster, PlainMachine, PlainMachineTemplate,
+	}
 }
 
 // Object returns an empty object of this kind, for a client to get, patch or delete.
@@ -52,6 +57,9 @@ func (k Kind) Object(key client.ObjectKey) *unstructured.Unstructured {
 func (k Kind) Reference(name string) clusterv1.ContractVersionedObjectReference {
 	return clusterv1.ContractVersionedObjectReference{APIGroup: Group, Kind: string(k), Name: name}
 }
+
+// Template is the kind from which machines of this kind are cloned.
+func (k Kind) Template() Kind { return k + clusterv1.TemplateSuffix }
 
 // Finalizer is what the controller puts on a machine of this kind once it has found the VM.
 func (k Kind) Finalizer() string { return strings.ToLower(string(k)) + "." + Group }
@@ -85,6 +93,8 @@ type (
 	Cluster = Resource[ClusterSpec, Readiness]
 	// Machine is a CloudStackMachine or a PlainMachine.
 	Machine = Resource[MachineSpec, MachineStatus]
+	// MachineTemplate is a CloudStackMachineTemplate or a PlainMachineTemplate.
+	MachineTemplate = Resource[MachineTemplateSpec, struct{}]
 	// FailureDomain is a CloudStackFailureDomain.
 	FailureDomain = Resource[FailureDomainSpec, Readiness]
 	// IsolatedNetwork is a CloudStackIsolatedNetwork.
@@ -108,6 +118,13 @@ type MachineSpec struct {
 	ProviderID        string        `json:"providerID,omitempty"`
 	FailureDomainName string        `json:"failureDomainName,omitempty"`
 	DiskOffering      *DiskOffering `json:"diskOffering,omitempty"`
+}
+
+// MachineTemplateSpec is the spec of a MachineTemplate.
+type MachineTemplateSpec struct {
+	Template struct {
+		Spec MachineSpec `json:"spec"`
+	} `json:"template"`
 }
 
 // DiskOffering asks for a data disk of the machine's own.

@@ -94,8 +94,8 @@ func (p *pass) readFailureDomain(ctx context.Context) error {
 }
 
 func (p *pass) provision(ctx context.Context) error {
-	owned := slices.ContainsFunc(p.machine.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "Machine" })
-	if !owned || metav1.HasAnnotation(p.machine.ObjectMeta, StuckAnnotation) {
+	owner := slices.IndexFunc(p.machine.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "Machine" })
+	if owner < 0 || metav1.HasAnnotation(p.machine.ObjectMeta, StuckAnnotation) {
 		return nil
 	}
 	vm, found, err := p.find()
@@ -105,6 +105,10 @@ func (p *pass) provision(ctx context.Context) error {
 	case !found && p.ref.Kind == PlainMachine && p.machine.Spec.InstanceID != "":
 		return nil
 	case !found:
+		var machine clusterv1.Machine
+		if err := p.client.Get(ctx, p.key(p.machine.OwnerReferences[owner].Name), &machine); err != nil || !hasBootstrapData(&machine) {
+			return err
+		}
 		// CAPC cannot tell a VM that was destroyed from one that it has yet to deploy.
 		spec := cloudstack.VMSpec{Name: p.ref.Name, NICs: []cloudstack.NIC{p.tenant.NewNIC()}}
 		if offering := p.machine.Spec.DiskOffering; offering != nil {
@@ -112,6 +116,7 @@ func (p *pass) provision(ctx context.Context) error {
 		}
 		vm = p.tenant.Session.Deploy(spec)
 		p.log.Info("deployed a VM", "machine", p.ref.String(), "vm", vm.ID)
+		p.tenant.Deployed(&machine, vm)
 	}
 	if vm.State != cloudstack.Running {
 		p.queue.AddAfter(p.ref, pollInterval)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,10 @@ type ControlPlane struct {
 	Self  Peer
 	// Founders are the members with which the etcd cluster first starts, Self included.
 	Founders []Peer
+	// Joining says that Founders are the members of a running cluster, to which Self has been added.
+	Joining bool
+	// ExternalEtcd, if valid, is the host whose etcd the API server uses instead.
+	ExternalEtcd netip.Addr
 	// Endpoints are further addresses by which clients reach the API server.
 	Endpoints []netip.Addr
 }
@@ -89,9 +94,13 @@ func (c ControlPlane) StartEtcd(tap io.Writer) (*proc.Process, error) {
 	for _, peer := range c.Founders {
 		founders = append(founders, peer.Name+"="+URL(peer.IP, EtcdPeerPort))
 	}
+	state := "new"
+	if c.Joining {
+		state = "existing"
+	}
 	clientURL, peerURL, ca := URL(c.Self.IP, EtcdClientPort), URL(c.Self.IP, EtcdPeerPort), c.Trust.EtcdCA.CertFile
 	return c.start("etcd", tap,
-		"--name="+c.Self.Name, "--data-dir="+filepath.Join(c.DataDir, "etcd"), "--unsafe-no-fsync",
+		"--name="+c.Self.Name, "--data-dir="+filepath.Join(c.DataDir, "etcd"), "--unsafe-no-fsync", "--initial-cluster-state="+state,
 		"--initial-cluster="+strings.Join(founders, ","), "--initial-cluster-token="+c.Trust.EtcdCA.CertFile,
 		"--listen-client-urls="+clientURL, "--advertise-client-urls="+clientURL, "--enable-grpc-gateway=false",
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL,
@@ -112,7 +121,7 @@ func (c ControlPlane) StartAPIServer() (*proc.Process, error) {
 	return c.start("kube-apiserver", nil,
 		"--bind-address="+ip, "--advertise-address="+ip, fmt.Sprintf("--secure-port=%d", APIPort),
 		"--tls-cert-file="+pair.CertFile, "--tls-private-key-file="+pair.KeyFile, "--client-ca-file="+t.CA.CertFile,
-		"--etcd-servers="+URL(c.Self.IP, EtcdClientPort), "--etcd-cafile="+t.EtcdCA.CertFile,
+		"--etcd-servers="+URL(cmp.Or(c.ExternalEtcd, c.Self.IP), EtcdClientPort), "--etcd-cafile="+t.EtcdCA.CertFile,
 		"--etcd-certfile="+t.EtcdClient.CertFile, "--etcd-keyfile="+t.EtcdClient.KeyFile,
 		"--kubelet-preferred-address-types=InternalIP", "--kubelet-certificate-authority="+t.CA.CertFile,
 		"--kubelet-client-certificate="+t.Admin.CertFile, "--kubelet-client-key="+t.Admin.KeyFile,

@@ -21,7 +21,7 @@ const (
 type upOptions struct {
 	dir                    string
 	controlPlanes, workers int
-	noDecom                bool
+	noDecom, owners        bool
 }
 
 func newUpCommand() *cobra.Command {
@@ -45,6 +45,7 @@ func newUpCommand() *cobra.Command {
 	flags.StringVar(&options.dir, "dir", "", "directory for the env file, logs and data; created if missing (required)")
 	flags.IntVar(&options.controlPlanes, "control-planes", 3, "number of control-plane Machines")
 	flags.IntVar(&options.workers, "workers", 2, "number of worker Machines")
+	flags.BoolVar(&options.owners, "owners", false, "let a KubeadmControlPlane and a MachineDeployment own the Machines")
 	flags.BoolVar(&options.noDecom, "no-decom", false, "do not start decom")
 	return cmd
 }
@@ -87,7 +88,9 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(progress, "Starting Cluster demo (control planes: %d, workers: %d)\n", options.controlPlanes, options.workers)
-	cluster, err := l.NewCluster(ctx, lab.ClusterSpec{Name: "demo", ControlPlanes: options.controlPlanes, Workers: options.workers, Mode: lab.Enforce})
+	cluster, err := l.NewCluster(ctx, lab.ClusterSpec{
+		Name: "demo", ControlPlanes: options.controlPlanes, Workers: options.workers, Mode: lab.Enforce, Owners: options.owners,
+	})
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,87 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/lab/cloudstack"
+)
+
+const (
+	bootstrapInterval = 500 * time.Millisecond
+	prodInterval      = 2 * time.Second
+	prodAnnotation    = "lab.decom.dev/prodded"
+)
+
+// every repeats a chore until the cluster is closed.
+func (c *Cluster) every(interval time.Duration, chore func(context.Context) error) {
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-time.After(interval):
+		}
+		if err := client.IgnoreNotFound(chore(c.ctx)); err != nil && c.ctx.Err() == nil {
+			c.lab.log.Error("serve the owners", "cluster", c.Name, "error", err)
+		}
+	}
+}
+
+// bootstrap stands in for the kubeadm bootstrap provider. The Secret that it names is never made, as nothing reads it.
+func (c *Cluster) bootstrap(ctx context.Context) error {
+	api := c.lab.Management.Client
+	var configs bootstrapv1.KubeadmConfigList
+	errs := []error{api.List(ctx, &configs, c.members())}
+	for _, config := range configs.Items {
+		if config.Status.DataSecretName != "" {
+			continue
+		}
+		// Without the date, KubeadmControlPlane would look for it through a port-forward to the API server's Pod.
+		expiry := annotation(clusterv1.MachineCertificatesExpiryDateAnnotation, time.Now().AddDate(1, 0, 0).Format(time.RFC3339))
+		ready := mergePatch(fmt.Sprintf(`{"status":{"dataSecretName":%q,"initialization":{"dataSecretCreated":true}}}`, config.Name))
+		errs = append(errs, api.Patch(ctx, &config, expiry), api.Status().Patch(ctx, &config, ready))
+	}
+	return errors.Join(errs...)
+}
+
+// prodKCP wakes a KubeadmControlPlane that has work left, as any unrelated change would.
+func (c *Cluster) prodKCP(ctx context.Context) error {
+	if c.checkKCP(ctx) == nil {
+		return nil
+	}
+	return c.lab.Management.Client.Patch(ctx, c.KCP(), annotation(prodAnnotation, time.Now().Format(time.RFC3339)))
+}
+
+// onDeployed boots the first VM of a Machine that an owner created.
+func (c *Cluster) onDeployed(owner *clusterv1.Machine, vm cloudstack.Instance) {
+	if !c.Owners || c.MachineNamed(owner.Name) != nil {
+		return
+	}
+	spec := MachineSpec{
+		Name: owner.Name, VMName: owner.Spec.InfrastructureRef.Name,
+		ControlPlane: metav1.HasLabel(owner.ObjectMeta, clusterv1.MachineControlPlaneLabel),
+	}
+	if spec.ControlPlane {
+		c.mu.Lock()
+		spec.Join, c.nextJoin = c.nextJoin, FullJoin
+		c.mu.Unlock()
+	}
+	m := &Machine{
+		MachineSpec: spec.completed(), NodeName: spec.VMName, IP: netip.MustParseAddr(vm.NICs[0].IP),
+		VMID: vm.ID, Disks: c.lab.Cloud.Disks(vm.ID), cluster: c,
+	}
+	c.keep(m)
+	go func() {
+		if err := m.provision(c.ctx); err != nil {
+			c.lab.log.Error("join", "vm", m.VMName, "error", err)
+		}
+	}()
+}

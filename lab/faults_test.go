@@ -1,0 +1,65 @@
+//go:build e2e
+
+package lab_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/journal"
+)
+
+func TestRebootsReachTheGuest(t *testing.T) {
+	ctx, cluster := newCluster(t, lab.ClusterSpec{Name: "hung", ControlPlanes: 1, Workers: 3, ExternalEtcd: true, Owners: true})
+	plane, stubborn, broken, deaf := cluster.ControlPlane(1), cluster.Worker(1), cluster.Worker(2), cluster.Worker(3)
+	bootIDs := map[*lab.Machine]string{}
+	expect := func(m *lab.Machine, ready corev1.ConditionStatus, rebooted bool) {
+		t.Helper()
+		node, err := nodeOf(ctx, cluster, m)
+		require.NoError(t, err)
+		require.Equal(t, ready, node.Status.Conditions[0].Status, m.Name)
+		require.Equal(t, rebooted, node.Status.NodeInfo.BootID != bootIDs[m], m.Name)
+		bootIDs[m] = node.Status.NodeInfo.BootID
+	}
+	reboot := func(m *lab.Machine, forced bool) {
+		require.NoError(t, shared.Cloud.Session(cluster.Account, "").Reboot(ctx, m.VMID, forced))
+	}
+	awaitBoot := func(m *lab.Machine) {
+		_, err := cluster.Journal.Await(ctx, m.VMName, journal.VMBooted)
+		require.NoError(t, err)
+	}
+	for _, m := range cluster.Machines() {
+		expect(m, corev1.ConditionTrue, true)
+	}
+
+	require.NoError(t, stubborn.Hang(ctx, lab.CuredByForcedReboot))
+	require.NoError(t, broken.Hang(ctx, lab.StaysBroken))
+	require.NoError(t, deaf.Hang(ctx, lab.IgnoresReboots))
+	require.NoError(t, plane.Freeze(ctx, lab.CuredByReboot))
+	reboot(deaf, true)
+	for _, m := range []*lab.Machine{stubborn, broken, plane} {
+		reboot(m, false)
+	}
+	awaitBoot(plane)
+	awaitBoot(broken)
+	expect(plane, corev1.ConditionTrue, true)
+	expect(broken, corev1.ConditionFalse, true)
+	expect(stubborn, corev1.ConditionUnknown, false)
+	expect(deaf, corev1.ConditionUnknown, false)
+
+	reboot(stubborn, true)
+	require.NoError(t, deaf.Recover(ctx))
+	awaitBoot(stubborn)
+	expect(stubborn, corev1.ConditionTrue, true)
+	expect(deaf, corev1.ConditionTrue, false)
+	reboots := cluster.Journal.Of(stubborn.VMName, journal.VMRebooted)
+	require.Equal(t, []bool{false, true}, []bool{reboots[0].Forced, reboots[1].Forced})
+
+	require.NoError(t, deaf.StopVM(ctx))
+	expect(deaf, corev1.ConditionUnknown, false)
+	require.NoError(t, deaf.StartVM(ctx))
+	expect(deaf, corev1.ConditionTrue, true)
+}

@@ -1,0 +1,53 @@
+package lab
+
+import (
+	"context"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/decom/decom/lab/provider"
+	"github.com/decom/decom/lab/server"
+)
+
+var hostedKind = controlplanev1.GroupVersion.WithKind("HostedControlPlane")
+
+func hostedCRD() *apiextensionsv1.CustomResourceDefinition {
+	return underContract(provider.OpenCRD(hostedKind))
+}
+
+// underContract adds the label by which Cluster API finds the version of a kind.
+func underContract(crd *apiextensionsv1.CustomResourceDefinition) *apiextensionsv1.CustomResourceDefinition {
+	crd.Labels = map[string]string{clusterv1.GroupVersion.String(): crd.Spec.Versions[0].Name}
+	return crd
+}
+
+// startOutside starts an external etcd or a hosted control plane, if the cluster has one.
+func (c *Cluster) startOutside(ctx context.Context) error {
+	if !c.ExternalEtcd && !c.Hosted {
+		return nil
+	}
+	const name = "outside"
+	host := &Machine{MachineSpec: MachineSpec{Name: name, VMName: name, ControlPlane: true}, NodeName: name, IP: c.lab.addresses.next(), cluster: c}
+	host.plugIn()
+	c.outside, c.founders = host, []server.Peer{host.peer()}
+	if c.Hosted {
+		return host.found(ctx)
+	}
+	return host.whileOn(ctx, host.startEtcd)
+}
+
+func (c *Cluster) createHostedControlPlane(ctx context.Context) (clusterv1.ContractVersionedObjectReference, error) {
+	api, object := c.lab.Management.Client, &unstructured.Unstructured{}
+	object.SetGroupVersionKind(hostedKind)
+	object.SetNamespace(c.Namespace)
+	object.SetName(c.Name)
+	object.SetLabels(c.meta("").Labels)
+	err := api.Create(ctx, object)
+	if err == nil {
+		err = api.Status().Patch(ctx, object, mergePatch(`{"status":{"externalManagedControlPlane":true,"initialization":{"controlPlaneInitialized":true}}}`))
+	}
+	return reference(hostedKind, c.Name), err
+}

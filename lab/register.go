@@ -1,0 +1,195 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/kubelet"
+	"github.com/decom/decom/lab/proc"
+	"github.com/decom/decom/lab/provider"
+)
+
+// nodeDeletionTimeout is the default of Cluster API's webhook, which the lab does not register.
+const nodeDeletionTimeout = 10 * time.Second
+
+// AddMachine adds a stand-alone Machine to a running cluster, and returns once it has reached its stage.
+func (c *Cluster) AddMachine(ctx context.Context, spec MachineSpec) (*Machine, error) {
+	spec = spec.completed()
+	if err := c.admits(spec); err != nil {
+		return nil, fmt.Errorf("add Machine %s: %w", spec.Name, err)
+	}
+	if spec.Succeeds != nil {
+		if err := spec.Succeeds.vacate(ctx); err != nil {
+			return nil, err
+		}
+	}
+	m := c.newMachine(spec)
+	if spec.ControlPlane && spec.boots() {
+		return m, m.registerAndJoin(ctx)
+	}
+	if spec.boots() {
+		if err := m.provision(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return m, m.register(ctx)
+}
+
+// registerAndJoin keeps the real order, in which no member exists before its Machine.
+func (m *Machine) registerAndJoin(ctx context.Context) error {
+	if err := m.createObjects(ctx); err != nil {
+		return err
+	}
+	if err := m.awaitStage(ctx, max(m.Stage, NoNode)); err != nil {
+		return err
+	}
+	if err := m.provision(ctx); err != nil {
+		return err
+	}
+	if m.Stage <= NoNode && (m.Join == FullJoin || m.Join == VoterWithoutNode) {
+		if err := m.awaitBackendOf(ctx, m.cluster.Balancer); err != nil {
+			return err
+		}
+	}
+	return m.awaitStage(ctx, m.Stage)
+}
+
+// newMachine deploys the VM ahead of the provider, which then adopts it.
+func (c *Cluster) newMachine(spec MachineSpec) *Machine {
+	spec = spec.completed()
+	m := &Machine{MachineSpec: spec, NodeName: spec.VMName, IP: c.lab.addresses.next(), cluster: c}
+	if earlier := spec.Succeeds; earlier != nil {
+		m.NodeName, m.IP = earlier.NodeName, earlier.IP
+	}
+	if spec.Stage != NoVM {
+		vm := cloudstack.VMSpec{Name: spec.VMName, DisplayName: spec.Name, Owner: c.owner(), NICs: []cloudstack.NIC{c.nic(m.IP)}}
+		if spec.DataDisk {
+			vm.DiskOfferingID = uuid.NewString()
+		}
+		m.VMID = c.lab.Cloud.AddVM(vm).ID
+		m.Disks = c.lab.Cloud.Disks(m.VMID)
+	}
+	c.keep(m)
+	if spec.ControlPlane && spec.Stage == NoNode && !spec.boots() {
+		m.attach()
+	}
+	return m
+}
+
+func (c *Cluster) keep(m *Machine) {
+	m.plugIn()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.machines = append(c.machines, m)
+}
+
+// attach puts a control plane in the rule ahead of the provider.
+func (m *Machine) attach() {
+	if c := m.cluster; c.RuleID != "" {
+		c.lab.Cloud.Attach(c.RuleID, m.VMID)
+	}
+}
+
+// register creates the machine's objects, and waits until Cluster API has caught up with its stage.
+func (m *Machine) register(ctx context.Context) error {
+	if err := m.createObjects(ctx); err != nil {
+		return err
+	}
+	return m.awaitStage(ctx, m.Stage)
+}
+
+func (m *Machine) createObjects(ctx context.Context) error {
+	c, ref := m.cluster, m.ref()
+	if err := create(ctx, c.lab.Management.Client, ref.Kind, m.infraMachine()); err != nil {
+		return err
+	}
+	machine := &clusterv1.Machine{
+		ObjectMeta: m.meta(m.Name),
+		Spec: clusterv1.MachineSpec{
+			ClusterName: c.Name, Version: kubelet.Version, InfrastructureRef: ref.Kind.Reference(ref.Name),
+			Bootstrap: clusterv1.Bootstrap{DataSecretName: new(m.Name + "-bootstrap")},
+			Deletion: clusterv1.MachineDeletionSpec{
+				NodeDrainTimeoutSeconds: seconds(m.DrainTimeout), NodeVolumeDetachTimeoutSeconds: seconds(m.VolumeDetachTimeout),
+				NodeDeletionTimeoutSeconds: seconds(nodeDeletionTimeout),
+			},
+		},
+	}
+	machine.Finalizers = []string{clusterv1.MachineFinalizer}
+	if m.ControlPlane && c.hasKCP() {
+		machine.OwnerReferences = []metav1.OwnerReference{c.kcpOwner}
+	}
+	if err := c.lab.Management.Client.Create(ctx, machine); err != nil {
+		return fmt.Errorf("create Machine %s: %w", m.Name, err)
+	}
+	return nil
+}
+
+func (m *Machine) awaitStage(ctx context.Context, stage Stage) error {
+	return proc.Await(ctx, "Machine "+m.Name, func(ctx context.Context) error { return m.reached(ctx, stage) })
+}
+
+func (m *Machine) meta(name string) metav1.ObjectMeta {
+	object := m.cluster.meta(name)
+	if m.ControlPlane {
+		object.Labels[clusterv1.MachineControlPlaneLabel] = ""
+	}
+	return object
+}
+
+func (m *Machine) infraMachine() *provider.Machine {
+	kind := m.ref().Kind
+	infra := &provider.Machine{ObjectMeta: m.meta(m.VMName), Spec: provider.MachineSpec{FailureDomainName: failureDomain}}
+	if len(m.Disks) > 1 {
+		infra.Spec.DiskOffering = &provider.DiskOffering{ID: m.Disks[1].DiskOfferingID, MountPath: "/data"}
+	}
+	if m.Stage < NoVM {
+		infra.Finalizers = []string{kind.Finalizer()}
+	}
+	if m.Stage < NoInstanceID {
+		infra.Spec.InstanceID = m.VMID
+	}
+	if m.ControlPlane && m.cluster.hasKCP() {
+		infra.Annotations = map[string]string{
+			clusterv1.TemplateClonedFromNameAnnotation:      m.cluster.firstTemplate(),
+			clusterv1.TemplateClonedFromGroupKindAnnotation: string(kind.Template()) + "." + provider.Group,
+		}
+	}
+	if m.Stage >= NoProviderID {
+		infra.Annotations = map[string]string{provider.StuckAnnotation: ""}
+	}
+	return infra
+}
+
+func (m *Machine) reached(ctx context.Context, stage Stage) error {
+	machine, err := m.Get(ctx)
+	switch {
+	case err != nil:
+		return err
+	case stage == Joined && !machine.Status.NodeRef.IsDefined():
+		return errors.New("it has no nodeRef")
+	case stage <= NoNode && (machine.Spec.ProviderID == "" || len(machine.Status.Addresses) == 0):
+		return errors.New("it has no provider ID or no address")
+	}
+	infra := m.InfraObject()
+	if err := m.cluster.lab.Management.Client.Get(ctx, m.ref().ObjectKey, infra); err != nil {
+		return err
+	}
+	if !metav1.IsControlledBy(infra, machine) {
+		return errors.New("it does not own its InfraMachine")
+	}
+	return nil
+}
+
+func seconds(duration time.Duration) *int32 {
+	if duration == 0 {
+		return nil
+	}
+	return new(int32((duration + time.Second - 1) / time.Second))
+}
