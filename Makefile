@@ -8,7 +8,7 @@ export AWS_EC2_METADATA_DISABLED := true
 TOOLS := go run ./lab/tools/cmd/tools
 
 .DEFAULT_GOAL := help
-.PHONY: help build install lab tools demo test e2e lint
+.PHONY: help build install lab tools demo test e2e lint generate
 # The go command already uses every core.
 .NOTPARALLEL:
 
@@ -39,8 +39,13 @@ test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
 e2e: lab tools ## Run the lab's end-to-end tests (also needs Debian's cs package)
 	go test -tags e2e -p 1 -count=1 -timeout 35m ./lab/...
 
-lint: ## Run go vet, golangci-lint and Temporal's workflowcheck
+generate: ## Derive the CRDs and deep copies from internal/api
+	bin=$$($(TOOLS) controller-gen) && "$$bin/controller-gen" object crd paths=./internal/api/... output:crd:dir=deploy/crds
+
+lint: ## Run go vet, golangci-lint and Temporal's workflowcheck, and check the CRDs
 	go vet ./...
 	go vet -tags e2e ./...
 	bin=$$($(TOOLS) golangci-lint) && "$$bin/golangci-lint" run ./...
 	bin=$$($(TOOLS) workflowcheck) && "$$bin/workflowcheck" ./workflows/...
+	bin=$$($(TOOLS) controller-gen) && fresh=$$(mktemp -d) && "$$bin/controller-gen" crd paths=./internal/api/... output:crd:dir="$$fresh" && \
+		diff -r "$$fresh" deploy/crds && rm -r "$$fresh"

@@ -19,6 +19,7 @@ import (
 type Activities struct {
 	Machines machines.API
 	Clusters machines.Clusters
+	Remedies machines.Remedies
 	// Management is an uncached client for the management cluster.
 	Management client.Client
 	Clouds     []cloud.Provider
@@ -28,21 +29,27 @@ type Activities struct {
 	DetachSettle time.Duration
 	// ProviderGrace is how long a provider gets to destroy a VM before decom does.
 	ProviderGrace time.Duration
-	Logger        *slog.Logger
+	// ConcurrentReboots is how many machines of a cluster may be rebooting at once.
+	ConcurrentReboots int
+	Logger            *slog.Logger
 }
 
 // Register registers one activity for each step, under the step's name, and those of the sweep.
 func (a *Activities) Register(registry worker.ActivityRegistry) {
 	for step, try := range map[teardown.Step]stepFunc{
-		teardown.MarkDeleting: markDeleting,
-		teardown.DetachLB:     detachLB,
-		teardown.Reboot:       reboot,
-		teardown.Drain:        drainNode,
-		teardown.LeaveEtcd:    leaveEtcd,
-		teardown.DestroyVM:    destroyVM,
-		teardown.DeleteNICs:   deleteNICs,
-		teardown.PruneEtcd:    pruneEtcd,
-		teardown.Finish:       finish,
+		teardown.MarkDeleting:    markDeleting,
+		teardown.DetachLB:        detachLB,
+		teardown.Reboot:          reboot,
+		teardown.Drain:           drainNode,
+		teardown.LeaveEtcd:       leaveEtcd,
+		teardown.DestroyVM:       destroyVM,
+		teardown.DeleteNICs:      deleteNICs,
+		teardown.PruneEtcd:       pruneEtcd,
+		teardown.Assess:          assess,
+		teardown.HandOver:        handOver,
+		teardown.Restore:         restore,
+		teardown.AwaitWithdrawal: awaitWithdrawal,
+		teardown.Finish:          finish,
 	} {
 		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
 			return newExecution(ctx, a, step, in).persist(ctx, try)

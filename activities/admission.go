@@ -27,9 +27,11 @@ func (a *attempt) admit(ctx context.Context, guard, turn error) error {
 		}
 		return refusal
 	}
-	return slot.Take(ctx, a.Management, a.machine.Target, func(ctx context.Context, workflowID string) (bool, error) {
-		return runs.IsOpen(ctx, activity.GetClient(ctx), workflowID)
-	})
+	return slot.Take(ctx, a.Management, a.machine.Target, isOpen)
+}
+
+func isOpen(ctx context.Context, workflowID string) (bool, error) {
+	return runs.IsOpen(ctx, activity.GetClient(ctx), workflowID)
 }
 
 func (a *attempt) freeSlot(ctx context.Context) error {

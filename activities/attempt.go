@@ -65,6 +65,9 @@ func (a *attempt) read(ctx context.Context) (teardown.Machine, error) {
 		}
 	case a.input.Trigger == teardown.InfraDeletion && !m.Infra.Gone:
 		m.ControlPlane = m.Infra.ControlPlane
+	case a.input.Trigger == teardown.Remediation && m.Mode != teardown.ModeEnforce:
+		// Opting out withdraws the request: the run only undoes what it has begun.
+		m.Care.Request = ""
 	}
 	return m, nil
 }
@@ -95,6 +98,7 @@ func (a *attempt) confirm(ctx context.Context) error {
 	}
 	was := a.machine
 	if now.Gone != was.Gone || now.Revision != was.Revision || now.ProviderID != was.ProviderID ||
+		a.input.Trigger == teardown.Remediation && now.Care.Request != was.Care.Request ||
 		now.Infra.Ref != was.Infra.Ref || now.Infra.PausedByDecom != was.Infra.PausedByDecom ||
 		len(now.Holds.OthersTerminate) > len(was.Holds.OthersTerminate) || deletingPeers(now) > deletingPeers(was) {
 		return teardown.ErrChanged
@@ -141,6 +145,9 @@ func (a *attempt) showStatus(ctx context.Context, err error) {
 		return
 	}
 	status := inProgress
+	if a.input.Trigger == teardown.Remediation {
+		status = inTreatment
+	}
 	if err != nil {
 		if blocker := asBlocker(err); blocker != nil {
 			status = fmt.Sprintf("blocked at %s: %v", a.step, blocker)

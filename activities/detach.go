@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,6 +23,12 @@ func detachLB(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	var blocker *teardown.Blocker
 	if errors.As(err, &blocker) && blocker.Reason == teardown.ReasonLastBackend && a.machine.Escaped() {
 		return teardown.Skip(blocker.What + ", and nothing holds its provider"), nil
+	}
+	if blocker != nil && a.input.Trigger == teardown.Remediation && (blocker.Reason == teardown.ReasonLastBackend || a.unlessRescue(ctx, err) == nil) {
+		// With no backend left, nothing could ever show that the machine is ready to go back in.
+		t := a.machine.Record.Treatment
+		t.Detached = false
+		return teardown.Skip("no other backend is known to serve"), cmp.Or(a.unpause(ctx), a.saveTreatment(ctx, t))
 	}
 	if err != nil {
 		return teardown.Outcome{}, err
@@ -51,6 +58,8 @@ func (a *attempt) noDetach(ctx context.Context) (_ teardown.Outcome, skip bool, 
 		return teardown.Skip("a worker is in no API load balancer"), true, nil
 	case m.ClusterEnding() != "":
 		return teardown.Skip(m.ClusterEnding()), true, nil
+	case a.input.Trigger == teardown.Remediation && !m.Record.Treatment.Detached && (m.Record.Treatment.NoReboot != "" || a.hasBalancer()):
+		return teardown.Skip("no reboot needs it"), true, nil
 	}
 	instance, err := a.locate(ctx)
 	if instance.ID == "" {
@@ -106,7 +115,7 @@ func (a *attempt) guardDetach(ctx context.Context, pools []teardown.Pool) error 
 			refusal = teardown.GuardDetach(pools, m.Peers, serving)
 		}
 	}
-	if refusal != nil {
+	if refusal != nil && a.input.Trigger != teardown.Remediation {
 		if vm, _ := a.inspect(ctx); vm.Down() {
 			return nil
 		}

@@ -147,20 +147,30 @@ func (a *attempt) evict(ctx context.Context) error {
 			return err
 		}
 	}
+	if a.machine.Care.Policy.ForceDrainWhenOff && node.Unreachable() {
+		// A silent Node may still be running its Pods. Only the cloud can say that it is not.
+		vm, _ := a.inspect(ctx)
+		node.Force = vm.Down()
+	}
 	evicted, err := node.Evict(ctx)
 	if evicted > 0 {
 		a.progress.update(func(p *teardown.Progress) { p.Affected += evicted })
 	}
 	if err != nil {
-		a.watchNode.Do(func() {
-			// The watch outlives this attempt, so it needs a connection of its own.
-			if cluster, err := a.connectWorkload(ctx, a.machine.Target); err == nil {
-				context.AfterFunc(a.lifetime, cluster.Close)
-				drain.Watch(a.lifetime, cluster, node.Object.Name, a.nudge)
-			}
-		})
+		a.watchOwnNode(ctx)
 	}
 	return err
+}
+
+// watchOwnNode wakes the step on changes to the Node and its Pods.
+func (a *attempt) watchOwnNode(ctx context.Context) {
+	a.watchNode.Do(func() {
+		// The watch outlives this attempt, so it needs a connection of its own.
+		if cluster, err := a.connectWorkload(ctx, a.machine.Target); err == nil {
+			context.AfterFunc(a.lifetime, cluster.Close)
+			drain.Watch(a.lifetime, cluster, a.machine.NodeName, a.nudge)
+		}
+	})
 }
 
 func (a *attempt) nodeToDrain(ctx context.Context) (drain.Node, error) {

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -41,6 +42,9 @@ type execution struct {
 	// outSince is when the machine was first seen outside its load balancers; checkedOut, when last.
 	outSince, checkedOut time.Time
 	drainStarted         time.Time
+	// refusedSince is when the cloud first refused a restart.
+	refusedSince time.Time
+	informed     machines.News
 	// vm is the destroy's verdict, which the cloud may give only once.
 	vm teardown.Power
 }
@@ -90,9 +94,14 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 		outcome, err = try(bounded, a)
 	}
 	var stop *teardown.Stop
+	if errors.As(err, &stop) && stop.Takeover {
+		// The deletion takes its own turn.
+		return teardown.StepResult{Outcome: a.takenOver(), Inventory: a.inventory, Takeover: true}, a.freeTurn(bounded)
+	}
 	if ctx.Err() == nil && !errors.As(err, &stop) && !errors.Is(err, teardown.ErrChanged) {
 		e.progress.report(err)
 		a.showStatus(ctx, err)
+		a.informRequest(ctx, outcome, err)
 	}
 	if err != nil && a.machine.Target.UID != "" {
 		e.watchMachine.Do(func() { e.Machines.Watch(ctx, a.machine, e.nudge) })

@@ -11,8 +11,9 @@ import (
 // finish removes decom's marks, however the run ended. It needs no authority, since it only undoes.
 func finish(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	m := a.machine
-	if m.ControlPlane || a.inventory.ControlPlane {
-		if err := a.freeSlot(ctx); err != nil {
+	remediation := a.input.Trigger == teardown.Remediation
+	if m.ControlPlane || a.inventory.ControlPlane || remediation {
+		if err := a.freeTurn(ctx); err != nil {
 			return teardown.Outcome{}, err
 		}
 	}
@@ -25,10 +26,20 @@ func finish(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if m.Gone {
 		return teardown.Did(teardown.Decom, "no mark remains"), a.uncordonSurvivor(ctx)
 	}
+	if err := a.retract(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
 	edit := machines.Edit{Unmark: true}
 	if record := m.Record; record.Open != "" {
 		record.Open = ""
-		if a.input.Completed && !slices.Contains(record.Served, a.input.Trigger) {
+		switch {
+		case remediation:
+			// The Machine may live for years, in which its Node and member can change.
+			record.Inventory, record.Job = teardown.Inventory{}, teardown.Job{}
+			if a.input.Completed || m.Care.Request == "" {
+				record.Treatment = teardown.Treatment{}
+			}
+		case a.input.Completed && !slices.Contains(record.Served, a.input.Trigger):
 			record.Served = append(record.Served, a.input.Trigger)
 		}
 		edit.Record = &record

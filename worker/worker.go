@@ -40,6 +40,8 @@ type Options struct {
 	DetachSettle time.Duration
 	// ProviderGrace is how long a provider gets to destroy a VM before decom does; the default is 2 min.
 	ProviderGrace time.Duration
+	// ConcurrentReboots is how many machines of a cluster may be rebooting at once; the default is 2.
+	ConcurrentReboots int
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -54,14 +56,16 @@ func Run(ctx context.Context, options Options) error {
 	steps := &activities.Activities{
 		Machines:   api,
 		Clusters:   api,
+		Remedies:   api,
 		Management: management,
 		Clouds: []cloud.Provider{
 			cloudstack.New(management),
 		},
-		Namespace:     options.Namespace,
-		DetachSettle:  cmp.Or(options.DetachSettle, config.DefaultDetachSettle),
-		ProviderGrace: cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
-		Logger:        logger,
+		Namespace:         options.Namespace,
+		DetachSettle:      cmp.Or(options.DetachSettle, config.DefaultDetachSettle),
+		ProviderGrace:     cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
+		ConcurrentReboots: cmp.Or(options.ConcurrentReboots, config.DefaultConcurrentReboots),
+		Logger:            logger,
 	}
 
 	for {

@@ -18,15 +18,25 @@ func Register(registry worker.WorkflowRegistry) {
 	registry.RegisterWorkflowWithOptions(sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
 }
 
-// decommission takes one machine out of service.
+// decommission takes one machine out of service, unless it is only unhealthy and a reboot cures it.
 func decommission(ctx workflow.Context, request teardown.Request) (teardown.Report, error) {
 	r := newRun(request)
-	r.do(ctx, teardown.MarkDeleting)
-	r.do(ctx, teardown.DetachLB)
-	r.do(ctx, teardown.Reboot)
-	r.do(ctx, teardown.Drain)
-	r.do(ctx, teardown.LeaveEtcd)
-	r.do(ctx, teardown.DestroyVM)
-	r.do(ctx, teardown.DeleteNICs, teardown.PruneEtcd)
+	if request.Trigger == teardown.Remediation {
+		r.treat(ctx, teardown.Assess)
+		r.treat(ctx, teardown.DetachLB)
+		r.treat(ctx, teardown.Reboot)
+		r.treat(ctx, teardown.HandOver)
+		r.treat(ctx, teardown.Restore)
+		r.treat(ctx, teardown.AwaitWithdrawal)
+	}
+	if r.trigger != teardown.Remediation {
+		r.do(ctx, teardown.MarkDeleting)
+		r.do(ctx, teardown.DetachLB)
+		r.do(ctx, teardown.Reboot)
+		r.do(ctx, teardown.Drain)
+		r.do(ctx, teardown.LeaveEtcd)
+		r.do(ctx, teardown.DestroyVM)
+		r.do(ctx, teardown.DeleteNICs, teardown.PruneEtcd)
+	}
 	return r.finish(ctx)
 }

@@ -15,14 +15,18 @@ const heartbeatTimeout = 6 * time.Second
 
 // run is the state of one removal.
 type run struct {
-	report    teardown.Report
+	report teardown.Report
+	// trigger is the request being served now. A deletion takes over from a remediation.
+	trigger   teardown.Trigger
 	inventory teardown.Inventory
 	vm        teardown.Power
 	// err is why the run was cut short by Temporal, as by a cancellation.
 	err error
 }
 
-func newRun(request teardown.Request) *run { return &run{report: teardown.NewReport(request)} }
+func newRun(request teardown.Request) *run {
+	return &run{report: teardown.NewReport(request), trigger: request.Trigger}
+}
 
 // stepOptions hold for every step. A step waits inside its activity for as long as it must, so only the
 // heartbeat tells a dead worker from a blocked step.
@@ -33,6 +37,13 @@ func stepOptions(ctx workflow.Context) workflow.Context {
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: time.Second},
 	})
+}
+
+// treat runs a step of a remediation, unless a deletion has taken over.
+func (r *run) treat(ctx workflow.Context, step teardown.Step) {
+	if r.trigger == teardown.Remediation {
+		r.do(ctx, step)
+	}
 }
 
 // do runs steps side by side, unless the run has ended early.
@@ -55,7 +66,7 @@ func (r *run) do(ctx workflow.Context, steps ...teardown.Step) {
 }
 
 func (r *run) input() teardown.StepInput {
-	return teardown.StepInput{Request: r.report.Request, Inventory: r.inventory, VM: r.vm}
+	return teardown.StepInput{Request: teardown.Request{Machine: r.report.Machine, Trigger: r.trigger}, Inventory: r.inventory, VM: r.vm}
 }
 
 func (r *run) ended(ctx workflow.Context, step teardown.Step, future workflow.Future) {
@@ -71,6 +82,10 @@ func (r *run) ended(ctx workflow.Context, step teardown.Step, future workflow.Fu
 	outcome := r.report.Outcome(step)
 	result.Outcome.Step, result.Outcome.Started, result.Outcome.Finished = step, outcome.Started, workflow.Now(ctx)
 	*outcome = result.Outcome
+	if result.Takeover {
+		r.trigger = teardown.Deletion
+		r.report.Plan(teardown.Steps())
+	}
 }
 
 func (r *run) publish(ctx workflow.Context) {

@@ -23,6 +23,7 @@ type service struct {
 	logLevel                    string
 	detachSettle, providerGrace time.Duration
 	sweepInterval               time.Duration
+	concurrentReboots           int
 	localTemporal               bool
 	localDatabase               string
 }
@@ -67,6 +68,7 @@ func (s *service) command(command *cobra.Command) *cobra.Command {
 	}
 	if s.worker {
 		flags.DurationVar(&s.detachSettle, "detach-settle", config.DefaultDetachSettle, "how long a machine must stay out of its load balancers before the drain begins")
+		flags.IntVar(&s.concurrentReboots, "max-concurrent-reboots", config.DefaultConcurrentReboots, "how many machines of one cluster may be rebooting at once")
 		flags.DurationVar(&s.providerGrace, "provider-grace", config.DefaultProviderGrace, "how long a provider gets to destroy a VM before decom does")
 	}
 	return command
@@ -82,6 +84,8 @@ func (s *service) validate() (level slog.Level, err error) {
 		return level, usagef("--detach-settle and --provider-grace must be longer than zero")
 	case s.starter && s.sweepInterval < time.Second:
 		return level, usagef("--sweep-interval must be at least 1s")
+	case s.worker && (s.concurrentReboots < 1 || s.concurrentReboots > 100):
+		return level, usagef("--max-concurrent-reboots must be from 1 to 100; for no reboots, set maxReboots: 0 in the policy")
 	case s.localDatabase != "" && !s.localTemporal:
 		return level, usagef("--local-temporal-db needs --local-temporal")
 	}
@@ -138,7 +142,7 @@ func (s *service) serve(command *cobra.Command) error {
 		}
 		return worker.Run(ctx, worker.Options{
 			Management: management, Temporal: temporal.Client, TaskQueue: s.taskQueue, Namespace: s.namespace, Logger: logger,
-			DetachSettle: s.detachSettle, ProviderGrace: s.providerGrace,
+			DetachSettle: s.detachSettle, ProviderGrace: s.providerGrace, ConcurrentReboots: s.concurrentReboots,
 		})
 	})
 	if err := group.Wait(); command.Context().Err() == nil {

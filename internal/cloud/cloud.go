@@ -37,6 +37,12 @@ type Session interface {
 	Pools(ctx context.Context) ([]teardown.Pool, error)
 	// Detach removes the instance from the pools that have it. Only a later Pools proves that it held.
 	Detach(ctx context.Context, op *Operation, pools []teardown.Pool) error
+	// Attach puts the instance back in the pools that lack it.
+	Attach(ctx context.Context, op *Operation, pools []teardown.Pool) error
+	// Restarts says how the VM can be restarted, or why it should not be.
+	Restarts(ctx context.Context) (teardown.Restarts, error)
+	// Restart is the exception: each request reboots again. It sends at most one, and none if it has a job to resume.
+	Restart(ctx context.Context, op *Operation, way teardown.Restart) error
 	// Destroy ends the VM together with its own disks. It returns PowerGone only with proof, and
 	// PowerDestroyed when the cloud allows no more.
 	Destroy(ctx context.Context, op *Operation) (teardown.Power, error)
@@ -51,6 +57,8 @@ type Session interface {
 type Operation struct {
 	// Job is the cloud's ID for the change while it is under way. The Session sets and clears it.
 	Job string
+	// Refused is set by Restart when the cloud has certainly not acted on the request.
+	Refused bool
 	// Confirm must be called right before each request that changes something, and its error obeyed.
 	// For DeleteDisks it is nil when the run may only look.
 	Confirm func(ctx context.Context) error

@@ -16,10 +16,11 @@ import (
 
 // Defaults.
 const (
-	DefaultTaskQueue     = "decom"
-	DefaultDetachSettle  = 2 * time.Second
-	DefaultProviderGrace = 2 * time.Minute
-	DefaultSweepInterval = 5 * time.Minute
+	DefaultTaskQueue         = "decom"
+	DefaultDetachSettle      = 2 * time.Second
+	DefaultProviderGrace     = 2 * time.Minute
+	DefaultSweepInterval     = 5 * time.Minute
+	DefaultConcurrentReboots = 2
 )
 
 // Kubernetes selects the management cluster by kubectl's rules.

@@ -25,6 +25,8 @@ type Node struct {
 	Cluster    *workload.Cluster
 	Machine    teardown.Machine
 	Object     *corev1.Node
+	// Force deletes the Pods that a disruption budget will not let go. It is only for a VM that is off.
+	Force bool
 }
 
 // Unreachable reports whether the kubelet is silent, so that it will confirm nothing.

@@ -7,8 +7,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"errors"
 	"time"
+
+	"github.com/decom/decom/internal/workload"
 )
 
 // certificateSlack is how long a certificate is valid on either side of now: one attempt, plus clock skew.
@@ -30,23 +31,7 @@ func SignClientCertificate(authority tls.Certificate) (tls.Certificate, error) {
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
-// ClientTLS verifies the server's chain but not its name, which a tunnel does not have.
-// Member and cluster IDs tell who answered.
+// ClientTLS trusts any server of this CA. Member and cluster IDs tell who answered.
 func ClientTLS(roots *x509.CertPool, certificate tls.Certificate) *tls.Config {
-	return &tls.Config{
-		MinVersion:         tls.VersionTLS12,
-		Certificates:       []tls.Certificate{certificate},
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 {
-				return errors.New("the server sent no certificate")
-			}
-			options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
-			for _, intermediate := range state.PeerCertificates[1:] {
-				options.Intermediates.AddCert(intermediate)
-			}
-			_, err := state.PeerCertificates[0].Verify(options)
-			return err
-		},
-	}
+	return workload.TrustChain(&tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{certificate}}, roots)
 }

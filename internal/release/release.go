@@ -44,5 +44,5 @@ func unmark(ctx context.Context, api machines.API, management client.Client, m *
 	if err := api.Unpause(ctx, m.Infra.Ref); err != nil {
 		return err
 	}
-	return slot.Free(ctx, management, m.Target)
+	return errors.Join(slot.Free(ctx, management, m.Target), slot.FreePermit(ctx, management, m.Target))
 }

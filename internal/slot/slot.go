@@ -1,4 +1,4 @@
-// Package slot allows one control-plane disruption per cluster.
+// Package slot allows one control-plane disruption per cluster, and only so many reboots.
 //
 // The slot is a Lease beside the Cluster, so that it outlives Temporal's database and can be freed without
 // it. It never expires: a holder that is slow may still be acting.
@@ -23,10 +23,16 @@ type IsOpen func(ctx context.Context, workflowID string) (bool, error)
 
 // Take returns nil when the slot is the target's. It takes one whose holder has no open run.
 func Take(ctx context.Context, c client.Client, target teardown.Target, isOpen IsOpen) error {
-	lease, err := get(ctx, c, target)
+	lease, err := get(ctx, c, target.Namespace, slotName(target))
 	if err != nil {
 		return err
 	}
+	return claim(ctx, c, lease, target, isOpen)
+}
+
+func slotName(target teardown.Target) string { return "decom-slot-" + target.Cluster }
+
+func claim(ctx context.Context, c client.Client, lease *coordinationv1.Lease, target teardown.Target, isOpen IsOpen) (err error) {
 	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
 	if holder == target.WorkflowID() {
 		return nil
@@ -55,17 +61,28 @@ func Take(ctx context.Context, c client.Client, target teardown.Target, isOpen I
 
 // Free gives the slot up if it is the target's.
 func Free(ctx context.Context, c client.Client, target teardown.Target) error {
-	lease, err := get(ctx, c, target)
-	if err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") != target.WorkflowID() {
+	lease, err := get(ctx, c, target.Namespace, slotName(target))
+	if err != nil {
 		return err
 	}
-	err = c.Delete(ctx, lease, client.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion})
+	return drop(ctx, c, lease, target)
+}
+
+func heldBy(lease *coordinationv1.Lease, target teardown.Target) bool {
+	return ptr.Deref(lease.Spec.HolderIdentity, "") == target.WorkflowID()
+}
+
+func drop(ctx context.Context, c client.Client, lease *coordinationv1.Lease, target teardown.Target) error {
+	if !heldBy(lease, target) {
+		return nil
+	}
+	err := c.Delete(ctx, lease, client.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion})
 	return kube.Failed("deleting Lease "+lease.Name, client.IgnoreNotFound(err))
 }
 
-// get returns the cluster's Lease, or one that is yet to be created.
-func get(ctx context.Context, c client.Client, target teardown.Target) (*coordinationv1.Lease, error) {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, Name: "decom-slot-" + target.Cluster}}
+// get returns a Lease, or one that is yet to be created.
+func get(ctx context.Context, c client.Client, namespace, name string) (*coordinationv1.Lease, error) {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	err := c.Get(ctx, client.ObjectKeyFromObject(lease), lease)
 	return lease, kube.Failed("reading Lease "+lease.Name, client.IgnoreNotFound(err))
 }

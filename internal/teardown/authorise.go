@@ -7,12 +7,18 @@ import (
 
 // Unserved returns the request in Kubernetes that no run has served yet, if there is one.
 func (m Machine) Unserved() (Trigger, bool) {
+	infraDeleted := !m.Infra.DeletedAt.IsZero() || m.Infra.Gone && m.Provisioned
 	switch {
 	case m.Deleting():
 		// While a hook of ours remains the deletion is not served, whatever the record says.
 		return Deletion, m.Held() || !slices.Contains(m.Record.Served, Deletion)
-	case !m.Infra.DeletedAt.IsZero(), m.Infra.Gone && m.Provisioned:
-		return InfraDeletion, !slices.Contains(m.Record.Served, InfraDeletion)
+	case infraDeleted && !slices.Contains(m.Record.Served, InfraDeletion):
+		return InfraDeletion, true
+	case m.Care.Request != "" || m.Record.Open == Remediation:
+		// A run stays open for as long as its request stands, and after that until it has undone its marks.
+		return Remediation, true
+	case infraDeleted:
+		return InfraDeletion, false
 	}
 	return "", false
 }
@@ -24,11 +30,14 @@ func (m Machine) OptedIn() bool {
 }
 
 // Authorise decides from a fresh reading whether a run may act. It returns nil, a Stop or a Blocker.
-// A Machine that is gone passes: each step knows what little it may still do.
+// In a removal, a Machine that is gone passes: each step knows what little it may still do.
 func Authorise(m Machine, trigger Trigger) error {
+	if m.Gone && trigger == Remediation {
+		return &Stop{Why: "the Machine is gone"}
+	}
 	if !m.Gone {
 		if why := m.refusal(trigger); why != "" {
-			return &Stop{Why: why}
+			return &Stop{Why: why, Takeover: trigger == Remediation && m.refusal(Deletion) == ""}
 		}
 		if m.BadRecord != nil {
 			return m.BadRecord

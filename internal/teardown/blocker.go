@@ -26,6 +26,9 @@ const (
 	ReasonEtcdUnreachable  Reason = "EtcdUnreachable"
 	ReasonQuorum           Reason = "Quorum"
 	ReasonSlot             Reason = "Slot"
+	ReasonStorm            Reason = "Storm"
+	ReasonOwner            Reason = "Owner"
+	ReasonNotServing       Reason = "NotServing"
 	ReasonUnexpected       Reason = "Unexpected"
 )
 
@@ -46,6 +49,15 @@ func Block(reason Reason, what, fix string) error {
 
 func (b *Blocker) Error() string { return b.What + ". Fix: " + b.Fix }
 
+// what words a fault without its fix.
+func what(err error) string {
+	var blocker *Blocker
+	if errors.As(err, &blocker) {
+		return blocker.What
+	}
+	return err.Error()
+}
+
 // Waiting is a delay that ends without anybody's help.
 type Waiting struct {
 	For string
@@ -59,7 +71,11 @@ func Wait(format string, args ...any) error { return &Waiting{For: fmt.Sprintf(f
 func (w *Waiting) Error() string { return "waiting for " + w.For }
 
 // Stop ends a run that has no right, or no reason, to go on.
-type Stop struct{ Why string }
+type Stop struct {
+	Why string
+	// Takeover ends only a remediation: the same run goes on to serve the Machine's deletion.
+	Takeover bool
+}
 
 func (s *Stop) Error() string { return s.Why }
 

@@ -45,6 +45,7 @@ type Machine struct {
 	// BadRecord is set when the record could not be read.
 	BadRecord error
 
+	Care    Care
 	Drain   DrainSettings
 	Infra   Infra
 	Cluster Cluster

@@ -22,6 +22,9 @@ type Record struct {
 	// DrainStarted and VolumesStarted are the clocks of the Machine's timeouts.
 	DrainStarted   time.Time `json:"drainStarted,omitzero"`
 	VolumesStarted time.Time `json:"volumesStarted,omitzero"`
+	// Treatment is the remediation under way; LastReboot outlasts it.
+	Treatment  Treatment `json:"treatment,omitzero"`
+	LastReboot time.Time `json:"lastReboot,omitzero"`
 	// Job is a cloud job under way, to be resumed and not sent again.
 	Job Job `json:"job,omitzero"`
 }
@@ -33,7 +36,7 @@ type Job struct {
 }
 
 // ParseRecord reads the record of the Machine with this UID. Empty text is an empty record.
-// Of a record that was copied from another Machine, only an operator's release still holds.
+// Of a record that was copied from another Machine, only an operator's release and the last reboot still hold.
 func ParseRecord(text, uid string) (Record, error) {
 	empty := Record{Version: recordVersion, UID: uid}
 	if text == "" {
@@ -47,7 +50,7 @@ func ParseRecord(text, uid string) (Record, error) {
 		return empty, fmt.Errorf("has format version %d, and this decom reads version %d", record.Version, recordVersion)
 	}
 	if record.UID != uid {
-		empty.Released = record.Released
+		empty.Released, empty.LastReboot = record.Released, record.LastReboot
 		return empty, nil
 	}
 	return record, nil

@@ -1,6 +1,9 @@
 package teardown
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Target names the Machine of a run. The UID keeps a run away from a later Machine of the same name.
 type Target struct {
@@ -28,6 +31,7 @@ type Trigger string
 const (
 	Deletion      Trigger = "deletion"
 	InfraDeletion Trigger = "infra-deletion"
+	Remediation   Trigger = "remediation"
 )
 
 // Request starts a run.
@@ -55,6 +59,8 @@ type StepResult struct {
 	VM        Power     `json:"vm,omitempty"`
 	// Stop says that the run may not go on; the outcome gives the reason.
 	Stop bool `json:"stop,omitempty"`
+	// Takeover says that the Machine of a remediation is deleting now.
+	Takeover bool `json:"takeover,omitempty"`
 }
 
 // Report is the state of a run: its result, and its memo while it is open.
@@ -71,10 +77,20 @@ const ReportMemo = "report"
 // NewReport returns the report of a run that has not begun.
 func NewReport(request Request) Report {
 	report := Report{Request: request}
-	for _, step := range Steps() {
-		report.Steps = append(report.Steps, Outcome{Step: step, State: Pending})
+	if request.Trigger == Remediation {
+		report.Plan(RemediationSteps())
+	} else {
+		report.Plan(Steps())
 	}
 	return report
+}
+
+// Plan replaces the steps that have not begun.
+func (r *Report) Plan(steps []Step) {
+	r.Steps = slices.DeleteFunc(r.Steps, func(o Outcome) bool { return o.State == Pending })
+	for _, step := range steps {
+		r.Steps = append(r.Steps, Outcome{Step: step, State: Pending})
+	}
 }
 
 // Outcome returns the latest entry for a step, or nil.

@@ -2,13 +2,22 @@ package workload
 
 import (
 	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/teardown"
 )
+
+const defaultSecurePort = 6443
 
 // Readiness returns the status of a Node's Ready condition, or "" if it has none.
 func Readiness(node *corev1.Node) corev1.ConditionStatus {
@@ -26,12 +35,85 @@ func (c *Cluster) ServesAPI(ctx context.Context, nodeName string) (bool, error) 
 	if err != nil || node == nil || Readiness(node) != corev1.ConditionTrue {
 		return false, err
 	}
-	var pod corev1.Pod
-	err = c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "kube-apiserver-" + nodeName}, &pod)
+	pod, err := c.apiServerPod(ctx, nodeName)
 	if apierrors.IsNotFound(err) {
 		return true, nil
 	}
 	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
 		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
 	}), c.Failed("reading the API server's Pod on Node "+nodeName, err)
+}
+
+func (c *Cluster) apiServerPod(ctx context.Context, nodeName string) (*corev1.Pod, error) {
+	var pod corev1.Pod
+	return &pod, c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "kube-apiserver-" + nodeName}, &pod)
+}
+
+// APIServerFault asks the API server on one Node for /readyz, and says what is wrong, or returns "".
+// A Pod's Ready condition would not do, since it can date from before a reboot.
+func (c *Cluster) APIServerFault(ctx context.Context, nodeName string) string {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	pod, err := c.apiServerPod(ctx, nodeName)
+	if err == nil {
+		err = c.askReady(ctx, pod)
+	}
+	if err != nil {
+		return "its API server is not ready (" + teardown.Clip(err.Error(), 200) + ")"
+	}
+	return ""
+}
+
+func (c *Cluster) askReady(ctx context.Context, pod *corev1.Pod) error {
+	tlsConfig, err := rest.TLSConfigFor(c.Config)
+	if err != nil {
+		return err
+	}
+	if tlsConfig == nil {
+		tlsConfig = &tls.Config{}
+	}
+	if !tlsConfig.InsecureSkipVerify {
+		TrustChain(tlsConfig, tlsConfig.RootCAs)
+	}
+	transport, err := rest.HTTPWrappersForConfig(c.Config, &http.Transport{
+		DisableKeepAlives: true,
+		DialTLSContext: func(context.Context, string, string) (net.Conn, error) {
+			return c.DialPod(ctx, pod.Name, securePort(pod), tlsConfig, "http/1.1")
+		},
+	})
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://kube-apiserver.invalid/readyz", nil)
+	if err != nil {
+		return err
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("/readyz answers %d", response.StatusCode)
+	}
+	return nil
+}
+
+// securePort is the port of the Pod's own readiness probe, which kubeadm gives by number or by name.
+func securePort(pod *corev1.Pod) int {
+	for _, container := range pod.Spec.Containers {
+		probe := container.ReadinessProbe
+		if probe == nil || probe.HTTPGet == nil {
+			continue
+		}
+		for _, port := range container.Ports {
+			if port.Name != "" && port.Name == probe.HTTPGet.Port.StrVal {
+				return int(port.ContainerPort)
+			}
+		}
+		if number := probe.HTTPGet.Port.IntValue(); number > 0 {
+			return number
+		}
+	}
+	return defaultSecurePort
 }

@@ -22,6 +22,7 @@ const (
 	CAPIKubeadmControlPlane Name = "capi-kcp"
 	GolangciLint            Name = "golangci-lint"
 	Workflowcheck           Name = "workflowcheck"
+	ControllerGen           Name = "controller-gen"
 )
 
 // kubernetesStamp must match pins/kubernetes.mod. An unstamped API server
@@ -70,6 +71,7 @@ func catalog() []program {
 			conda: "golangci-lint=2.12.2", buildTime: 2 * time.Minute,
 		},
 		{name: Workflowcheck, module: "workflowcheck", pkg: "go.temporal.io/sdk/contrib/tools/workflowcheck", buildTime: 20 * time.Second},
+		{name: ControllerGen, module: "controller-gen", pkg: "sigs.k8s.io/controller-tools/cmd/controller-gen", buildTime: 30 * time.Second},
 	}
 }
 

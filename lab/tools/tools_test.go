@@ -170,7 +170,7 @@ func TestBadInputIsRefusedBeforeAnyWork(t *testing.T) {
 
 	_, err := Ensure(t.Context(), io.Discard, Etcd, "helm")
 	require.EqualError(t, err, `unknown program "helm"; choose from temporal, kube-apiserver, kube-controller-manager, `+
-		`kubectl, etcd, etcdctl, capi-core, capi-kcp, golangci-lint, workflowcheck`)
+		`kubectl, etcd, etcdctl, capi-core, capi-kcp, golangci-lint, workflowcheck, controller-gen`)
 
 	t.Setenv(fromSourceVariable, "please")
 	_, err = Ensure(t.Context(), io.Discard, Etcd)

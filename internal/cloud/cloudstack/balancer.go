@@ -10,8 +10,6 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-const removeFromRule = "removeFromLoadBalancerRule"
-
 // Pools implements cloud.Session.
 func (s *session) Pools(ctx context.Context) ([]teardown.Pool, error) {
 	var pools []teardown.Pool
@@ -91,14 +89,29 @@ func (s *session) hasRule(ctx context.Context, filter url.Values) (bool, error) 
 
 // Detach implements cloud.Session. The rule itself is never changed or deleted.
 func (s *session) Detach(ctx context.Context, op *cloud.Operation, pools []teardown.Pool) error {
+	return s.changeMembership(ctx, op, "removeFromLoadBalancerRule", pools, false)
+}
+
+// Attach implements cloud.Session.
+func (s *session) Attach(ctx context.Context, op *cloud.Operation, pools []teardown.Pool) error {
+	err := s.changeMembership(ctx, op, "assignToLoadBalancerRule", pools, true)
+	// Assigning a member fails, and somebody else may have been quicker.
+	if now, readErr := s.Pools(ctx); err != nil && op.Job == "" && readErr == nil &&
+		!slices.ContainsFunc(now, func(pool teardown.Pool) bool { return !pool.Attached }) {
+		return nil
+	}
+	return err
+}
+
+func (s *session) changeMembership(ctx context.Context, op *cloud.Operation, command string, pools []teardown.Pool, attached bool) error {
 	if op.Job != "" {
-		return s.explain(s.resume(ctx, op, removeFromRule))
+		return s.explain(s.resume(ctx, op, command))
 	}
 	for _, pool := range pools {
-		if !pool.Attached {
+		if pool.Attached == attached {
 			continue
 		}
-		if err := s.submit(ctx, op, removeFromRule, url.Values{"id": {pool.ID}, "virtualmachineids": {s.instance.ID}}); err != nil {
+		if err := s.submit(ctx, op, command, url.Values{"id": {pool.ID}, "virtualmachineids": {s.instance.ID}}); err != nil {
 			return s.explain(err)
 		}
 	}

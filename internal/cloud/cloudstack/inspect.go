@@ -12,12 +12,13 @@ import (
 )
 
 type virtualMachine struct {
-	ID        string `json:"id"`
-	State     string `json:"state"`
-	ProjectID string `json:"projectid"`
-	Account   string `json:"account"`
-	DomainID  string `json:"domainid"`
-	NICs      []nic  `json:"nic"`
+	ID         string `json:"id"`
+	State      string `json:"state"`
+	ProjectID  string `json:"projectid"`
+	Account    string `json:"account"`
+	OfferingID string `json:"serviceofferingid"`
+	DomainID   string `json:"domainid"`
+	NICs       []nic  `json:"nic"`
 }
 
 type nic struct {

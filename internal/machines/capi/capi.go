@@ -36,8 +36,9 @@ const (
 
 // API implements machines.Source.
 type API struct {
-	config *rest.Config
-	client client.WithWatch
+	config     *rest.Config
+	client     client.WithWatch
+	requestCRD requestCRD
 }
 
 // New returns the adapter for a management cluster, which c reads uncached.

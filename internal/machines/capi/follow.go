@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -91,7 +92,7 @@ func (f *follower) Reconcile(ctx context.Context, request reconcile.Request) (re
 	// A provider's object that cannot be read must not keep its Machine from being held or served.
 	var infraErr error
 	if m.OptedIn() || m.Held() || m.Revision != "" {
-		infraErr = f.readInfra(ctx, &m)
+		infraErr = errors.Join(f.readInfra(ctx, &m), f.readRequest(ctx, &m))
 	}
 	again, err := f.handle(ctx, m)
 	if err := errors.Join(err, infraErr); err != nil {
@@ -105,7 +106,9 @@ func (f *follower) readInfra(ctx context.Context, m *teardown.Machine) error {
 	if err != nil {
 		return err
 	}
-	if err := f.watchInfra(kind); err != nil {
+	infra := &metav1.PartialObjectMetadata{}
+	infra.SetGroupVersionKind(kind)
+	if err := f.watchOwned(kind, infra); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, infraPatience)
@@ -113,17 +116,27 @@ func (f *follower) readInfra(ctx context.Context, m *teardown.Machine) error {
 	return f.api.readInfra(ctx, f.cache, m)
 }
 
-// watchInfra starts the watch on a provider's kind when the first Machine refers to it.
-func (f *follower) watchInfra(kind schema.GroupVersionKind) error {
+func (f *follower) readRequest(ctx context.Context, m *teardown.Machine) error {
+	if served, err := f.api.servesRequests(*m); !served {
+		return err
+	}
+	if err := f.watchOwned(v1alpha1.GroupVersion.WithKind(requestKind), &v1alpha1.MachineRemediation{}); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, infraPatience)
+	defer cancel()
+	return f.api.readRequest(ctx, f.cache, m)
+}
+
+// watchOwned starts the watch on a kind that Machines own when it is first needed, since it may not be installed.
+func (f *follower) watchOwned(kind schema.GroupVersionKind, example client.Object) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.watched[kind] {
 		return nil
 	}
-	infra := &metav1.PartialObjectMetadata{}
-	infra.SetGroupVersionKind(kind)
 	owner := handler.EnqueueRequestForOwner(f.api.client.Scheme(), f.api.client.RESTMapper(), &clusterv1.Machine{})
-	if err := f.controller.Watch(source.Kind[client.Object](f.cache, infra, owner)); err != nil {
+	if err := f.controller.Watch(source.Kind(f.cache, example, owner)); err != nil {
 		return fmt.Errorf("watching %s: %w", kind.Kind, err)
 	}
 	f.watched[kind] = true

@@ -27,7 +27,7 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 	}
 	if m.Gone || m.Target.UID != target.UID {
 		m = teardown.Machine{Target: target, Gone: true}
-	} else if err := a.readInfra(ctx, a.client, &m); err != nil {
+	} else if err := a.readAttachments(ctx, &m); err != nil {
 		return m, err
 	}
 	cluster, err := readCluster(ctx, a.client, &m)
@@ -35,6 +35,16 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 		return m, err
 	}
 	return m, a.readControlPlane(ctx, cluster, &m)
+}
+
+func (a *API) readAttachments(ctx context.Context, m *teardown.Machine) error {
+	if err := a.readInfra(ctx, a.client, m); err != nil {
+		return err
+	}
+	if err := a.readRequest(ctx, a.client, m); err != nil {
+		return err
+	}
+	return a.readProviderVerdict(ctx, m)
 }
 
 // Find implements machines.API.
@@ -71,6 +81,7 @@ func describe(machine *clusterv1.Machine) teardown.Machine {
 		DeletedAt:     peer.DeletedAt,
 		FailureDomain: machine.Spec.FailureDomain,
 		Moving:        metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation),
+		Care:          describeCare(machine),
 		Drain: teardown.DrainSettings{
 			SkipPods:       metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation),
 			SkipVolumes:    metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation),

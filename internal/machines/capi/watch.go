@@ -8,6 +8,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -15,7 +16,11 @@ import (
 // Watch implements machines.API.
 func (a *API) Watch(ctx context.Context, m teardown.Machine, changed func()) {
 	machine := teardown.ObjectRef{Group: clusterv1.GroupVersion.Group, Kind: "Machine", Namespace: m.Target.Namespace, Name: m.Target.Name}
-	for _, ref := range []teardown.ObjectRef{machine, m.Infra.Ref} {
+	refs := []teardown.ObjectRef{machine, m.Infra.Ref}
+	if m.Care.Request != "" {
+		refs = append(refs, teardown.ObjectRef{Group: v1alpha1.GroupVersion.Group, Kind: requestKind, Namespace: machine.Namespace, Name: machine.Name})
+	}
+	for _, ref := range refs {
 		if ref.Name == "" {
 			continue
 		}

@@ -1,0 +1,133 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/slot"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// etcdPatience is how long an etcd that cannot be asked delays the choice. After that the guard has failed.
+const etcdPatience = 30 * time.Second
+
+// assess chooses between reboot and replacement, before anything is disturbed, and then waits for its turn to reboot.
+func assess(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+	m := a.machine
+	t := m.Record.Treatment
+	if m.Record.Open != teardown.Remediation && t.Request != m.Care.Request || t.Request == "" {
+		t = teardown.Treatment{Request: m.Care.Request}
+		a.machine.Record.Treatment.Tries = 0
+	}
+	switch {
+	case t.Tries > 0 || t.NoReboot != "" || t.Detached:
+		return teardown.Did(teardown.Decom, "goes on with the choice made earlier"), a.prepareReboot(ctx, t)
+	case m.Care.Request == "":
+		return teardown.Outcome{}, &teardown.Stop{Why: "the request was withdrawn"}
+	}
+	if err := a.awaitUnfit(ctx); err != nil {
+		return teardown.Outcome{}, errors.Join(err, a.freeTurn(ctx))
+	}
+	c, err := a.rebootCase(ctx)
+	if err != nil {
+		return teardown.Outcome{}, errors.Join(err, a.freeTurn(ctx))
+	}
+	if t.NoReboot = teardown.NoReboot(c); t.NoReboot != "" {
+		return teardown.Did(teardown.Decom, "no reboot: "+t.NoReboot), a.saveTreatment(ctx, t)
+	}
+	if err := a.admitReboot(ctx, c.VM); err != nil {
+		return teardown.Outcome{}, err
+	}
+	return teardown.Did(teardown.Decom, "a reboot may help"), a.prepareReboot(ctx, t)
+}
+
+// awaitUnfit returns nil only for a machine that still needs help. A health check lags behind a recovery.
+func (a *attempt) awaitUnfit(ctx context.Context) error {
+	node, err := a.nodeState(ctx)
+	if err != nil {
+		return a.unlessRescue(ctx, err)
+	}
+	if teardown.Examine(a.machine.Care, node, time.Now()) != teardown.Unfit {
+		return teardown.Wait("the health check to withdraw its request, since the Node is Ready")
+	}
+	return nil
+}
+
+// unlessRescue forgives a dead workload API for a control plane that is off: starting it can only help.
+func (a *attempt) unlessRescue(ctx context.Context, err error) error {
+	var blocker *teardown.Blocker
+	if a.machine.ControlPlane && errors.As(err, &blocker) && blocker.Reason == teardown.ReasonWorkloadAPI {
+		if vm, _ := a.inspect(ctx); vm == teardown.PowerOff {
+			return nil
+		}
+	}
+	return err
+}
+
+// rebootCase gathers facts, cheapest first, and stops at the first that rules a reboot out.
+func (a *attempt) rebootCase(ctx context.Context) (c teardown.RebootCase, err error) {
+	c = teardown.RebootCase{Machine: a.machine, Now: time.Now()}
+	if c.Instance, err = a.locate(ctx); err != nil || teardown.NoReboot(c) != "" {
+		return c, err
+	}
+	return c, a.askCloudAndEtcd(ctx, &c)
+}
+
+func (a *attempt) askCloudAndEtcd(ctx context.Context, c *teardown.RebootCase) (err error) {
+	if c.VM, err = a.inspect(ctx); err != nil || c.VM.Removed() || c.VM == teardown.PowerUnlisted {
+		return err
+	}
+	if c.Restarts, err = a.session.Restarts(ctx); err != nil || c.Restarts.Obstacle != "" || c.VM == teardown.PowerOff || a.machine.NoEtcd() != "" {
+		return err
+	}
+	s, err := a.findSeat(ctx)
+	switch {
+	case err != nil && time.Since(a.began) < etcdPatience:
+		return err
+	case err != nil:
+		c.Quorum = err
+	case s.taken:
+		c.Quorum = teardown.GuardReboot(s.Membership, s.member)
+	}
+	return nil
+}
+
+// admitReboot returns nil when the storm limits allow a reboot, and a running control plane has the slot.
+func (a *attempt) admitReboot(ctx context.Context, vm teardown.Power) error {
+	if err := a.unlessRescue(ctx, a.breaker(ctx)); err != nil {
+		return errors.Join(err, a.freeTurn(ctx))
+	}
+	if err := slot.TakePermit(ctx, a.Management, a.machine.Target, a.ConcurrentReboots, isOpen); err != nil {
+		return errors.Join(err, a.freeSlot(ctx))
+	}
+	if !a.machine.ControlPlane || vm == teardown.PowerOff {
+		return nil
+	}
+	if err := a.admit(ctx, nil, nil); err != nil {
+		return errors.Join(err, slot.FreePermit(ctx, a.Management, a.machine.Target))
+	}
+	return nil
+}
+
+// prepareReboot stores the choice, and keeps the provider from putting a detached machine back.
+func (a *attempt) prepareReboot(ctx context.Context, t teardown.Treatment) error {
+	if _, err := a.locate(ctx); err != nil {
+		return err
+	}
+	t.Detached = t.Detached || t.NoReboot == "" && !t.Cured && a.hasBalancer()
+	if err := a.saveTreatment(ctx, t); err != nil {
+		return err
+	}
+	if infra := a.machine.Infra; t.Detached && !infra.PausedByDecom && !infra.Going() {
+		return a.Machines.Pause(ctx, infra.Ref)
+	}
+	return nil
+}
+
+func (a *attempt) saveTreatment(ctx context.Context, t teardown.Treatment) error {
+	record := a.machine.Record
+	record.Treatment = t
+	return a.edit(ctx, machines.Edit{Record: &record, Status: inTreatment})
+}

@@ -1,0 +1,103 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// handOver asks the owner to replace a machine that is still unhealthy, and waits. A deletion takes the run over;
+// the step itself ends only if the machine is kept after all.
+func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+	m := a.machine
+	t := m.Record.Treatment
+	if t.Cured {
+		return teardown.Skip("the machine is cured"), nil
+	}
+	// The owner may wait for another disruption, which needs them.
+	if err := a.freeTurn(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if m.Care.Request == "" {
+		return teardown.Skip("the request was withdrawn"), a.retract(ctx)
+	}
+	node, err := a.nodeState(ctx)
+	if err != nil {
+		return teardown.Outcome{}, err
+	}
+	switch teardown.Examine(m.Care, node, time.Now()) {
+	case teardown.Fit:
+		return teardown.Skip("the machine has recovered"), a.retract(ctx)
+	case teardown.Settling:
+		return teardown.Outcome{}, teardown.Wait("the health check's verdict, since the Node is Ready")
+	case teardown.Unfit:
+	}
+	if m.Care.OwnerAsked {
+		return teardown.Outcome{}, ownersAnswer(m.Care)
+	}
+	if err := a.breaker(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if m.Care.Owner == "" {
+		return teardown.Outcome{}, a.withoutOwner(ctx)
+	}
+	t.HandedOver = true
+	if err := a.saveTreatment(ctx, t); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if err := a.confirm(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if err := a.Remedies.AskOwner(ctx, a.machine, whyReplace(t)); err != nil {
+		return teardown.Outcome{}, err
+	}
+	return teardown.Outcome{}, ownersAnswer(m.Care)
+}
+
+func ownersAnswer(care teardown.Care) error {
+	if care.OwnerRefuses {
+		return teardown.Block(teardown.ReasonOwner, fmt.Sprintf("%s does not replace the Machine: %s", care.Owner, care.OwnerSays),
+			"resolve what it names, or delete the Machine")
+	}
+	return teardown.Wait("%s to replace the Machine", care.Owner)
+}
+
+func (a *attempt) withoutOwner(ctx context.Context) error {
+	m := a.machine
+	if !m.Care.Policy.DeleteOwnerless || !m.Care.CheckFailed {
+		return teardown.Block(teardown.ReasonOwner,
+			fmt.Sprintf("Machine %s needs replacing, since %s, but has no owner to do that", m.Target, whyReplace(m.Record.Treatment)),
+			"repair or delete it, or set deleteOwnerless in its remediation policy")
+	}
+	if err := a.confirm(ctx); err != nil {
+		return err
+	}
+	if err := a.Remedies.DeleteOwnerless(ctx, m); err != nil {
+		return err
+	}
+	a.noteActed()
+	return teardown.ErrChanged
+}
+
+func (a *attempt) retract(ctx context.Context) error {
+	if m := a.machine; !m.Record.Treatment.HandedOver || !m.Care.OwnerAsked || m.Deleting() {
+		return nil
+	}
+	return a.Remedies.Retract(ctx, a.machine)
+}
+
+// takenOver words the end of a remediation's step by a deletion.
+func (a *attempt) takenOver() teardown.Outcome {
+	m := a.machine
+	switch t := m.Record.Treatment; {
+	case a.step != teardown.HandOver:
+		return teardown.Skip("the Machine's deletion takes over")
+	case t.HandedOver:
+		return teardown.Did(teardown.Native, fmt.Sprintf("handed to %s, since %s; the Machine is deleting", m.Care.Owner, whyReplace(t)))
+	case a.actor() == teardown.Decom:
+		return teardown.Did(teardown.Decom, "deleted the ownerless Machine, since "+whyReplace(t))
+	}
+	return teardown.Skip("the Machine's deletion takes over")
+}

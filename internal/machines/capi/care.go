@@ -1,0 +1,131 @@
+package capi
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/api/v1alpha1"
+	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	skipRebootAnnotation = "decom.dev/skip-reboot"
+	// replacementCondition is False on an InfraMachine whose provider wants it replaced.
+	replacementCondition = "DeleteMachineSucceeded"
+	requestKind          = "MachineRemediation"
+	crdRecheck           = 30 * time.Second
+)
+
+func describeCare(machine *clusterv1.Machine) teardown.Care {
+	conditions := machine.Status.Conditions
+	care := teardown.Care{
+		CheckFailed: meta.IsStatusConditionFalse(conditions, clusterv1.MachineHealthCheckSucceededCondition),
+		OwnerAsked:  meta.IsStatusConditionFalse(conditions, clusterv1.MachineOwnerRemediatedCondition),
+	}
+	if machine.Status.NodeInfo != nil {
+		care.BootID = machine.Status.NodeInfo.BootID
+	}
+	if metav1.HasAnnotation(machine.ObjectMeta, clusterv1.RemediateMachineAnnotation) {
+		care.ReplacementAsked = "annotation " + clusterv1.RemediateMachineAnnotation
+	}
+	if metav1.HasAnnotation(machine.ObjectMeta, skipRebootAnnotation) {
+		care.RebootForbidden = "annotation " + skipRebootAnnotation
+	}
+	if owner := metav1.GetControllerOf(machine); owner != nil && owner.Kind != "Cluster" {
+		care.Owner = owner.Kind + " " + owner.Name
+	}
+	if answer := meta.FindStatusCondition(conditions, clusterv1.MachineOwnerRemediatedCondition); care.OwnerAsked &&
+		answer.Reason != clusterv1.MachineOwnerRemediatedWaitingForRemediationReason {
+		care.OwnerSays = strings.TrimSuffix(answer.Reason+": "+answer.Message, ": ")
+		care.OwnerRefuses = answer.Reason != clusterv1.MachineSetMachineRemediationMachineDeletingReason
+	}
+	return care
+}
+
+// requestCRD remembers whether decom's CRDs are installed, which is optional. Asking costs a round of discovery.
+type requestCRD struct {
+	mu        sync.Mutex
+	installed bool
+	checked   time.Time
+}
+
+func (a *API) servesRequests(m teardown.Machine) (bool, error) {
+	crd := &a.requestCRD
+	crd.mu.Lock()
+	defer crd.mu.Unlock()
+	if crd.installed || !m.Care.CheckFailed && m.Record.Open != teardown.Remediation && time.Since(crd.checked) < crdRecheck {
+		return crd.installed, nil
+	}
+	_, err := a.client.RESTMapper().RESTMapping(schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: requestKind})
+	if err != nil && !meta.IsNoMatchError(err) {
+		return false, kube.Failed("looking up kind "+requestKind, err)
+	}
+	crd.installed, crd.checked = err == nil, time.Now()
+	return crd.installed, nil
+}
+
+// request returns the Machine's standing remediation request, or nil. One that an earlier Machine of the same
+// name left behind does not count.
+func (a *API) request(ctx context.Context, reader client.Reader, m teardown.Machine) (*v1alpha1.MachineRemediation, error) {
+	if served, err := a.servesRequests(m); !served {
+		return nil, err
+	}
+	var request v1alpha1.MachineRemediation
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &request); err != nil {
+		return nil, kube.Failed("reading "+requestKind+" "+m.Target.String(), client.IgnoreNotFound(err))
+	}
+	owned := slices.ContainsFunc(request.OwnerReferences, func(o metav1.OwnerReference) bool { return string(o.UID) == m.Target.UID })
+	if !owned || request.DeletionTimestamp != nil {
+		return nil, nil
+	}
+	return &request, nil
+}
+
+func (a *API) readRequest(ctx context.Context, reader client.Reader, m *teardown.Machine) error {
+	request, err := a.request(ctx, reader, *m)
+	if request == nil {
+		return err
+	}
+	// The API server fills in the defaults.
+	spec := request.Spec
+	m.Care.Request, m.Care.Policy = string(request.UID), teardown.Policy{
+		MaxReboots:        int(ptr.Deref(spec.MaxReboots, 0)),
+		RebootTimeout:     ptr.Deref(spec.RebootTimeout, metav1.Duration{}).Duration,
+		Cooldown:          ptr.Deref(spec.Cooldown, metav1.Duration{}).Duration,
+		DeleteOwnerless:   spec.DeleteOwnerless,
+		ForceDrainWhenOff: spec.ForceDrainWhenOff,
+	}
+	return nil
+}
+
+// readProviderVerdict looks at conditions only. failureReason is deprecated, and never cleared.
+func (a *API) readProviderVerdict(ctx context.Context, m *teardown.Machine) error {
+	if m.Care.Request == "" || m.Infra.Gone || m.Deleting() {
+		return nil
+	}
+	kind, err := a.servedKind(m.Infra.Ref)
+	if err != nil {
+		return err
+	}
+	type condition struct{ Type, Status string }
+	infra, _, err := kube.Get[struct {
+		Status struct {
+			Conditions []condition `json:"conditions"`
+		} `json:"status"`
+	}](ctx, a.client, m.Infra.Ref, kind.Version)
+	if slices.Contains(infra.Status.Conditions, condition{replacementCondition, string(metav1.ConditionFalse)}) {
+		m.Care.ReplacementAsked = "condition " + replacementCondition + " of " + m.Infra.Ref.String()
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package capi
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/api/v1alpha1"
+	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// AskOwner implements machines.Remedies. An owner acts when the health check's own condition is False too, so
+// a machine that recovers is safe at once.
+func (a *API) AskOwner(ctx context.Context, m teardown.Machine, why string) error {
+	return a.editConditions(ctx, m, func(conditions *[]metav1.Condition) bool {
+		return !meta.IsStatusConditionFalse(*conditions, clusterv1.MachineOwnerRemediatedCondition) &&
+			meta.SetStatusCondition(conditions, metav1.Condition{
+				Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse,
+				Reason: clusterv1.MachineOwnerRemediatedWaitingForRemediationReason, Message: "decom: " + why,
+			})
+	})
+}
+
+// Retract implements machines.Remedies.
+func (a *API) Retract(ctx context.Context, m teardown.Machine) error {
+	return a.editConditions(ctx, m, func(conditions *[]metav1.Condition) bool {
+		return meta.RemoveStatusCondition(conditions, clusterv1.MachineOwnerRemediatedCondition)
+	})
+}
+
+func (a *API) editConditions(ctx context.Context, m teardown.Machine, change func(*[]metav1.Condition) bool) error {
+	machine, err := a.stillLive(ctx, m)
+	if err != nil {
+		return err
+	}
+	before := machine.DeepCopy()
+	if !change(&machine.Status.Conditions) {
+		return nil
+	}
+	err = a.client.Status().Patch(ctx, machine, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return kube.Failed("setting a condition of Machine "+m.Target.String(), err)
+}
+
+// DeleteOwnerless implements machines.Remedies.
+func (a *API) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
+	machine, err := a.stillLive(ctx, m)
+	if err != nil {
+		return err
+	}
+	if care := describeCare(machine); care.Owner != "" || !care.CheckFailed {
+		return teardown.ErrChanged
+	}
+	err = a.client.Delete(ctx, machine, client.Preconditions{UID: &machine.UID, ResourceVersion: &machine.ResourceVersion})
+	return kube.Failed("deleting Machine "+m.Target.String(), err)
+}
+
+func (a *API) stillLive(ctx context.Context, m teardown.Machine) (*clusterv1.Machine, error) {
+	var machine clusterv1.Machine
+	err := a.client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &machine)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, kube.Failed("reading Machine "+m.Target.String(), err)
+	}
+	if now := describe(&machine); now.Target != m.Target || now.Revision != m.Revision || now.Deleting() || now.Moving {
+		return nil, teardown.ErrChanged
+	}
+	return &machine, nil
+}
+
+// Inform implements machines.Remedies.
+func (a *API) Inform(ctx context.Context, m teardown.Machine, news machines.News) error {
+	request, err := a.request(ctx, a.client, m)
+	if request == nil {
+		return err
+	}
+	before := request.DeepCopy()
+	condition := metav1.Condition{
+		Type: v1alpha1.RemediatedCondition, Status: metav1.ConditionFalse, Reason: string(news.Phase),
+		Message: teardown.Clip(news.Message, 1000), ObservedGeneration: request.Generation,
+	}
+	if news.Phase == machines.Cured {
+		condition.Status = metav1.ConditionTrue
+	}
+	request.Status.Phase, request.Status.Reboots = string(news.Phase), int32(news.Reboots)
+	meta.SetStatusCondition(&request.Status.Conditions, condition)
+	if equality.Semantic.DeepEqual(before.Status, request.Status) {
+		return nil
+	}
+	err = a.client.Status().Update(ctx, request)
+	return kube.Failed("updating "+requestKind+" "+m.Target.String(), client.IgnoreNotFound(err))
+}

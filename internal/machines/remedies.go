@@ -1,0 +1,38 @@
+package machines
+
+import (
+	"context"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Remedies is what a remediation needs beyond API. Each change returns teardown.ErrChanged if the Machine is
+// no longer the one that was read.
+type Remedies interface {
+	// AskOwner asks the Machine's owner to replace it; Retract takes that back.
+	AskOwner(ctx context.Context, m teardown.Machine, why string) error
+	Retract(ctx context.Context, m teardown.Machine) error
+	// DeleteOwnerless deletes a Machine, unless it has an owner.
+	DeleteOwnerless(ctx context.Context, m teardown.Machine) error
+	// Inform shows a remediation's state on its request, if that still exists.
+	Inform(ctx context.Context, m teardown.Machine, news News) error
+}
+
+// Phase sums up a remediation.
+type Phase string
+
+// Only Cured is a success.
+const (
+	Waiting    Phase = "Waiting"
+	Rebooting  Phase = "Rebooting"
+	Cured      Phase = "Cured"
+	HandedOver Phase = "HandedOver"
+	NoOwner    Phase = "NoOwner"
+)
+
+// News is the state of a remediation.
+type News struct {
+	Phase   Phase
+	Message string
+	Reboots int
+}

@@ -1,0 +1,123 @@
+package teardown
+
+import "time"
+
+// The steps that only a remediation has.
+const (
+	Assess          Step = "assess"
+	HandOver        Step = "hand-over"
+	Restore         Step = "restore"
+	AwaitWithdrawal Step = "await-withdrawal"
+)
+
+// RemediationSteps returns the steps of a remediation in order. A deletion ends them, and Steps follow.
+func RemediationSteps() []Step {
+	return []Step{Assess, DetachLB, Reboot, HandOver, Restore, AwaitWithdrawal}
+}
+
+// Policy is what a remediation request allows.
+type Policy struct {
+	MaxReboots        int
+	RebootTimeout     time.Duration
+	Cooldown          time.Duration
+	DeleteOwnerless   bool
+	ForceDrainWhenOff bool
+}
+
+// Care is what Kubernetes says about a Machine's health.
+type Care struct {
+	// Request is the UID of the standing remediation request, or "".
+	Request string
+	Policy  Policy
+	// CheckFailed is the health check's verdict. It lags the Node by some seconds.
+	CheckFailed bool
+	// ReplacementAsked and RebootForbidden name the annotation or condition that says so.
+	ReplacementAsked, RebootForbidden string
+	// BootID is the Node's, as the Machine last copied it.
+	BootID string
+	// Owner is the controller that would replace the Machine, or "".
+	Owner string
+	// OwnerAsked is set while a hand-over stands. OwnerRefuses then means that the owner holds back, and
+	// OwnerSays is its answer.
+	OwnerAsked, OwnerRefuses bool
+	OwnerSays                string
+}
+
+// Restart is a way to get a new boot out of a VM.
+type Restart string
+
+// Soft asks the operating system, Hard cuts the power, and Start is for a VM that is off.
+const (
+	Soft  Restart = "soft"
+	Hard  Restart = "hard"
+	Start Restart = "start"
+)
+
+// Restarts is what a cloud offers for a VM.
+type Restarts struct {
+	// Ways are for a running VM, gentlest first.
+	Ways []Restart
+	// Obstacle says why a restart cannot help or would do harm, such as a permanent error or a disk that it wipes.
+	Obstacle string
+}
+
+// Treatment is the state of a remediation. It is kept on the Machine, since a request can be deleted and made
+// again, and written before each restart, so that no crash repeats one.
+type Treatment struct {
+	// Request is the UID of the request that began it.
+	Request string `json:"request"`
+	// NoReboot is why there will be no further reboot.
+	NoReboot string `json:"noReboot,omitempty"`
+	// Tries counts the reboots begun; Proven, those that a new boot ID has shown.
+	Tries  int `json:"tries,omitempty"`
+	Proven int `json:"proven,omitempty"`
+	// Way, Sent and BootID describe the latest restart request. BootID is the one from before it.
+	Way    Restart   `json:"way,omitempty"`
+	Sent   time.Time `json:"sent,omitzero"`
+	BootID string    `json:"bootID,omitempty"`
+	// Timeout is the policy's at that time, for when the request is withdrawn.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Booted is set when that request has been proven.
+	Booted bool `json:"booted,omitempty"`
+	// Detached is set once decom may have taken the machine out of its load balancers.
+	Detached   bool `json:"detached,omitempty"`
+	Cured      bool `json:"cured,omitempty"`
+	HandedOver bool `json:"handedOver,omitempty"`
+}
+
+// NodeState is one reading of a Machine's Node.
+type NodeState struct {
+	Exists, Ready bool
+	ReadySince    time.Time
+	BootID        string
+}
+
+// Fitness is whether a machine needs help.
+type Fitness string
+
+// Settling is a Node that has just turned Ready, about which the health check has yet to speak.
+const (
+	Fit      Fitness = "fit"
+	Settling Fitness = "settling"
+	Unfit    Fitness = "unfit"
+)
+
+// checkLag is twice the least time between two passes of a health check.
+const checkLag = 30 * time.Second
+
+// Examine combines a fresh look at the Node with the health check, which may watch more than readiness.
+func Examine(care Care, node NodeState, now time.Time) Fitness {
+	switch {
+	case !node.Ready:
+		return Unfit
+	case care.Request == "":
+		return Fit
+	case care.ReplacementAsked != "":
+		return Unfit
+	case !care.CheckFailed:
+		return Fit
+	case now.Sub(node.ReadySince) < checkLag:
+		return Settling
+	}
+	return Unfit
+}
