@@ -1,0 +1,261 @@
+package cloudtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// trial is one machine, as recorded before anything went wrong.
+type trial struct {
+	Fixture
+	instance teardown.Instance
+	pools    []teardown.Pool
+}
+
+// operation is one pass at a change, which returns nil when the adapter says that it is done.
+type operation struct {
+	name    string
+	afterVM bool
+	pass    func(context.Context, trial, cloud.Session, *cloud.Operation) error
+	done    func(Truth) bool
+}
+
+func operations() []operation {
+	return []operation{
+		{name: "Detach", done: func(truth Truth) bool { return !truth.Attached },
+			pass: func(ctx context.Context, tr trial, s cloud.Session, op *cloud.Operation) error {
+				return s.Detach(ctx, op, tr.pools)
+			}},
+		{name: "Destroy", done: func(truth Truth) bool { return !truth.Exists },
+			pass: func(ctx context.Context, _ trial, s cloud.Session, op *cloud.Operation) error {
+				power, err := s.Destroy(ctx, op)
+				if err == nil && power != teardown.PowerGone {
+					return fmt.Errorf("the VM is %s", power)
+				}
+				return err
+			}},
+		{name: "DeleteDisks", afterVM: true, done: func(truth Truth) bool { return len(truth.OwnDisks) == 0 },
+			pass: func(ctx context.Context, _ trial, s cloud.Session, op *cloud.Operation) error {
+				return noneRemain(s.DeleteDisks(ctx, op))
+			}},
+		{name: "DeleteNICs", afterVM: true, done: func(truth Truth) bool { return len(truth.NICs) == 0 },
+			pass: func(ctx context.Context, _ trial, s cloud.Session, op *cloud.Operation) error {
+				return noneRemain(s.DeleteNICs(ctx, op))
+			}},
+	}
+}
+
+func noneRemain(remaining []string, err error) error {
+	if err == nil && len(remaining) > 0 {
+		return fmt.Errorf("%v remain", remaining)
+	}
+	return err
+}
+
+// with calls use on a new session.
+func (tr trial) with(ctx context.Context, use func(cloud.Session) error) error {
+	session, err := tr.Provider().Connect(ctx, tr.instance)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	return use(session)
+}
+
+// carryOut makes each pass on a new session, as if the worker had died in between.
+func (tr trial) carryOut(ctx context.Context, o operation, op *cloud.Operation) error {
+	return Settle(ctx, func() error {
+		return tr.with(ctx, func(s cloud.Session) error { return o.pass(ctx, tr, s, op) })
+	})
+}
+
+func (tr trial) completes(t *testing.T, o operation) {
+	t.Helper()
+	require.NoError(t, tr.carryOut(t.Context(), o, Allowed()))
+	assert.True(t, o.done(tr.Truth()), "reported done, but the cloud has %+v", tr.Truth())
+}
+
+func (tr trial) blocked(t *testing.T, err error) {
+	t.Helper()
+	var blocker *teardown.Blocker
+	require.ErrorAs(t, err, &blocker)
+	assert.NotEmpty(t, blocker.Fix)
+	for _, credential := range tr.Credentials() {
+		assert.NotContains(t, err.Error(), credential)
+	}
+}
+
+// Run holds an adapter to the promises of cloud.Provider and cloud.Session.
+func Run(t *testing.T, newFixture func(*testing.T) Fixture) {
+	try := func(name string, afterVM bool, check func(*testing.T, trial)) {
+		t.Run(name, func(t *testing.T) {
+			tr := trial{Fixture: newFixture(t)}
+			tr.instance = Sight(t, tr)
+			var err error
+			tr.pools, err = Connect(t, tr, tr.instance).Pools(t.Context())
+			require.NoError(t, err)
+			require.Zero(t, tr.Changes(), "reading changed something")
+			bystanders := tr.Bystanders()
+			if afterVM {
+				tr.EndVM()
+			}
+			check(t, tr)
+			assert.Equal(t, bystanders, tr.Bystanders())
+		})
+	}
+	refusals := []Fault{Throttled, Denied, ServerError, WebPage}
+
+	try("reads show the truth", false, readsShowTheTruth)
+	try("reads are whole when paged", false, readsAreWholeWhenPaged)
+	try("the wrong account shows nothing gone", false, wrongAccountShowsNothingGone)
+	try("a VM that has ended reads as removed", true, endedVMReadsAsRemoved)
+	try("disks are only looked at without Confirm", true, disksAreOnlyLookedAt)
+	for _, fault := range refusals {
+		try("reads fail when "+string(fault), false, func(t *testing.T, tr trial) { readsFail(t, tr, fault) })
+	}
+	for _, o := range operations() {
+		for name, check := range map[string]func(*testing.T, trial, operation){
+			"repeated": repeated, "twice at once": twiceAtOnce, "reply lost": replyLost, "paged": paged,
+			"confirmed first": confirmedFirst, "not confirmed": notConfirmed, "wrong account": wrongAccount,
+		} {
+			try(o.name+"/"+name, o.afterVM, func(t *testing.T, tr trial) { check(t, tr, o) })
+		}
+		for _, fault := range refusals {
+			try(o.name+"/"+string(fault), o.afterVM, func(t *testing.T, tr trial) { refused(t, tr, o, fault) })
+		}
+	}
+}
+
+func readsShowTheTruth(t *testing.T, tr trial) {
+	power, sighting, err := Connect(t, tr, tr.instance).Inspect(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, teardown.PowerOn, power)
+	assert.ElementsMatch(t, tr.Truth().NICs, sighting.NICs)
+	assert.ElementsMatch(t, tr.Truth().OwnDisks, sighting.Disks)
+	assert.Subset(t, tr.Bystanders(), sighting.KeptDisks)
+	require.Len(t, tr.pools, 1)
+	assert.True(t, tr.pools[0].Attached)
+	assert.Len(t, tr.pools[0].Others, 2)
+}
+
+func readsAreWholeWhenPaged(t *testing.T, tr trial) {
+	tr.Disturb(Paged)
+	assert.Equal(t, tr.instance, Sight(t, tr))
+	pools, err := Connect(t, tr, tr.instance).Pools(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, tr.pools, pools)
+}
+
+func wrongAccountShowsNothingGone(t *testing.T, tr trial) {
+	tr.Disturb(WrongAccount)
+	var power teardown.Power
+	err := tr.with(t.Context(), func(s cloud.Session) (err error) { power, _, err = s.Inspect(t.Context()); return err })
+	assert.True(t, err != nil || !power.Down(), "a running VM reads as %s", power)
+	var pools []teardown.Pool
+	err = tr.with(t.Context(), func(s cloud.Session) (err error) { pools, err = s.Pools(t.Context()); return err })
+	assert.True(t, err != nil || teardown.AnyAttached(pools), "an attached VM reads as detached")
+}
+
+func endedVMReadsAsRemoved(t *testing.T, tr trial) {
+	power, sighting, err := Connect(t, tr, tr.instance).Inspect(t.Context())
+	require.NoError(t, err)
+	assert.True(t, power.Removed(), power)
+	assert.Equal(t, tr.instance.Sighting, sighting)
+}
+
+func disksAreOnlyLookedAt(t *testing.T, tr trial) {
+	remaining, err := Connect(t, tr, tr.instance).DeleteDisks(t.Context(), &cloud.Operation{})
+	require.NoError(t, err)
+	assert.ElementsMatch(t, tr.Truth().OwnDisks, remaining)
+	assert.Zero(t, tr.Changes())
+}
+
+func readsFail(t *testing.T, tr trial, fault Fault) {
+	tr.Disturb(fault)
+	tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, _, err := s.Inspect(t.Context()); return err }))
+	tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, err := s.Pools(t.Context()); return err }))
+}
+
+func repeated(t *testing.T, tr trial, o operation) {
+	tr.completes(t, o)
+	tr.completes(t, o)
+}
+
+// twiceAtOnce lets the loser of the race fail, as long as its next attempt succeeds.
+func twiceAtOnce(t *testing.T, tr trial, o operation) {
+	failures := make([]error, 2)
+	var both sync.WaitGroup
+	for i := range failures {
+		both.Go(func() { failures[i] = tr.carryOut(t.Context(), o, Allowed()) })
+	}
+	both.Wait()
+	assert.True(t, slices.Contains(failures, nil), "both failed: %v", failures)
+	assert.True(t, o.done(tr.Truth()))
+	tr.completes(t, o)
+}
+
+func replyLost(t *testing.T, tr trial, o operation) {
+	tr.Disturb(LostReply)
+	if err := tr.carryOut(t.Context(), o, Allowed()); err != nil {
+		tr.blocked(t, err)
+	} else {
+		assert.True(t, o.done(tr.Truth()))
+	}
+	tr.completes(t, o)
+}
+
+func paged(t *testing.T, tr trial, o operation) {
+	tr.Disturb(Paged)
+	tr.completes(t, o)
+}
+
+func confirmedFirst(t *testing.T, tr trial, o operation) {
+	confirmed := 0
+	require.NoError(t, tr.carryOut(t.Context(), o, &cloud.Operation{Confirm: func(context.Context) error {
+		assert.Equal(t, confirmed, tr.Changes(), "a change came before its confirmation")
+		confirmed++
+		return nil
+	}}))
+	assert.Equal(t, confirmed, tr.Changes())
+}
+
+func notConfirmed(t *testing.T, tr trial, o operation) {
+	before, refusal := tr.Truth(), errors.New("the Machine was released")
+	err := tr.carryOut(t.Context(), o, &cloud.Operation{Confirm: func(context.Context) error { return refusal }})
+	if !o.done(before) {
+		assert.ErrorIs(t, err, refusal)
+	}
+	assert.Zero(t, tr.Changes())
+	assert.Equal(t, before, tr.Truth())
+}
+
+func wrongAccount(t *testing.T, tr trial, o operation) {
+	before, mend := tr.Truth(), tr.Disturb(WrongAccount)
+	// What outlives a VM is judged only after Inspect or Destroy has vouched for the scope.
+	if err := tr.carryOut(t.Context(), o, Allowed()); !o.afterVM {
+		tr.blocked(t, err)
+	}
+	assert.Equal(t, before, tr.Truth())
+	mend()
+	tr.completes(t, o)
+}
+
+func refused(t *testing.T, tr trial, o operation, fault Fault) {
+	before, mend := tr.Truth(), tr.Disturb(fault)
+	if err := tr.carryOut(t.Context(), o, Allowed()); err != nil || !o.done(before) {
+		tr.blocked(t, err)
+	}
+	assert.Equal(t, before, tr.Truth())
+	mend()
+	tr.completes(t, o)
+}
