@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/teardown"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// runOf is a run whose first steps have these outcomes, 1.5 s apart.
+func runOf(name string, state runs.State, outcomes ...teardown.Outcome) runs.Run {
+	target := teardown.Target{Namespace: "prod", Name: name, UID: "uid-" + name, Cluster: "demo"}
+	run := runs.Run{
+		Report: teardown.NewReport(teardown.Request{Machine: target, Trigger: teardown.Deletion}),
+		State:  state, WorkflowID: target.WorkflowID(), RunID: "run-" + name, Started: noon,
+	}
+	at := noon
+	for i, outcome := range outcomes {
+		outcome.Step, outcome.Started = run.Steps[i].Step, at
+		if at = at.Add(1500 * time.Millisecond); outcome.Blocker == nil {
+			outcome.Finished = at
+		}
+		run.Steps[i] = outcome
+	}
+	if state != runs.Running && state != runs.Blocked {
+		run.Finished = at
+	}
+	return run
+}
+
+func blockedBy(what string) runs.Run {
+	return runOf("cp-1", runs.Blocked, teardown.Did(teardown.Decom, "recorded VM vm-1 with 1 NIC"),
+		teardown.Did(teardown.Decom, "left load balancer rule-1"), teardown.Skip("the Machine is already deleting"),
+		teardown.Outcome{State: teardown.Blocked, Blocker: &teardown.Blocker{
+			Reason: teardown.ReasonEviction, What: what, Fix: "relax the budget", Since: noon.Add(5 * time.Second),
+		}})
+}
+
+func TestOutputMatchesItsGoldenFile(t *testing.T) {
+	now, worker := noon.Add(3*time.Minute), teardown.Skip("a worker has none")
+	blocked, unserved := blockedBy("cannot evict Pod shop/db-0"), runOf("worker-2", runs.Running)
+	leftOver := runOf("worker-1", runs.LeftOver, teardown.Did(teardown.Decom, "recorded VM vm-2 with 1 NIC"), worker,
+		teardown.Skip("the Machine is already deleting"), teardown.Did(teardown.Decom, "evicted 3 Pods"), worker,
+		teardown.Leave("the VM is destroyed but not expunged", "vm-2"), teardown.Leave("its NICs go with it", "nic-2"), worker)
+	for name, write := range map[string]func(io.Writer) error{
+		"blocked.txt":    func(out io.Writer) error { return writeRun(out, blocked, now) },
+		"left-over.txt":  func(out io.Writer) error { return writeRun(out, leftOver, now) },
+		"unserved.txt":   func(out io.Writer) error { return writeRun(out, unserved, now) },
+		"list.txt":       func(out io.Writer) error { return writeRuns(out, []runs.Run{blocked, unserved, leftOver}, now) },
+		"no-runs.txt":    func(out io.Writer) error { return writeRuns(out, nil, now) },
+		"blocked.json":   func(out io.Writer) error { return writeJSON(out, blocked) },
+		"left-over.json": func(out io.Writer) error { return writeJSON(out, []runs.Run{leftOver}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got strings.Builder
+			require.NoError(t, write(&got))
+			path := filepath.Join("testdata", name)
+			if *update {
+				require.NoError(t, os.WriteFile(path, []byte(got.String()), 0o644))
+			}
+			want, err := os.ReadFile(path)
+			require.NoError(t, err)
+			assert.Equal(t, string(want), got.String(), "if this is meant, run the test with -update")
+		})
+	}
+}
+
+func TestTextFromOutsideCannotSteerTheTerminal(t *testing.T) {
+	run := blockedBy("a\x1bb\rc\nd\te\u009bf\u202eg\x00h")
+	var one, list strings.Builder
+	require.NoError(t, writeRun(&one, run, noon))
+	require.NoError(t, writeRuns(&list, []runs.Run{run}, noon))
+	assert.Contains(t, one.String(), "a b c d e f g h\n")
+	assert.Contains(t, list.String(), "a b c d e f g h\n")
+}

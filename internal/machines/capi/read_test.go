@@ -1,0 +1,118 @@
+package capi
+
+import (
+	"context"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	pause      = `cluster.x-k8s.io/paused: ""`
+	move       = `clusterctl.cluster.x-k8s.io/delete-for-move: ""`
+	notUpAsYet = `{status: {conditions: [{type: ControlPlaneInitialized, status: "False"}]}}`
+)
+
+func TestAReadingHasTheMachineAndItsOwnClustersPeers(t *testing.T) {
+	m := newFixture(t).read()
+	assert.Equal(t, target, m.Target)
+	assert.True(t, m.ControlPlane)
+	assert.Equal(t, teardown.ModeEnforce, m.Mode)
+	assert.Equal(t, "cloud:///1", m.ProviderID)
+	assert.Equal(t, []string{"10.0.0.1"}, m.Addresses)
+	assert.Equal(t, time.Minute, m.Drain.PodsTimeout)
+	assert.Equal(t, "uid-vm", m.Infra.Ref.UID)
+	assert.Equal(t, []teardown.Peer{{Name: "cp-2"}}, m.Peers)
+}
+
+func TestAReadingFollowsTheObjectsAroundTheMachine(t *testing.T) {
+	type machine = teardown.Machine
+	paused := func(m machine) bool { return m.Paused != "" }
+	moving := func(m machine) bool { return m.Moving }
+	ending := func(m machine) bool { return m.ClusterEnding() != "" }
+	external := func(m machine) bool { return m.Cluster.ExternalEtcd }
+	for name, c := range map[string]struct {
+		change func(*fixture)
+		shows  func(machine) bool
+	}{
+		"Machine paused":         {func(f *fixture) { f.annotate(f.machine, pause) }, paused},
+		"InfraMachine paused":    {func(f *fixture) { f.annotate(f.infra, pause) }, paused},
+		"Cluster paused":         {func(f *fixture) { f.change(f.cluster, "{spec: {paused: true}}") }, paused},
+		"Machine moving":         {func(f *fixture) { f.annotate(f.machine, move) }, moving},
+		"InfraMachine moving":    {func(f *fixture) { f.annotate(f.infra, move) }, moving},
+		"Cluster deleting":       {func(f *fixture) { f.delete(f.cluster) }, ending},
+		"Cluster gone":           {func(f *fixture) { f.remove(f.cluster) }, ending},
+		"control plane deleting": {func(f *fixture) { f.delete(f.owner) }, ending},
+		"never initialised":      {func(f *fixture) { f.change(f.cluster, notUpAsYet) }, ending},
+		"etcd said external":     {func(f *fixture) { f.annotate(f.cluster, "decom.dev/etcd: external") }, external},
+		"etcd set up external": {func(f *fixture) {
+			f.change(f.owner, "{spec: {kubeadmConfigSpec: {clusterConfiguration: {etcd: {external: {caFile: ca}}}}}}")
+		}, external},
+		"hosted": {func(f *fixture) { f.change(f.owner, "{status: {externalManagedControlPlane: true}}") },
+			func(m machine) bool { return m.Cluster.Hosted }},
+		"the Cluster's label wins": {func(f *fixture) { f.change(f.cluster, `{metadata: {labels: {decom.dev/mode: ""}}}`) },
+			func(m machine) bool { return !m.OptedIn() }},
+		"Namespace opted out": {func(f *fixture) { f.change(f.project, "{metadata: {labels: null}}") }, func(m machine) bool { return !m.OptedIn() }},
+		"Machine gone":        {func(f *fixture) { f.remove(f.machine) }, func(m machine) bool { return m.Gone }},
+		"InfraMachine gone":   {func(f *fixture) { f.remove(f.infra) }, func(m machine) bool { return m.Infra.Gone }},
+		"peer deleting":       {func(f *fixture) { f.delete(f.peer) }, func(m machine) bool { return m.Peers[0].Deleting() }},
+		"bad record":          {func(f *fixture) { f.annotate(f.machine, "decom.dev/record: junk") }, func(m machine) bool { return m.BadRecord != nil }},
+		"the owner's hook": {func(f *fixture) {
+			f.annotate(f.machine, `pre-terminate.delete.hook.machine.cluster.x-k8s.io/kcp-cleanup: ""`)
+		},
+			func(m machine) bool { return m.Holds.OwnerRemovesMember && !m.Held() }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			require.False(t, c.shows(f.read()))
+			c.change(f)
+			assert.True(t, c.shows(f.read()))
+		})
+	}
+}
+
+func TestAPeerWithANodeKeepsTheQuorumGuardInForce(t *testing.T) {
+	f := newFixture(t)
+	f.change(f.cluster, notUpAsYet)
+	f.change(f.peer, "{status: {nodeRef: {name: node-2}}}")
+	assert.Empty(t, f.read().NoEtcd())
+}
+
+func TestALaterMachineOfTheSameNameIsNotTheTarget(t *testing.T) {
+	earlier := target
+	earlier.UID = "uid-0"
+	m, err := newFixture(t).Read(t.Context(), earlier)
+	require.NoError(t, err)
+	assert.True(t, m.Gone)
+	assert.Empty(t, m.Infra)
+}
+
+func TestAFailedReadIsNeverAbsence(t *testing.T) {
+	for _, failing := range []client.Object{
+		&clusterv1.Machine{}, &clusterv1.Cluster{}, &corev1.Namespace{}, &metav1.PartialObjectMetadata{}, &unstructured.Unstructured{},
+	} {
+		api := New(nil, interceptor.NewClient(newFixture(t).client, interceptor.Funcs{
+			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+				if reflect.TypeOf(object) == reflect.TypeOf(failing) {
+					return apierrors.NewServiceUnavailable("overloaded")
+				}
+				return c.Get(ctx, key, object)
+			},
+		}))
+		m, err := api.Read(t.Context(), target)
+		assert.ErrorContains(t, err, "overloaded", "%T", failing)
+		assert.False(t, m.Gone || m.Infra.Gone || m.Cluster.Gone, "%T", failing)
+	}
+}
