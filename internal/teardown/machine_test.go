@@ -278,3 +278,16 @@ func TestAMemberIsMatchedByNameOrAddress(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAnsweringMemberThatNoPeerClaimsIsNotTakenForANewcomer(t *testing.T) {
+	ms := Membership{Members: []Member{{ID: "b2", Name: "node-b", PeerHosts: []string{"10.0.0.2"}, Health: Healthy}}}
+	for _, vm := range []Power{PowerOff, PowerAbsent} {
+		_, found, err := Match(ms, machine(deleting), vm)
+		assert.True(t, found || err != nil, "a live voter goes unguarded when the cloud says %s", vm)
+	}
+}
+
+func TestABackendOfAPeerWithNoProviderIDYetDoesNotServe(t *testing.T) {
+	pools := []Pool{{ID: "api", Attached: true, Others: []Backend{{InstanceID: "vm-new"}}}}
+	assert.Error(t, GuardDetach(pools, []Peer{{Name: "cp-new"}}, nil))
+}

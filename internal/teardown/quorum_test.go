@@ -186,7 +186,8 @@ func (d *deletions) step(t *rapid.T, n *node) {
 		d.giveUp(n)
 	case Expendable(n.member(), n.vm):
 		d.cleared[n] = true
-	case Turn(d.machine(n), d.now) != nil || GuardRemoval(d.membership(), n.member(), nil) != nil:
+	// A silent voter waits for no turn, since an earlier deletion may be waiting for it.
+	case n.member().Health != Unreachable && Turn(d.machine(n), d.now) != nil, GuardRemoval(d.membership(), n.member(), nil) != nil:
 		d.giveUp(n)
 	case d.slot == nil || d.slot == n:
 		d.slot, d.cleared[n] = n, true

@@ -94,7 +94,7 @@ func TestWithoutTheRightToExpungeTheVMIsOnlyDestroyed(t *testing.T) {
 		assert.Equal(t, teardown.PowerDestroyed, power)
 		assert.Equal(t, sim.Destroyed, f.cloud.VM(f.vm.ID).State)
 
-		power, err = f.inspect()
+		power, _, err = session.Inspect(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, teardown.PowerDestroyed, power)
 		nics, err := session.DeleteNICs(t.Context(), cloudtest.Allowed())
@@ -104,11 +104,13 @@ func TestWithoutTheRightToExpungeTheVMIsOnlyDestroyed(t *testing.T) {
 }
 
 func TestARoleWithoutListCapabilitiesStillExpunges(t *testing.T) {
-	f := newFixture(t, "")
-	f.cloud.Inject(sim.Fault{Command: "listCapabilities", Effect: sim.Deny})
-	_, err := f.destroy(f.session(), cloudtest.Allowed())
-	require.NoError(t, err)
-	assert.False(t, f.Truth().Exists)
+	for _, code := range []int{sim.CodeNotForRole, sim.CodeUnauthorized} {
+		f := newFixture(t, "")
+		f.cloud.Inject(sim.Fault{Command: "listCapabilities", Effect: sim.Fail, Code: code})
+		_, err := f.destroy(f.session(), cloudtest.Allowed())
+		require.NoError(t, err)
+		assert.False(t, f.Truth().Exists)
+	}
 }
 
 func TestAnExpungedVMIsProvenGoneByOldAndNewReleases(t *testing.T) {
@@ -216,4 +218,11 @@ func TestARuleIsGoneOnlyWhenAProvenScopeLacksIt(t *testing.T) {
 	left, err := pools()
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+func TestANeighbourInAnotherAccountProvesNothing(t *testing.T) {
+	f := newFixture(t, "")
+	f.cloud.SetOwner(f.vm.ID, sim.Owner{Account: "stranger"})
+	power, err := f.inspect()
+	assert.True(t, err != nil || !power.Down(), "a running VM reads as %s", power)
 }

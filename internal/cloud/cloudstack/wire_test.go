@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -121,4 +122,24 @@ func TestBadInputNamesItsObjectAndChangesNothing(t *testing.T) {
 			assert.Zero(t, f.Changes())
 		})
 	}
+}
+
+func TestAFailedJobThatQuotesItsRequestLeaksNoCredential(t *testing.T) {
+	f := newFixture(t, "")
+	var submitted url.Values
+	f.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.FormValue("command") {
+		case queryJob:
+			_, _ = fmt.Fprintf(w, `{"queryasyncjobresultresponse":{"jobstatus":2,"jobresult":{"errorcode":530,"errortext":"signature=%s apikey=%s"}}}`,
+				submitted.Get("signature"), strings.ToLower(submitted.Get("apiKey")))
+			return
+		case destroyVM:
+			submitted = r.Form
+		}
+		f.cloud.ServeHTTP(w, r)
+	}))
+	_, err := f.destroy(f.session(), cloudtest.Allowed())
+	require.Error(t, err)
+	assert.NotContains(t, err.Error(), submitted.Get("signature"))
+	assert.NotContains(t, err.Error(), strings.ToLower(f.account.Key))
 }
