@@ -57,7 +57,11 @@ func (c *Cluster) prodKCP(ctx context.Context) error {
 	if c.checkKCP(ctx) == nil {
 		return nil
 	}
-	return c.lab.Management.Client.Patch(ctx, c.KCP(), annotation(prodAnnotation, time.Now().Format(time.RFC3339)))
+	return c.prod(ctx, c.KCP())
+}
+
+func (c *Cluster) prod(ctx context.Context, object client.Object) error {
+	return c.lab.Management.Client.Patch(ctx, object, annotation(prodAnnotation, time.Now().Format(time.RFC3339)))
 }
 
 // onDeployed boots the first VM of a Machine that an owner created.

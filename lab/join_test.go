@@ -56,12 +56,6 @@ func TestControlPlanesJoinAndVanish(t *testing.T) {
 	eventually(t, "leadership moves", func() bool { return memberOf(third).Leader })
 
 	oldID := memberOf(second).ID
-	require.NoError(t, second.HalfOrphan(ctx))
-	object, err := second.Get(ctx)
-	require.NoError(t, err)
-	require.NotNil(t, object.DeletionTimestamp)
-	require.Equal(t, oldID, memberOf(second).ID, "the member stays")
-
 	heir := add(lab.MachineSpec{Name: "heir", Succeeds: second})
 	node, err := nodeOf(ctx, cluster, second)
 	require.NoError(t, err)
@@ -71,8 +65,15 @@ func TestControlPlanesJoinAndVanish(t *testing.T) {
 	require.Empty(t, cluster.Journal.Of(heir.VMName, journal.MemberRemoved))
 
 	failed := add(lab.MachineSpec{Name: "failed", Join: lab.NamelessLearner})
-	require.NoError(t, failed.Orphan(ctx))
-	require.NoError(t, failed.AwaitGone(ctx))
+	require.NoError(t, failed.HalfOrphan(ctx))
+	require.NoError(t, heir.Orphan(ctx))
+	require.NoError(t, heir.AwaitGone(ctx))
+	_, err = nodeOf(ctx, cluster, heir)
+	require.True(t, apierrors.IsNotFound(err), "got %v", err)
+	object, err := failed.Get(ctx)
+	require.NoError(t, err)
+	require.NotNil(t, object.DeletionTimestamp)
 	require.Empty(t, memberOf(failed).Name)
+	require.Equal(t, heir.MemberName(), memberOf(heir).Name, "the member stays")
 	require.Len(t, cluster.VMs(), 5, "the provider deploys nothing again")
 }

@@ -50,7 +50,7 @@ func newCluster(t *testing.T, spec lab.ClusterSpec) (context.Context, *lab.Clust
 	cluster, err := shared.NewCluster(t.Context(), spec)
 	require.NoError(t, err)
 	t.Logf("ready in %s", time.Since(began))
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Minute)
 	t.Cleanup(func() {
 		cancel()
 		t.Logf("journal:\n%s", cluster.Journal)

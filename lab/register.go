@@ -132,7 +132,14 @@ func (m *Machine) createObjects(ctx context.Context) error {
 }
 
 func (m *Machine) awaitStage(ctx context.Context, stage Stage) error {
-	return proc.Await(ctx, "Machine "+m.Name, func(ctx context.Context) error { return m.reached(ctx, stage) })
+	return proc.Await(ctx, "Machine "+m.Name, func(ctx context.Context) error {
+		err := m.reached(ctx, stage)
+		if err != nil && m.Succeeds != nil && stage == Joined {
+			// Cluster API sends the Node's events to the Machine that had the name first.
+			return errors.Join(err, m.cluster.prod(ctx, m.Object()))
+		}
+		return err
+	})
 }
 
 func (m *Machine) meta(name string) metav1.ObjectMeta {

@@ -140,6 +140,7 @@ type MachineSpec struct {
 	Join         Join
 	// Succeeds is an earlier machine whose Node name and IP this one takes. AddMachine first clears away
 	// what is left of its VM, Node and member, as an operator would have to, but not its Machine.
+	// Once that Machine is deleting and past its hooks, Cluster API deletes the Node by name.
 	Succeeds *Machine
 	// DataDisk gives the machine a disk of its own, through spec.diskOffering.
 	DataDisk bool

@@ -23,8 +23,9 @@ import (
 const Version = "v1.34.3"
 
 const (
-	port  = 20250
-	image = "lab.invalid/simulated"
+	controlPlaneRole = "node-role.kubernetes.io/control-plane"
+	port             = 20250
+	image            = "lab.invalid/simulated"
 )
 
 // Host describes the machine that a kubelet runs on.
@@ -122,7 +123,9 @@ func (k *Kubelet) register(ctx context.Context) error {
 	}
 	var components []string
 	if k.host.ControlPlane {
-		node.Labels["node-role.kubernetes.io/control-plane"] = ""
+		// KubeadmControlPlane keeps a Machine from being Ready without both.
+		node.Labels[controlPlaneRole] = ""
+		node.Spec.Taints = []corev1.Taint{{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}
 		components = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 	}
 	if k.host.Etcd.IsValid() {
