@@ -57,11 +57,11 @@ func (e *evidence) keepRuns(ctx context.Context, server temporalclient.Client) e
 			if err != nil {
 				return err
 			}
-			description, err := server.DescribeWorkflowExecution(ctx, id, runID)
+			description, err := server.DescribeWorkflow(ctx, id, runID)
 			if err != nil {
 				return err
 			}
-			if err := errors.Join(e.keepMessage("the history of "+id, history), e.keepMessage("the description of "+id, description)); err != nil {
+			if err := errors.Join(e.keepMessage("the history of "+id, history), e.keepMessage("the description of "+id, description.RawResponse)); err != nil {
 				return err
 			}
 		}

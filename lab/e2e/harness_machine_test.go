@@ -170,16 +170,14 @@ func (m machine) awaitStep(t *testing.T, step teardown.Step, phrase string) runs
 }
 
 // awaitBlocked waits until a step is blocked for the reason, with a fix and a message that names everything given.
-func (m machine) awaitBlocked(t *testing.T, step teardown.Step, reason teardown.Reason, names ...string) teardown.Blocker {
+func (m machine) awaitBlocked(t *testing.T, step teardown.Step, reason teardown.Reason, names ...string) {
 	t.Helper()
 	run := m.awaitRun(t, fmt.Sprintf("is blocked at %s by %s, naming %q", step, reason, names), func(run runs.Run) bool {
 		blocker := run.Outcome(step).Blocker
 		return blocker != nil && blocker.Reason == reason &&
 			!slices.ContainsFunc(names, func(name string) bool { return !strings.Contains(blocker.Error(), name) })
 	})
-	blocker := *run.Outcome(step).Blocker
-	require.NotEmpty(t, blocker.Fix)
-	return blocker
+	require.NotEmpty(t, run.Outcome(step).Blocker.Fix)
 }
 
 func requireOutcome(t *testing.T, run runs.Run, step teardown.Step, state teardown.State, phrase string) {
