@@ -76,7 +76,7 @@ func (a *attempt) rebootCase(ctx context.Context) (c teardown.RebootCase, err er
 }
 
 func (a *attempt) askCloudAndEtcd(ctx context.Context, c *teardown.RebootCase) (err error) {
-	if c.VM, err = a.inspect(ctx); err != nil || c.VM.Removed() || c.VM == teardown.PowerUnlisted {
+	if c.VM, err = a.inspect(ctx); err != nil || teardown.NoVM(c.VM) {
 		return err
 	}
 	if c.Restarts, err = a.session.Restarts(ctx); err != nil || c.Restarts.Obstacle != "" || c.VM == teardown.PowerOff || a.machine.NoEtcd() != "" {

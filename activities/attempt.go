@@ -27,7 +27,7 @@ type attempt struct {
 }
 
 func (a *attempt) begin(ctx context.Context) (err error) {
-	a.inventory = a.input.Inventory
+	a.inventory = a.known
 	if a.machine, err = a.read(ctx); err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (a *attempt) read(ctx context.Context) (teardown.Machine, error) {
 			"give each namespace's starter and workers a --task-queue of their own")
 	}
 	m, err := a.Machines.Read(ctx, target)
-	switch known := a.input.Inventory; {
+	switch known := a.known; {
 	case err != nil:
 		return teardown.Machine{}, err
 	case m.Gone:
@@ -120,6 +120,7 @@ func (a *attempt) edit(ctx context.Context, edit machines.Edit) error {
 	if a.machine.Gone {
 		return nil
 	}
+	a.inventory.PastNoReturn = a.inventory.PastNoReturn || edit.ReleaseTerminate
 	record := a.machine.Record
 	if edit.Record != nil {
 		record = *edit.Record

@@ -33,16 +33,12 @@ func destroyVM(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		return a.leftToProvider(), nil
 	}
 
-	decomsTurn := requested && (m.Infra.PausedByDecom || m.Infra.Gone || time.Since(m.Infra.DeletedAt) >= a.ProviderGrace)
-	switch {
-	case a.vm != "":
-	case decomsTurn:
-		a.vm, err = a.destroy(ctx, session)
-	default:
-		a.vm, err = a.verifyDestroyed(ctx)
-	}
-	if err != nil {
-		return teardown.Outcome{}, err
+	if a.vm == "" {
+		vm, err := a.endVM(ctx, session, requested)
+		if err != nil {
+			return teardown.Outcome{}, err
+		}
+		a.vm = vm
 	}
 	outcome, err := a.judgeRemains(ctx, session, requested)
 	if err != nil {
@@ -51,10 +47,49 @@ func destroyVM(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	return outcome, a.unpause(ctx)
 }
 
+// endVM decides whose turn it is, and returns the VM's final state.
+func (a *attempt) endVM(ctx context.Context, session cloud.Session, requested bool) (teardown.Power, error) {
+	m, traits := a.machine, a.traits()
+	switch {
+	case requested && m.Infra.PausedByDecom && traits.PauseToRemove:
+		return a.destroy(ctx, session)
+	case requested && m.Infra.PausedByDecom:
+		// This provider cleans up more than the VM, so it goes first.
+		if m.NoEtcd() == "" {
+			if err := a.ensureLeft(ctx); err != nil {
+				return "", err
+			}
+		}
+		return "", cmp.Or(a.unpause(ctx), teardown.ErrChanged)
+	case traits.ProviderDestroys:
+	case requested && (m.Infra.Gone || time.Since(m.Infra.DeletedAt) >= a.ProviderGrace):
+		return a.destroy(ctx, session)
+	case m.Gone && traits.ProvesOwnership && a.inventory.PastNoReturn && !m.Cluster.Gone:
+		return a.destroyAbandoned(ctx, session)
+	}
+	return a.verifyDestroyed(ctx)
+}
+
+// destroyAbandoned finishes a VM that its provider let go of. The request for that is gone with the Machine,
+// and Temporal's word for it is not enough: no live Machine may have this VM.
+func (a *attempt) destroyAbandoned(ctx context.Context, session cloud.Session) (teardown.Power, error) {
+	vm, err := a.verifyDestroyed(ctx)
+	if err != nil || vm.Removed() || vm == teardown.PowerUnlisted {
+		return vm, err
+	}
+	if inUse, err := a.Machines.InUse(ctx, a.inventory.Instance.ID); err != nil || inUse {
+		return vm, err
+	}
+	return a.destroy(ctx, session)
+}
+
 func (a *attempt) destroy(ctx context.Context, session cloud.Session) (vm teardown.Power, err error) {
 	if a.pendingJob(teardown.DestroyVM) == "" {
 		if vm, err = a.inspect(ctx); err != nil || vm == teardown.PowerGone {
 			return vm, err
+		}
+		if vm == teardown.PowerEnding {
+			return "", a.awaitEnd()
 		}
 		if a.machine.NoEtcd() == "" {
 			if err := a.ensureLeft(ctx); err != nil {
@@ -89,10 +124,14 @@ func (a *attempt) verifyDestroyed(ctx context.Context) (teardown.Power, error) {
 	if err := a.save(ctx); err != nil {
 		return "", err
 	}
-	if m := a.machine; !m.Gone && !m.Infra.Gone {
-		return "", teardown.Wait("the provider to destroy VM %s", a.inventory.Instance.ID)
+	if m := a.machine; !m.Gone && !m.Infra.Gone || vm == teardown.PowerEnding {
+		return "", a.awaitEnd()
 	}
 	return vm, nil
+}
+
+func (a *attempt) awaitEnd() error {
+	return teardown.Wait("VM %s to be destroyed", a.inventory.Instance.ID)
 }
 
 func (a *attempt) judgeRemains(ctx context.Context, session cloud.Session, requested bool) (teardown.Outcome, error) {

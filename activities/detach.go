@@ -79,7 +79,7 @@ func (a *attempt) ensureDetached(ctx context.Context) ([]teardown.Pool, error) {
 		return nil, err
 	}
 	if resuming := a.pendingJob(teardown.DetachLB) != ""; resuming || teardown.AnyAttached(pools) {
-		a.outSince = time.Time{}
+		a.outSince, a.inventory.DetachedAt = time.Time{}, time.Time{}
 		if !resuming {
 			if err := a.guardDetach(ctx, pools); err != nil {
 				return nil, err
@@ -97,6 +97,10 @@ func (a *attempt) ensureDetached(ctx context.Context) ([]teardown.Pool, error) {
 	}
 	if a.checkedOut = time.Now(); a.outSince.IsZero() {
 		a.outSince = a.checkedOut
+	}
+	if a.inventory.DetachedAt.IsZero() && slices.ContainsFunc(pools, func(pool teardown.Pool) bool { return pool.DrainsFor > 0 }) {
+		a.inventory.DetachedAt = time.Now().UTC()
+		return pools, a.save(ctx)
 	}
 	return pools, nil
 }
@@ -148,7 +152,10 @@ func (a *attempt) stayDetached(ctx context.Context) error {
 		return err
 	}
 	pools, err := a.ensureDetached(ctx)
-	if err == nil && slices.ContainsFunc(pools, func(pool teardown.Pool) bool { return pool.Draining }) {
+	draining := func(pool teardown.Pool) bool {
+		return pool.Draining || pool.DrainsFor > 0 && time.Since(a.inventory.DetachedAt) < pool.DrainsFor
+	}
+	if err == nil && slices.ContainsFunc(pools, draining) {
 		return teardown.Wait("the load balancer to finish the machine's connections")
 	}
 	return err
@@ -160,7 +167,8 @@ func (a *attempt) watchDetached(ctx context.Context) {
 	if len(a.inventory.Instance.Balancers) == 0 || a.machine.ClusterEnding() != "" {
 		return
 	}
-	if time.Since(a.checkedOut) >= recheckInterval/2 {
+	if time.Since(a.checkedOut) >= max(recheckInterval/2, 3*a.traits().PollInterval) {
+		a.checkedOut = time.Now()
 		_ = a.stayDetached(ctx)
 	}
 	a.recheck.Do(func() {

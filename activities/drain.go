@@ -31,7 +31,7 @@ func drainNode(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if a.input.Trigger == teardown.InfraDeletion {
 		return teardown.Skip("the Machine is not deleting"), nil
 	}
-	release := machines.Edit{ReleaseDrain: true, ReleaseTerminate: m.NoEtcd() != "" && !a.hasBalancer()}
+	release := machines.Edit{ReleaseDrain: true, ReleaseTerminate: m.NoEtcd() != "" && !a.hasBalancer() && !a.providerGoesFirst()}
 	if why := m.NoDrain(); why != "" {
 		return teardown.Skip(why), a.edit(ctx, release)
 	}

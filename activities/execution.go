@@ -37,11 +37,15 @@ type execution struct {
 	wake     chan struct{}
 
 	watchMachine, watchNode, recheck sync.Once
+	// known is the latest inventory, for when the Machine and its record are gone.
+	known teardown.Inventory
 	// jobs are the cloud jobs under way, by the step that they belong to.
 	jobs map[teardown.Step]string
 	// outSince is when the machine was first seen outside its load balancers; checkedOut, when last.
 	outSince, checkedOut time.Time
 	drainStarted         time.Time
+	// rest is a pause before the next attempt that no event cuts short, for the sake of a cloud's API limit.
+	rest time.Duration
 	// refusedSince is when the cloud first refused a restart.
 	refusedSince time.Time
 	informed     machines.News
@@ -52,7 +56,7 @@ type execution struct {
 func newExecution(ctx context.Context, a *Activities, step teardown.Step, in teardown.StepInput) *execution {
 	log := a.Logger.With("machine", in.Machine.String(), "step", step)
 	return &execution{
-		Activities: a, step: step, input: in, log: log, progress: resumeProgress(ctx, log),
+		Activities: a, step: step, input: in, known: in.Inventory, log: log, progress: resumeProgress(ctx, log),
 		wake: make(chan struct{}, 1), jobs: map[teardown.Step]string{},
 	}
 }
@@ -76,7 +80,10 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 			e.log.Info("Step ended", "state", result.Outcome.State, "summary", result.Outcome.Summary)
 			return result, nil
 		}
-		if err := sleep(ctx, pauseAfter(err, time.Since(e.began)), e.wake); err != nil {
+		if err := sleep(ctx, e.rest, nil); err != nil {
+			return teardown.StepResult{}, err
+		}
+		if err := sleep(ctx, pauseAfter(err, time.Since(e.began))-e.rest, e.wake); err != nil {
 			return teardown.StepResult{}, err
 		}
 	}
@@ -92,6 +99,11 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	err := a.begin(bounded)
 	if err == nil {
 		outcome, err = try(bounded, a)
+	}
+	e.known, e.rest = a.inventory, 0
+	// A drain is driven by its Pods, and asks the cloud only now and then.
+	if a.session != nil && e.step != teardown.Drain && !errors.Is(err, teardown.ErrChanged) {
+		e.rest = a.traits().PollInterval
 	}
 	var stop *teardown.Stop
 	if errors.As(err, &stop) && stop.Takeover {

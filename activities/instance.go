@@ -21,6 +21,13 @@ func (a *attempt) provider() cloud.Provider {
 	return a.Clouds[i]
 }
 
+func (a *attempt) traits() cloud.Traits {
+	if provider := a.provider(); provider != nil {
+		return provider.Traits()
+	}
+	return cloud.Traits{}
+}
+
 // locate returns the instance as the provider's objects name it now, or as recorded once they are gone.
 func (a *attempt) locate(ctx context.Context) (teardown.Instance, error) {
 	known := a.inventory.Instance

@@ -39,7 +39,19 @@ func leaveEtcd(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	return teardown.Did(a.actor(), "member "+a.inventory.EtcdMember+" left etcd"), a.releaseHolds(ctx)
 }
 
+// providerGoesFirst reports whether releasing the last hold lets the provider destroy a VM that decom then
+// cleans up after.
+func (a *attempt) providerGoesFirst() bool {
+	return a.inventory.Instance.ID != "" && !a.traits().PauseToRemove
+}
+
 func (a *attempt) releaseHolds(ctx context.Context) error {
+	if a.machine.Holds.Terminate && a.providerGoesFirst() {
+		// This is the last sure look at what is attached to the VM.
+		if _, err := a.inspect(ctx); err != nil {
+			return err
+		}
+	}
 	return a.edit(ctx, machines.Edit{ReleaseDrain: a.machine.Holds.Drain, ReleaseTerminate: a.machine.Holds.Terminate})
 }
 
@@ -51,6 +63,9 @@ func (a *attempt) ensureLeft(ctx context.Context) error {
 		return errors.Join(err, a.freeSlot(ctx))
 	case !s.taken:
 		return nil
+	case a.machine.Gone:
+		return teardown.Block(teardown.ReasonQuorum, "the Machine is gone, but its VM runs and etcd still lists member "+s.member.ID,
+			"remove that member with etcdctl, or destroy the VM by hand")
 	case s.expendable:
 		return a.removeMember(ctx, s)
 	case a.ownerRemoves(s) && !a.machine.Holds.Terminate:

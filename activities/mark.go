@@ -51,8 +51,8 @@ func (a *attempt) markAndPause(ctx context.Context) error {
 		return err
 	}
 	infra := &a.machine.Infra
-	if a.input.Trigger != teardown.Deletion || a.inventory.Instance.ID == "" || !a.provider().Traits().PauseToRemove ||
-		infra.PausedByDecom || infra.Going() {
+	needed := a.traits().PauseToRemove || a.traits().PauseToDetach && a.hasBalancer()
+	if a.input.Trigger != teardown.Deletion || a.inventory.Instance.ID == "" || !needed || infra.PausedByDecom || infra.Going() {
 		return nil
 	}
 	if err := a.Machines.Pause(ctx, infra.Ref); err != nil {

@@ -3,6 +3,7 @@ package cloud
 
 import (
 	"context"
+	"time"
 
 	"github.com/decom/decom/internal/teardown"
 )
@@ -26,6 +27,16 @@ type Traits struct {
 	// PauseToRemove is set when the controller would undo decom's work, or destroy more than it should.
 	// decom then pauses the InfraMachine and destroys the VM itself.
 	PauseToRemove bool
+	// PauseToDetach is set when the controller would only put a deleting machine back in its load balancer.
+	// decom lifts that pause before the controller is to destroy the VM.
+	PauseToDetach bool
+	// ProviderDestroys is set when decom must never destroy, however long the controller takes.
+	ProviderDestroys bool
+	// ProvesOwnership is set when Destroy refuses a VM that the cloud's own tags do not tie to this machine.
+	// Only then may a run finish a destroy after the Machine is gone.
+	ProvesOwnership bool
+	// PollInterval is the least time between two looks at the cloud while a step waits.
+	PollInterval time.Duration
 }
 
 // Session acts on one instance, by its ID. Every method makes one pass, may be repeated, and may run twice
@@ -60,6 +71,6 @@ type Operation struct {
 	// Refused is set by Restart when the cloud has certainly not acted on the request.
 	Refused bool
 	// Confirm must be called right before each request that changes something, and its error obeyed.
-	// For DeleteDisks it is nil when the run may only look.
+	// For DeleteDisks it is nil when the run may only look. DeleteNICs must see the VM gone for itself.
 	Confirm func(ctx context.Context) error
 }

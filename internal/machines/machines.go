@@ -18,6 +18,8 @@ type API interface {
 	// Find returns the Machine that has this name now. It reads nothing else, so that it works when the objects
 	// around the Machine are broken.
 	Find(ctx context.Context, namespace, name string) (teardown.Machine, error)
+	// InUse reports whether any Machine that is not deleting, in any namespace, has this instance.
+	InUse(ctx context.Context, instanceID string) (bool, error)
 	// Edit changes decom's own annotations, and updates m to match. It returns teardown.ErrChanged if the
 	// Machine was deleted, moved, paused or released since m was read.
 	Edit(ctx context.Context, m *teardown.Machine, edit Edit) error

@@ -3,6 +3,7 @@ package teardown
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // Pool is one reading of a load balancer, from the point of view of one instance.
@@ -12,6 +13,8 @@ type Pool struct {
 	Attached bool
 	// Draining means that it gets none, but the balancer still finishes old ones.
 	Draining bool
+	// DrainsFor is how long that goes on after a detach, in a cloud that does not show it.
+	DrainsFor time.Duration
 	// Others are the remaining backends that the cloud considers up.
 	Others []Backend
 }

@@ -1,5 +1,10 @@
 package teardown
 
+import (
+	"encoding/json"
+	"time"
+)
+
 // Inventory is what a run must still know when the objects that it came from are gone.
 // It holds references, never credentials.
 type Inventory struct {
@@ -9,6 +14,10 @@ type Inventory struct {
 	NodeName     string    `json:"nodeName,omitempty"`
 	NodeUID      string    `json:"nodeUID,omitempty"`
 	Instance     Instance  `json:"instance,omitzero"`
+	// DetachedAt is when the machine was first seen outside a load balancer that finishes old connections unseen.
+	DetachedAt time.Time `json:"detachedAt,omitzero"`
+	// PastNoReturn is set when the run has released its last hold on a deleting Machine.
+	PastNoReturn bool `json:"pastNoReturn,omitempty"`
 	// EtcdCluster and EtcdMember are IDs in hexadecimal, since JSON numbers lose digits.
 	EtcdCluster string `json:"etcdCluster,omitempty"`
 	EtcdMember  string `json:"etcdMember,omitempty"`
@@ -43,6 +52,8 @@ type Instance struct {
 	OwnDisk DiskKind `json:"ownDisk,omitzero"`
 	// Neighbours are other VMs of the cluster. A list that shows one of them has the right scope.
 	Neighbours []string `json:"neighbours,omitempty"`
+	// Detail is what else the adapter needs once the provider's objects are gone, in a format of its own.
+	Detail json.RawMessage `json:"detail,omitempty"`
 	// Sighting is what the cloud showed when the VM was last listed.
 	Sighting Sighting `json:"sighting,omitzero"`
 }
@@ -74,6 +85,8 @@ type Sighting struct {
 	// Disks go with the VM. KeptDisks were attached too, but may be somebody's data.
 	Disks     []string `json:"disks,omitempty"`
 	KeptDisks []string `json:"keptDisks,omitempty"`
+	// Detail is the adapter's own.
+	Detail json.RawMessage `json:"detail,omitempty"`
 }
 
 // Power is what a cloud says of a VM.
@@ -85,6 +98,8 @@ const (
 	PowerOff Power = "off"
 	// PowerUnknown is a VM that exists, in a state that says neither on nor off.
 	PowerUnknown Power = "unknown"
+	// PowerEnding is a VM that the cloud is destroying.
+	PowerEnding Power = "ending"
 	// PowerUnlisted is an empty answer from a scope that nothing proves right. It means nothing.
 	PowerUnlisted Power = "unlisted"
 	// PowerDestroyed is a VM that will not run again, but still holds its NICs and addresses.

@@ -41,7 +41,7 @@ func NoReboot(c RebootCase) string {
 		return "decom cannot reboot it: " + c.Instance.NoID
 	case m.NodeName == "":
 		return "it never got a Node, so nothing could prove a reboot"
-	case c.VM.Removed() || c.VM == PowerUnlisted:
+	case NoVM(c.VM):
 		return "there is no VM: the cloud does not list " + c.Instance.ID
 	case c.Restarts.Obstacle != "":
 		return c.Restarts.Obstacle
@@ -50,6 +50,9 @@ func NoReboot(c RebootCase) string {
 	}
 	return ""
 }
+
+// NoVM reports whether the cloud shows nothing that could be restarted.
+func NoVM(vm Power) bool { return vm.Removed() || vm == PowerUnlisted || vm == PowerEnding }
 
 // GuardReboot returns nil if etcd keeps its quorum while the target is down. The member stays, and so counts.
 func GuardReboot(ms Membership, target Member) error {

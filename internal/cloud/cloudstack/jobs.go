@@ -24,6 +24,10 @@ type jobReply struct {
 
 // submit starts a job and takes a first look at it.
 func (s *session) submit(ctx context.Context, op *cloud.Operation, command string, params url.Values) error {
+	ctx, err := s.account.Prepay(ctx)
+	if err != nil {
+		return err
+	}
 	if err := op.Confirm(ctx); err != nil {
 		return err
 	}

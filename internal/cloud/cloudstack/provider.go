@@ -4,10 +4,12 @@ package cloudstack
 import (
 	"context"
 	"net/url"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -18,10 +20,17 @@ const (
 )
 
 // Provider implements cloud.Provider.
-type Provider struct{ management client.Reader }
+type Provider struct {
+	management client.Reader
+	accounts   *quota.Accounts
+}
 
 // New returns the adapter. The reader must not cache.
-func New(management client.Reader) Provider { return Provider{management: management} }
+func New(management client.Reader) Provider {
+	// Where CloudStack limits an account at all, it allows 25 requests a second by default.
+	budget := quota.Budget{PerSecond: 10, Burst: 100, FirstBackoff: 250 * time.Millisecond, LongestBackoff: 8 * time.Second}
+	return Provider{management: management, accounts: quota.New(budget)}
+}
 
 // Traits implements cloud.Provider. The controller puts a detached VM back, re-creates a destroyed one, and
 // destroys every attached disk, PersistentVolumes included.
@@ -50,7 +59,8 @@ func (p Provider) Connect(ctx context.Context, instance teardown.Instance) (clou
 	if err != nil || address.Scheme != "https" && address.Scheme != "http" || address.Host == "" || address.User != nil || address.RawQuery != "" {
 		return nil, secret.Invalid("api-url", "is not a plain HTTP or HTTPS address", "write it like https://cloud.example/client/api")
 	}
-	s := &session{api: newCaller(keys), endpoint: keys.endpoint, instance: instance}
+	account := p.accounts.For(keys.endpoint, keys.key)
+	s := &session{api: paced{newCaller(keys), account}, account: account, endpoint: keys.endpoint, instance: instance}
 	if err := s.findProject(ctx); err != nil {
 		s.Close()
 		return nil, s.explain(err)

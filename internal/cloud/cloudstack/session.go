@@ -2,10 +2,12 @@ package cloudstack
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
 
+	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -15,9 +17,25 @@ const everyProject = "-1"
 // session implements cloud.Session.
 type session struct {
 	api       caller
+	account   *quota.Account
 	endpoint  string
 	instance  teardown.Instance
 	projectID string
+}
+
+// paced keeps a caller within the account's budget.
+type paced struct {
+	caller
+	account *quota.Account
+}
+
+func (p paced) call(ctx context.Context, command string, params url.Values) (json.RawMessage, error) {
+	if err := p.account.Wait(ctx); err != nil {
+		return nil, err
+	}
+	value, err := p.caller.call(ctx, command, params)
+	p.account.Answered(hasCode(err, codeThrottled))
+	return value, err
 }
 
 type named struct {

@@ -2,6 +2,7 @@ package capi
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -50,4 +51,15 @@ func (a *API) ReadControlPlane(ctx context.Context, ref teardown.ClusterRef) (te
 	return teardown.ControlPlane{
 		Cluster: outsider.Cluster, Mode: outsider.Mode, Paused: outsider.Paused, Moving: outsider.Moving, Machines: outsider.Peers,
 	}, err
+}
+
+// InUse implements machines.API.
+func (a *API) InUse(ctx context.Context, instanceID string) (bool, error) {
+	var all clusterv1.MachineList
+	if err := a.client.List(ctx, &all); err != nil {
+		return false, kube.Failed("listing all Machines", err)
+	}
+	return slices.ContainsFunc(all.Items, func(machine clusterv1.Machine) bool {
+		return machine.DeletionTimestamp == nil && describePeer(&machine).Is(teardown.Backend{InstanceID: instanceID})
+	}), nil
 }
