@@ -3,13 +3,20 @@
 package lab_test
 
 import (
+	"context"
+	"net"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/cluster-api/controlplane/kubeadm/pkg/proxy"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/journal"
+	"github.com/decom/decom/lab/server"
 )
 
 func TestRebootsReachTheGuest(t *testing.T) {
@@ -46,6 +53,7 @@ func TestRebootsReachTheGuest(t *testing.T) {
 	awaitBoot(plane)
 	awaitBoot(broken)
 	expect(plane, corev1.ConditionTrue, true)
+	require.NoError(t, readyThroughPortForward(ctx, cluster, plane))
 	expect(broken, corev1.ConditionFalse, true)
 	expect(stubborn, corev1.ConditionUnknown, false)
 	expect(deaf, corev1.ConditionUnknown, false)
@@ -62,4 +70,21 @@ func TestRebootsReachTheGuest(t *testing.T) {
 	expect(deaf, corev1.ConditionUnknown, false)
 	require.NoError(t, deaf.StartVM(ctx))
 	expect(deaf, corev1.ConditionTrue, true)
+}
+
+func readyThroughPortForward(ctx context.Context, cluster *lab.Cluster, m *lab.Machine) error {
+	var pod corev1.Pod
+	if err := cluster.Workload.Client.Get(ctx, client.ObjectKey{Namespace: "kube-system", Name: "kube-apiserver-" + m.NodeName}, &pod); err != nil {
+		return err
+	}
+	probe := pod.Spec.Containers[0].ReadinessProbe.HTTPGet
+	dialer, err := proxy.NewDialer(proxy.Proxy{Kind: "pods", Namespace: pod.Namespace, KubeConfig: rest.CopyConfig(cluster.Workload.Config), Port: probe.Port.IntValue()})
+	if err != nil {
+		return err
+	}
+	api := cluster.Trust.HTTPClient(false)
+	api.Transport.(*http.Transport).DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return dialer.DialContextWithAddr(ctx, pod.Name)
+	}
+	return server.Get(ctx, api, "https://"+probe.Host+probe.Path)
 }

@@ -222,7 +222,10 @@ func (m *Machine) awaitAPIServer(ctx context.Context) error {
 
 func (m *Machine) startKubelet(ctx context.Context) error {
 	g := &m.guest
-	host := kubelet.Host{NodeName: m.NodeName, ProviderID: m.ref().Kind.ProviderID(m.VMID), IP: m.IP, ControlPlane: m.ControlPlane}
+	host := kubelet.Host{NodeName: m.NodeName, ProviderID: m.ref().Kind.ProviderID(m.VMID), IP: m.IP}
+	if m.ControlPlane {
+		host.APIServer = netip.AddrPortFrom(m.IP, server.APIPort)
+	}
 	if m.hasOwnEtcd() {
 		host.Etcd = netip.AddrPortFrom(m.IP, server.EtcdClientPort)
 	}

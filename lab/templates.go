@@ -120,7 +120,7 @@ func (c *Cluster) releaseKCP(ctx context.Context) error {
 	}
 	go c.every(prodInterval, c.prodKCP)
 	return proc.Await(ctx, "KubeadmControlPlane "+kcp.Name, func(ctx context.Context) error {
-		if err := api.Get(ctx, client.ObjectKeyFromObject(kcp), kcp); err != nil || kcp.Status.Version != "" {
+		if err := api.Get(ctx, client.ObjectKeyFromObject(kcp), kcp); err != nil || len(kcp.Status.Versions) > 0 {
 			return err
 		}
 		return errors.New("it reports no version")

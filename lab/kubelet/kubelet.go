@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,7 +34,8 @@ type Host struct {
 	NodeName, ProviderID string
 	IP                   netip.Addr
 	BootID               string
-	ControlPlane         bool
+	// APIServer is where a control plane serves; a worker has none.
+	APIServer netip.AddrPort
 	// Etcd is where the host's member serves clients, if it has one.
 	Etcd netip.AddrPort
 	// Broken makes the kubelet report that its Node is not Ready, and leave Pods alone.
@@ -122,7 +124,7 @@ func (k *Kubelet) register(ctx context.Context) error {
 		Spec:       corev1.NodeSpec{ProviderID: k.host.ProviderID},
 	}
 	var components []string
-	if k.host.ControlPlane {
+	if k.host.APIServer.IsValid() {
 		// KubeadmControlPlane keeps a Machine from being Ready without both.
 		node.Labels[controlPlaneRole] = ""
 		node.Spec.Taints = []corev1.Taint{{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}
@@ -149,6 +151,11 @@ func (k *Kubelet) register(ctx context.Context) error {
 		pod := NewPod(metav1.NamespaceSystem, component+"-"+name, name)
 		pod.Labels = map[string]string{"tier": "control-plane", "component": component}
 		pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: component}
+		if component == "kube-apiserver" {
+			pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{
+				Scheme: corev1.URISchemeHTTPS, Host: k.host.IP.String(), Port: intstr.FromInt(int(k.host.APIServer.Port())), Path: "/readyz",
+			}}}
+		}
 		if _, err := api.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); client.IgnoreAlreadyExists(err) != nil {
 			return fmt.Errorf("create mirror Pod %s: %w", pod.Name, err)
 		}

@@ -61,22 +61,31 @@ func (k *Kubelet) servePortForward(w http.ResponseWriter, r *http.Request) {
 	portforward.ServePortForward(w, r, k, pod, "", options, time.Hour, 30*time.Second, portforward.SupportedProtocols)
 }
 
-// PortForward connects a stream to the only thing that listens in any Pod: etcd, on its usual port.
+// PortForward connects a stream to the only things that listen in any Pod: etcd on its usual port,
+// and the API server on the port of its readiness probe.
 func (k *Kubelet) PortForward(ctx context.Context, pod, _ string, podPort int32, stream io.ReadWriteCloser) error {
 	defer stream.Close()
-	if pod != "kube-system/etcd-"+k.host.NodeName || podPort != 2379 || !k.host.Etcd.IsValid() {
+	var target netip.AddrPort
+	var replies io.Writer = stream
+	switch {
+	case pod == "kube-system/etcd-"+k.host.NodeName && podPort == 2379:
+		target, replies = k.host.Etcd, hookedWriter{k, stream}
+	case pod == "kube-system/kube-apiserver-"+k.host.NodeName && podPort == int32(k.host.APIServer.Port()):
+		target = k.host.APIServer
+	}
+	if !target.IsValid() {
 		return fmt.Errorf("connect to port %d of Pod %s: connection refused", podPort, pod)
 	}
-	etcd, err := new(net.Dialer).DialContext(ctx, "tcp", k.host.Etcd.String())
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.String())
 	if err != nil {
 		return err
 	}
-	defer etcd.Close()
+	defer conn.Close()
 	go func() {
-		defer etcd.Close()
-		_, _ = io.Copy(etcd, stream) // Either end may hang up; both then learn it from the close.
+		defer conn.Close()
+		_, _ = io.Copy(conn, stream) // Either end may hang up; both then learn it from the close.
 	}()
-	_, _ = io.Copy(hookedWriter{k, stream}, etcd)
+	_, _ = io.Copy(replies, conn)
 	return nil
 }
 
