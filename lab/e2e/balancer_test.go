@@ -126,7 +126,7 @@ func (c *cluster) testRoleOfInfraMachine(t *testing.T) {
 		provider := m.HoldDelete()
 		defer provider.Release()
 		require.NoError(t, management.Delete(t.Context(), m.InfraObject()))
-		m.awaitStep(t, teardown.DestroyVM, "the provider")
+		m.awaitStep(t, teardown.DestroyVM, m.VMID)
 		provider.Release()
 		require.Equal(t, runs.Done, m.awaitClosed(t).State)
 		m.requireDestroyedBy(t, journal.Provider)

@@ -98,7 +98,7 @@ func (c *cluster) testInfraDeletion(t *testing.T) {
 	require.NoError(t, management.Delete(t.Context(), m.InfraObject()))
 	awaitSignal(t, "the provider begins, not held up by a pause", provider.Reached())
 	m.awaitEvent(t, journal.LeftRule)
-	m.awaitStep(t, teardown.DestroyVM, "the provider")
+	m.awaitStep(t, teardown.DestroyVM, m.VMID)
 	require.Equal(t, cloudstack.Running, m.VM().State)
 
 	provider.Release()
