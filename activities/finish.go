@@ -51,7 +51,7 @@ func finish(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 // stripped by hand.
 func (a *attempt) uncordonSurvivor(ctx context.Context) error {
 	m := a.machine
-	if a.inventory.NodeName == "" || a.input.VM.Down() || m.ClusterEnding() != "" || m.Paused != "" {
+	if a.inventory.NodeName == "" || a.input.VM.Removed() || m.ClusterEnding() != "" || m.Paused != "" {
 		return nil
 	}
 	node, own, err := a.ownNode(ctx)

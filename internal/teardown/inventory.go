@@ -112,5 +112,6 @@ const (
 // Removed reports whether the cloud shows that the VM will not run again.
 func (p Power) Removed() bool { return p == PowerDestroyed || p == PowerAbsent || p == PowerGone }
 
-// Down reports whether the cloud shows that the VM is not running.
-func (p Power) Down() bool { return p == PowerOff || p.Removed() }
+// Down reports whether the cloud shows that the VM is not running. That waives guards, so mere absence is not
+// enough: a VM that was given to another account looks the same.
+func (p Power) Down() bool { return p == PowerOff || p == PowerDestroyed || p == PowerGone }

@@ -67,7 +67,7 @@ func Match(ms Membership, m Machine, vm Power) (Member, bool, error) {
 	for _, member := range ms.Members {
 		// A member that answers while this VM is down, and that a live Machine claims, is a newcomer with the
 		// old name or address. The cloud's word alone is not enough, since it may be stale.
-		newcomer := vm.Down() && member.Health != Unreachable &&
+		newcomer := (vm.Down() || vm.Removed()) && member.Health != Unreachable &&
 			slices.ContainsFunc(m.Peers, func(p Peer) bool { return !p.Deleting() && p.Claims(member) })
 		if m.AsPeer().Claims(member) && !newcomer {
 			matches = append(matches, member)

@@ -226,3 +226,11 @@ func TestANeighbourInAnotherAccountProvesNothing(t *testing.T) {
 	power, err := f.inspect()
 	assert.True(t, err != nil || !power.Down(), "a running VM reads as %s", power)
 }
+
+func TestAVMMovedToAnotherAccountAfterItWasSeenIsNotDown(t *testing.T) {
+	f := newFixture(t, "")
+	session := f.session()
+	f.cloud.SetOwner(f.vm.ID, sim.Owner{Account: "stranger"})
+	power, _, err := session.Inspect(t.Context())
+	assert.True(t, err != nil || !power.Down(), "a running VM reads as %s", power)
+}
