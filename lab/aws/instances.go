@@ -1,0 +1,169 @@
+package aws
+
+import (
+	"cmp"
+	"maps"
+)
+
+// State is an instance's, as EC2 spells it.
+type State string
+
+// The states of an instance.
+const (
+	Pending      State = "pending"
+	Running      State = "running"
+	Stopping     State = "stopping"
+	Stopped      State = "stopped"
+	ShuttingDown State = "shutting-down"
+	Terminated   State = "terminated"
+)
+
+// Instance is a VM.
+type Instance struct {
+	Place
+	ID, Name, IP string
+	Tags         map[string]string
+	State        State
+	// Protected is the attribute disableApiTermination.
+	Protected bool
+	// Unlisted hides it, as happens just after a launch and an hour after termination.
+	Unlisted bool
+	Reboots  int
+}
+
+// ProviderID is how Kubernetes names the instance.
+func (i Instance) ProviderID() string { return "aws:///" + i.Region + "a/" + i.ID }
+
+func (i *Instance) snapshot() Instance {
+	copied := *i
+	copied.Tags = maps.Clone(i.Tags)
+	return copied
+}
+
+func (i *Instance) ending() bool { return i.State == ShuttingDown || i.State == Terminated }
+
+// Interface is an elastic network interface.
+type Interface struct {
+	Place
+	ID string
+	// InstanceID is what it is attached to, or "".
+	InstanceID          string
+	DeleteOnTermination bool
+	// Type is "interface" unless set.
+	Type                              string
+	RequesterManaged, OperatorManaged bool
+	Tags                              map[string]string
+	Deleted                           bool
+}
+
+func (n *Interface) snapshot() Interface {
+	copied := *n
+	copied.Tags = maps.Clone(n.Tags)
+	return copied
+}
+
+// OwnershipTags are what Cluster API's provider puts on a Machine's instance and its interfaces.
+func OwnershipTags(cluster, namespace, machine string) map[string]string {
+	return map[string]string{
+		"sigs.k8s.io/cluster-api-provider-aws/cluster/" + cluster: "owned",
+		"kubernetes.io/cluster/" + cluster:                        "owned",
+		"MachineName":                                             namespace + "/" + machine,
+	}
+}
+
+// AddInstance launches an instance, running unless it has a State, with one interface that goes with it.
+func (c *Cloud) AddInstance(spec Instance) Instance {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	instance := spec.snapshot()
+	instance.ID, instance.State = c.newID("i-"), Pending
+	c.instances = append(c.instances, &instance)
+	c.addInterface(Interface{Place: spec.Place, InstanceID: instance.ID, DeleteOnTermination: true, Tags: spec.Tags})
+	c.setState(&instance, cmp.Or(spec.State, Running))
+	return instance.snapshot()
+}
+
+// AddInterface creates an interface, attached if it has an InstanceID.
+func (c *Cloud) AddInterface(spec Interface) Interface {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.addInterface(spec)
+}
+
+func (c *Cloud) addInterface(spec Interface) Interface {
+	nic := spec.snapshot()
+	nic.ID, nic.Type = c.newID("eni-"), cmp.Or(spec.Type, "interface")
+	c.interfaces = append(c.interfaces, &nic)
+	return nic.snapshot()
+}
+
+func (c *Cloud) instance(id string) *Instance {
+	return must(find(c.instances, func(i *Instance) bool { return i.ID == id }), id)
+}
+
+func (c *Cloud) listedInstance(place Place, id string) (*Instance, *Error) {
+	if instance := find(c.instances, func(i *Instance) bool { return i.ID == id && i.Place == place && !i.Unlisted }); instance != nil {
+		return instance, nil
+	}
+	return nil, refuse("InvalidInstanceID.NotFound", "The instance ID '%s' does not exist", id)
+}
+
+func (c *Cloud) setState(instance *Instance, state State) {
+	if instance.State == state {
+		return
+	}
+	if state == Terminated {
+		c.setState(instance, ShuttingDown)
+		c.release(instance)
+	}
+	instance.State = state
+	kinds := map[State]EventKind{Running: VMStarted, Stopped: VMStopped, ShuttingDown: VMDestroyed, Terminated: VMTerminated}
+	if kind, heard := kinds[state]; heard {
+		c.emit(Event{Kind: kind, Instance: instance.snapshot()})
+	}
+}
+
+// release erases every link to a terminated instance.
+func (c *Cloud) release(instance *Instance) {
+	for _, nic := range c.interfaces {
+		if nic.InstanceID == instance.ID {
+			nic.InstanceID, nic.Deleted = "", nic.DeleteOnTermination
+		}
+	}
+	for _, pool := range c.pools {
+		c.deregisterEverywhere(pool, instance.ID)
+	}
+}
+
+func (c *Cloud) terminate(instance *Instance) *Error {
+	switch {
+	case instance.ending():
+	case instance.Protected:
+		return refuse("OperationNotPermitted",
+			"The instance '%s' may not be terminated. Modify its 'disableApiTermination' instance attribute and try again.", instance.ID)
+	default:
+		c.setState(instance, ShuttingDown)
+		c.after(c.settings.TerminationTime, func() { c.setState(instance, Terminated) })
+	}
+	return nil
+}
+
+func (c *Cloud) reboot(instance *Instance) *Error {
+	switch {
+	case instance.ending():
+	case instance.State != Running:
+		return refuse("IncorrectState", "Cannot reboot instance %s that is currently in %s state.", instance.ID, instance.State)
+	default:
+		instance.Reboots++
+		c.emit(Event{Kind: VMRebooted, Instance: instance.snapshot()})
+	}
+	return nil
+}
+
+func (c *Cloud) start(instance *Instance) *Error {
+	if instance.ending() || instance.State == Stopping {
+		return refuse("IncorrectInstanceState", "The instance '%s' is not in a state from which it can be started.", instance.ID)
+	}
+	c.setState(instance, Running)
+	return nil
+}
