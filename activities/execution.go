@@ -19,6 +19,8 @@ const (
 	// Between attempts a step waits a quarter of the time that it has waited so far, within these bounds.
 	shortestPause = 200 * time.Millisecond
 	longestPause  = 10 * time.Second
+	// orphanPatience is how long a step stays blocked after its Cluster is gone.
+	orphanPatience = 10 * time.Minute
 	// eventPause merges a burst of events into one attempt.
 	eventPause = 25 * time.Millisecond
 )
@@ -100,6 +102,9 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	if err == nil {
 		outcome, err = try(bounded, a)
 	}
+	if gaveUp, ok := a.giveUp(err); ok {
+		outcome, err = gaveUp, nil
+	}
 	e.known, e.rest = a.inventory, 0
 	// A drain is driven by its Pods, and asks the cloud only now and then.
 	if a.session != nil && e.step != teardown.Drain && !errors.Is(err, teardown.ErrChanged) {
@@ -119,6 +124,17 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 		e.watchMachine.Do(func() { e.Machines.Watch(ctx, a.machine, e.nudge) })
 	}
 	return teardown.StepResult{Outcome: outcome, Inventory: a.inventory, VM: e.vm}, err
+}
+
+// giveUp ends a step that is blocked although its Machine and Cluster are both gone. Their credentials tend to
+// go with them, and no object is left on which anybody would see the blocker or could release the run.
+func (a *attempt) giveUp(err error) (teardown.Outcome, bool) {
+	blocked := a.progress.snapshot().Blocker
+	if err == nil || asBlocker(err) == nil || blocked == nil || time.Since(blocked.Since) < orphanPatience ||
+		!a.machine.Gone || !a.machine.Cluster.Gone {
+		return teardown.Outcome{}, false
+	}
+	return teardown.Leave("the Cluster is gone, and this could not be verified ("+blocked.What+")", a.inventory.Instance.ID), true
 }
 
 func pauseAfter(err error, waited time.Duration) time.Duration {

@@ -47,11 +47,11 @@ func finish(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	return teardown.Did(teardown.Decom, "no mark remains"), a.Machines.Edit(ctx, &a.machine, edit)
 }
 
-// uncordonSurvivor undoes the cordon if the Machine vanished but its VM runs on, as when its finalizers were
+// uncordonSurvivor undoes the cordon if the Machine vanished while it was still held, as when its finalizers were
 // stripped by hand.
 func (a *attempt) uncordonSurvivor(ctx context.Context) error {
 	m := a.machine
-	if a.inventory.NodeName == "" || a.input.VM.Removed() || m.ClusterEnding() != "" || m.Paused != "" {
+	if a.inventory.NodeName == "" || a.inventory.PastNoReturn || a.input.VM.Removed() || m.ClusterEnding() != "" || m.Paused != "" {
 		return nil
 	}
 	node, own, err := a.ownNode(ctx)
