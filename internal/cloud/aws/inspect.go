@@ -1,0 +1,140 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	clusterTagPrefix = "sigs.k8s.io/cluster-api-provider-aws/cluster/"
+	machineTag       = "MachineName"
+)
+
+// Inspect implements cloud.Session.
+func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error) {
+	power, err := s.look(ctx)
+	if err == nil && !s.placement.Leaving && (power == teardown.PowerOn || power == teardown.PowerOff) {
+		err = s.recordTargets(ctx)
+	}
+	return power, s.instance.Sighting, err
+}
+
+// look reads the instance afresh, verifies that it is this machine's, and adds to the sighting.
+func (s *session) look(ctx context.Context) (teardown.Power, error) {
+	listed, err := s.describeInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{s.instance.ID}})
+	if err != nil && !hasCode(err, "InvalidInstanceID.NotFound") {
+		return "", err
+	}
+	i := slices.IndexFunc(listed, func(vm types.Instance) bool { return sdk.ToString(vm.InstanceId) == s.instance.ID })
+	if i < 0 {
+		return s.judgeUnlisted(ctx)
+	}
+	vm := listed[i]
+	power := powerOf(vm)
+	// EC2 drops a terminated instance's tags before the instance.
+	if untagged := power == teardown.PowerGone && len(vm.Tags) == 0; !untagged && !s.ownsByTags(vm.Tags) {
+		return "", teardown.Block(teardown.ReasonIdentity,
+			fmt.Sprintf("instance %s is not tagged as this machine's: it needs %s=owned and %s=%s",
+				s.instance.ID, clusterTagPrefix+s.placement.Cluster, machineTag, s.machineName()),
+			"correct the AWSMachine's instance ID; or, if the instance is this machine's, restore those tags")
+	}
+	seen := &s.instance.Sighting
+	seen.Endpoint, seen.Owner = s.placement.Region, s.account
+	nics := slices.Clone(seen.NICs)
+	for _, nic := range vm.NetworkInterfaces {
+		if id := sdk.ToString(nic.NetworkInterfaceId); !slices.Contains(s.placement.UserNICs, id) {
+			nics = append(nics, id)
+		}
+	}
+	slices.Sort(nics)
+	seen.NICs = slices.Compact(nics)
+	return power, nil
+}
+
+func powerOf(vm types.Instance) teardown.Power {
+	if vm.State == nil {
+		return teardown.PowerUnknown
+	}
+	switch vm.State.Name {
+	case types.InstanceStateNameRunning:
+		return teardown.PowerOn
+	case types.InstanceStateNameStopped:
+		return teardown.PowerOff
+	case types.InstanceStateNameShuttingDown:
+		return teardown.PowerEnding
+	case types.InstanceStateNameTerminated:
+		return teardown.PowerGone
+	default:
+		return teardown.PowerUnknown
+	}
+}
+
+// judgeUnlisted reads a not-found, which also means wrong account, wrong region, or too early.
+func (s *session) judgeUnlisted(ctx context.Context) (teardown.Power, error) {
+	if s.sighted() {
+		return teardown.PowerGone, nil
+	}
+	if !s.placement.Established {
+		return teardown.PowerUnlisted, nil
+	}
+	if proven, err := s.scopeProven(ctx); err != nil || !proven {
+		return teardown.PowerUnlisted, err
+	}
+	// The proof may not last, so it is recorded.
+	s.instance.Sighting.Endpoint, s.instance.Sighting.Owner = s.placement.Region, s.account
+	return teardown.PowerGone, nil
+}
+
+// scopeProven looks for an ID that no other account or region can have: that of another of the cluster's
+// instances, which all share one identity, or this instance's on an interface.
+func (s *session) scopeProven(ctx context.Context) (bool, error) {
+	if ids := s.instance.Neighbours; len(ids) > 0 {
+		// Unlike a list of IDs, a filter does not fail when one of them is gone.
+		listed, err := s.describeInstances(ctx, &ec2.DescribeInstancesInput{Filters: filter("instance-id", ids...)})
+		if err != nil || len(listed) > 0 {
+			return err == nil, err
+		}
+	}
+	nics, err := s.describeNICs(ctx, filter("tag:"+instanceTag, s.instance.ID))
+	return len(nics) > 0, err
+}
+
+func (s *session) describeInstances(ctx context.Context, input *ec2.DescribeInstancesInput) ([]types.Instance, error) {
+	var all []types.Instance
+	for {
+		page, err := call(ctx, s.link, "ec2:DescribeInstances", s.ec2.DescribeInstances, input)
+		if err != nil {
+			return nil, err
+		}
+		for _, reservation := range page.Reservations {
+			all = append(all, reservation.Instances...)
+		}
+		if input.NextToken = page.NextToken; sdk.ToString(page.NextToken) == "" {
+			return all, nil
+		}
+	}
+}
+
+func (s *session) machineName() string { return s.placement.Namespace + "/" + s.placement.Machine }
+
+func (s *session) ownsByTags(tags []types.Tag) bool {
+	return tag(tags, clusterTagPrefix+s.placement.Cluster) == "owned" && tag(tags, machineTag) == s.machineName()
+}
+
+func tag(tags []types.Tag, key string) string {
+	if i := slices.IndexFunc(tags, func(t types.Tag) bool { return sdk.ToString(t.Key) == key }); i >= 0 {
+		return sdk.ToString(tags[i].Value)
+	}
+	return ""
+}
+
+func filter(name string, values ...string) []types.Filter {
+	return []types.Filter{{Name: &name, Values: values}}
+}

@@ -1,0 +1,133 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// instanceTag is the VPC CNI's, on each interface that it makes for an instance.
+const instanceTag = "node.k8s.amazonaws.com/instance_id"
+
+// fate is what becomes of an interface that has outlived the instance.
+type fate int
+
+const (
+	ignoreNIC fate = iota
+	reportNIC
+	awaitNIC
+	deleteNIC
+)
+
+// DeleteNICs implements cloud.Session.
+func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string, error) {
+	switch power, err := s.look(ctx); {
+	case err != nil:
+		return nil, err
+	case power == teardown.PowerEnding:
+		return nil, s.awaitTermination()
+	case power != teardown.PowerGone:
+		return nil, teardown.Block(teardown.ReasonIdentity,
+			fmt.Sprintf("instance %s is not known to be gone (it is %s), so its interfaces stay", s.instance.ID, power), "check the instance in "+s.place())
+	}
+	nics, err := s.candidateNICs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var remaining, awaited []string
+	for _, id := range slices.Sorted(maps.Keys(nics)) {
+		switch s.fateOf(nics[id]) {
+		case ignoreNIC:
+		case reportNIC:
+			remaining = append(remaining, id)
+		case awaitNIC:
+			awaited = append(awaited, id)
+		case deleteNIC:
+			l := s.link
+			l.subject = "interface " + id + " of " + l.subject
+			_, err := change(ctx, l, op, "ec2:DeleteNetworkInterface", s.ec2.DeleteNetworkInterface, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &id})
+			if err != nil && !hasCode(err, "InvalidNetworkInterfaceID.NotFound", "InvalidNetworkInterface.InUse", "InvalidParameterValue") {
+				return nil, err
+			}
+			// Only the next reading says what became of it.
+			awaited = append(awaited, id)
+		}
+	}
+	if len(awaited) > 0 {
+		return nil, teardown.Wait("EC2 to let go of interface %s", teardown.Some(awaited))
+	}
+	return remaining, nil
+}
+
+// candidateNICs finds by their tags those that came after the last sighting, or that there was no sighting for.
+func (s *session) candidateNICs(ctx context.Context) (map[string]types.NetworkInterface, error) {
+	searches := [][]types.Filter{
+		filter("tag:"+instanceTag, s.instance.ID),
+		append(filter("tag:"+machineTag, s.machineName()), filter("tag:"+clusterTagPrefix+s.placement.Cluster, "owned")...),
+	}
+	if seen := s.instance.Sighting.NICs; len(seen) > 0 {
+		searches = append(searches, filter("network-interface-id", seen...))
+	}
+	all := map[string]types.NetworkInterface{}
+	for _, filters := range searches {
+		nics, err := s.describeNICs(ctx, filters)
+		if err != nil {
+			return nil, err
+		}
+		for _, nic := range nics {
+			all[sdk.ToString(nic.NetworkInterfaceId)] = nic
+		}
+	}
+	return all, nil
+}
+
+// fateOf judges an interface as it stands now. The provider copies a Machine's tags onto interfaces that the
+// user supplied, and Machines' names recur, so those tags count only on one that was seen attached.
+func (s *session) fateOf(nic types.NetworkInterface) fate {
+	id, madeFor := sdk.ToString(nic.NetworkInterfaceId), tag(nic.TagSet, instanceTag)
+	seen := slices.Contains(s.instance.Sighting.NICs, id)
+	ordinary := []types.NetworkInterfaceType{types.NetworkInterfaceTypeInterface, types.NetworkInterfaceTypeEfa, types.NetworkInterfaceTypeEfaOnly}
+	managed := sdk.ToBool(nic.RequesterManaged) || nic.Operator != nil && sdk.ToBool(nic.Operator.Managed) || !slices.Contains(ordinary, nic.InterfaceType)
+	var holder string
+	if nic.Attachment != nil {
+		holder = sdk.ToString(nic.Attachment.InstanceId)
+	}
+	switch {
+	case slices.Contains(s.placement.UserNICs, id):
+		return ignoreNIC
+	case !seen && madeFor != s.instance.ID && holder != "" && holder != s.instance.ID:
+		// It belongs to a namesake.
+		return ignoreNIC
+	case managed:
+		return reportNIC
+	case holder == s.instance.ID, holder == "" && nic.Status == types.NetworkInterfaceStatusDetaching:
+		return awaitNIC
+	case nic.Status != types.NetworkInterfaceStatusAvailable, s.placement.UserNICsUnknown:
+		return reportNIC
+	case madeFor == s.instance.ID, madeFor == "" && seen && s.ownsByTags(nic.TagSet):
+		return deleteNIC
+	}
+	return reportNIC
+}
+
+func (s *session) describeNICs(ctx context.Context, filters []types.Filter) ([]types.NetworkInterface, error) {
+	var all []types.NetworkInterface
+	for input := (&ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: new(int32(1000))}); ; {
+		page, err := call(ctx, s.link, "ec2:DescribeNetworkInterfaces", s.ec2.DescribeNetworkInterfaces, input)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, page.NetworkInterfaces...)
+		if input.NextToken = page.NextToken; sdk.ToString(page.NextToken) == "" {
+			return all, nil
+		}
+	}
+}
