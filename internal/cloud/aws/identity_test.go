@@ -119,11 +119,18 @@ func TestSecretsComeFromTheConfiguredNamespace(t *testing.T) {
 	f.assertPower(teardown.PowerOn, f.locate())
 }
 
-func TestAWrongSecretIsDeniedWithoutQuotingTheToken(t *testing.T) {
+func TestAWrongSecretIsDenied(t *testing.T) {
 	f := newFixture(t, "nlb")
 	f.useKey(sim.Key{ID: f.key.ID, Secret: "mistyped", Token: f.key.Token})
 	_, err := f.inspect(f.locate())
 	f.assertBlocked(err, teardown.ReasonCloudDenied, "SignatureDoesNotMatch")
+}
+
+func TestAQuotedRequestIsShownWithoutItsCredentials(t *testing.T) {
+	f := newFixture(t, "nlb")
+	f.cloud.Inject(sim.Fault{API: sim.STS, Effect: sim.Fail})
+	_, err := f.inspect(f.locate())
+	f.assertBlocked(err, teardown.ReasonCloudUnavailable, "Failed on [hidden] AWS4-HMAC-SHA256 Credential=[hidden]/")
 }
 
 func TestSessionsOfOneAccountShareItsQuota(t *testing.T) {
