@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -27,7 +28,15 @@ func (a *attempt) admit(ctx context.Context, guard, turn error) error {
 		}
 		return refusal
 	}
-	return slot.Take(ctx, a.Management, a.machine.Target, isOpen)
+	if a.step == teardown.MarkDeleting || a.step == teardown.Assess {
+		return slot.Take(ctx, a.Management, a.machine.Target, isOpen)
+	}
+	// Later steps act on their guard, which counts only if it passed under the slot: the last holder may have
+	// taken a voter away since.
+	if held, err := slot.Held(ctx, a.Management, a.machine.Target); held || err != nil {
+		return err
+	}
+	return cmp.Or(slot.Take(ctx, a.Management, a.machine.Target, isOpen), teardown.ErrChanged)
 }
 
 func isOpen(ctx context.Context, workflowID string) (bool, error) {
@@ -46,19 +55,9 @@ func (a *attempt) yieldSlot(ctx context.Context) error {
 	return a.freeSlot(ctx)
 }
 
-// admitVoter decides whether the Machine's voter may leave. Where its owner will remove it, decom counts as
-// the owner does, and leaves out the members of other deleting Machines.
 func (a *attempt) admitVoter(ctx context.Context, s seat) error {
-	var leaving []string
-	if a.ownerRemoves(s) {
-		leaving = teardown.Leaving(s.Membership, a.machine.Peers)
-	}
-	turn := teardown.Turn(a.machine, time.Now())
-	if s.silent {
-		// It may be the very member for which an earlier deletion waits.
-		turn = nil
-	}
-	return a.admit(ctx, teardown.GuardRemoval(s.Membership, s.member, leaving), turn)
+	d := a.departure(s)
+	return a.admit(ctx, d.Guard(), d.Turn(time.Now()))
 }
 
 // admitRemoval is the wait before a control plane's first disruptive step.

@@ -3,10 +3,15 @@ package activities
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
+
+// leaderPatience is how long a leader that cannot be reached gets to answer. After that its removal costs an
+// election, which is better than a deletion that never ends.
+const leaderPatience = 10 * time.Second
 
 // leaveEtcd takes the member out while it can still vote for that, and then releases the pre-terminate hook:
 // the point of no return.
@@ -58,6 +63,7 @@ func (a *attempt) releaseHolds(ctx context.Context) error {
 // ensureLeft returns nil only when a linearizable list lacks the Machine's member.
 func (a *attempt) ensureLeft(ctx context.Context) error {
 	s, err := a.findSeat(ctx)
+	d := a.departure(s)
 	switch {
 	case err != nil:
 		return errors.Join(err, a.freeSlot(ctx))
@@ -68,7 +74,7 @@ func (a *attempt) ensureLeft(ctx context.Context) error {
 			"remove that member with etcdctl, or destroy the VM by hand")
 	case s.expendable:
 		return a.removeMember(ctx, s)
-	case a.ownerRemoves(s) && !a.machine.Holds.Terminate:
+	case d.OwnerRemoves() && !a.machine.Holds.Terminate:
 		return a.awaitOwner(ctx)
 	}
 	if !a.machine.Escaped() {
@@ -80,10 +86,12 @@ func (a *attempt) ensureLeft(ctx context.Context) error {
 	if err := a.admitVoter(ctx, s); err != nil {
 		return err
 	}
-	if s.member.Leader {
+	switch {
+	case d.Stranded() && time.Since(a.began) < leaderPatience:
+		return teardown.Wait("etcd's leader, member %s, to answer, so that it can hand over", s.member.ID)
+	case s.member.Leader && !d.Stranded():
 		return a.moveLeadership(ctx, s)
-	}
-	if !a.ownerRemoves(s) {
+	case !d.OwnerRemoves():
 		return a.removeMember(ctx, s)
 	}
 	// The owner's hook waits for all others, so ours goes first.

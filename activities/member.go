@@ -85,10 +85,8 @@ func (a *Activities) openEtcd(ctx context.Context, target teardown.Target, clust
 	return etcd.Open(ctx, endpoints), nil
 }
 
-// ownerRemoves reports whether the control plane's controller will remove the member under a hook of its own.
-// It finds members by Node name only, and serves one Machine at a time.
-func (a *attempt) ownerRemoves(s seat) bool {
-	return a.machine.Holds.OwnerRemovesMember && a.machine.NodeName != "" && s.member.Name == a.machine.NodeName && !s.expendable && !s.silent
+func (a *attempt) departure(s seat) teardown.Departure {
+	return teardown.Departure{Machine: a.machine, Membership: s.Membership, Member: s.member, Silent: s.silent}
 }
 
 // removeMember removes the Machine's member, by its recorded ID.

@@ -44,7 +44,8 @@ func (a *attempt) prune(ctx context.Context) (teardown.Outcome, error) {
 	case slices.ContainsFunc(m.Peers, func(p teardown.Peer) bool { return !p.Deleting() && p.Claims(s.member) }) && !s.expendable:
 		return teardown.Leave("a live Machine has the name or address of this etcd member", id), nil
 	case !s.expendable:
-		if err := teardown.GuardRemoval(s.Membership, s.member, teardown.Leaving(s.Membership, m.Peers)); err != nil {
+		// Other deleting Machines count, since they may be waiting for this very removal.
+		if err := teardown.GuardRemoval(s.Membership, s.member, nil); err != nil {
 			return teardown.Outcome{}, err
 		}
 	}

@@ -30,6 +30,12 @@ func Take(ctx context.Context, c client.Client, target teardown.Target, isOpen I
 	return claim(ctx, c, lease, target, isOpen)
 }
 
+// Held reports whether the slot is the target's already.
+func Held(ctx context.Context, c client.Client, target teardown.Target) (bool, error) {
+	lease, err := get(ctx, c, target.Namespace, slotName(target))
+	return err == nil && heldBy(lease, target), err
+}
+
 func slotName(target teardown.Target) string { return "decom-slot-" + target.Cluster }
 
 func claim(ctx context.Context, c client.Client, lease *coordinationv1.Lease, target teardown.Target, isOpen IsOpen) (err error) {

@@ -103,6 +103,8 @@ type Peer struct {
 	ProviderID string
 	Addresses  []string
 	DeletedAt  time.Time
+	// Served means that a run has seen its deletion through, so that only the object remains.
+	Served bool
 }
 
 // Deleting reports whether the Machine has been asked to go.

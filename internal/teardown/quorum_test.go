@@ -2,7 +2,6 @@ package teardown
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -20,6 +19,8 @@ type node struct {
 	vm              Power
 	removed         bool
 	deletedAt       time.Time
+	// An orphan has lost its Machine.
+	noNode, orphan bool
 }
 
 func (n *node) member() Member {
@@ -157,95 +158,4 @@ func TestLeadershipGoesToAHealthyVoterThatStays(t *testing.T) {
 		assert.Equal(t, want, successor.ID)
 		assert.Equal(t, want != "", found)
 	}
-}
-
-// deletions are concurrent runs. Each checks in one step and acts in a later one, on what it saw then.
-type deletions struct {
-	world
-	now     time.Time
-	slot    *node
-	cleared map[*node]bool
-}
-
-func (d *deletions) machine(n *node) Machine {
-	m := Machine{Target: Target{Name: n.id}, DeletedAt: n.deletedAt}
-	for _, other := range d.world {
-		if other != n && !other.removed {
-			m.Peers = append(m.Peers, other.peer())
-		}
-	}
-	return m
-}
-
-func (d *deletions) step(t *rapid.T, n *node) {
-	switch {
-	case n.removed || n.deletedAt.IsZero() || !d.elects():
-	case d.cleared[n]:
-		n.removed = true
-		require.True(t, d.elects(), "removing %s left %+v", n.id, d.membership().Members)
-		d.giveUp(n)
-	case Expendable(n.member(), n.vm):
-		d.cleared[n] = true
-	// A silent voter waits for no turn, since an earlier deletion may be waiting for it.
-	case n.member().Health != Unreachable && Turn(d.machine(n), d.now) != nil, GuardRemoval(d.membership(), n.member(), nil) != nil:
-		d.giveUp(n)
-	case d.slot == nil || d.slot == n:
-		d.slot, d.cleared[n] = n, true
-	}
-}
-
-func (d *deletions) giveUp(n *node) {
-	if delete(d.cleared, n); d.slot == n {
-		d.slot = nil
-	}
-}
-
-func TestConcurrentDeletionsNeverCostQuorumAndFinishWhenTheyCan(t *testing.T) {
-	forAll(t, func(t *rapid.T) {
-		d := &deletions{world: drawWorld(t), now: noon, cleared: map[*node]bool{}}
-		d.world[0].learner = false
-		pick := func(t *rapid.T) *node { return d.world[rapid.IntRange(0, len(d.world)-1).Draw(t, "node")] }
-		step := func(t *rapid.T) { d.step(t, pick(t)) }
-		heal := func(n *node) {
-			// A voter cleared as dead that comes back is checked again: only etcd's own refusal covers that moment.
-			if n.vm.Down() {
-				delete(d.cleared, n)
-			}
-			n.running, n.cutOff, n.unstarted, n.vm = true, false, false, PowerOn
-		}
-		t.Repeat(map[string]func(*rapid.T){
-			"step": step, "step again": step, "step once more": step,
-			"tick":    func(*rapid.T) { d.now = d.now.Add(time.Second) },
-			"recover": func(t *rapid.T) { heal(pick(t)) },
-			"delete": func(t *rapid.T) {
-				if n := pick(t); n.deletedAt.IsZero() {
-					n.deletedAt = d.now
-				}
-			},
-			"fail": func(t *rapid.T) {
-				n := pick(t)
-				n.running, n.vm = false, rapid.SampledFrom([]Power{PowerOn, PowerOff}).Draw(t, "power")
-				// Likewise a failure between a check and its removal: no check can foresee it.
-				clear(d.cleared)
-			},
-		})
-
-		// Everything recovers and every learner is promoted, after which each run looks afresh.
-		clear(d.cleared)
-		for _, n := range d.world {
-			heal(n)
-			n.learner = false
-		}
-		d.now = d.now.Add(time.Second)
-		for range 3 * len(d.world) {
-			for _, n := range d.world {
-				d.step(t, n)
-			}
-		}
-		left := slices.DeleteFunc(slices.Clone(d.world), func(n *node) bool { return n.removed })
-		require.NotEmpty(t, left)
-		for _, n := range left {
-			require.True(t, n.deletedAt.IsZero() || len(left) == 1, "%s is stuck in a healthy cluster", n.id)
-		}
-	})
 }

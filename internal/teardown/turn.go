@@ -10,7 +10,10 @@ import (
 // Turn returns nil if no other control-plane deletion comes before this Machine's.
 // The order is KubeadmControlPlane's; any other would deadlock with it.
 func Turn(m Machine, now time.Time) error {
-	deleting := slices.DeleteFunc(append(slices.Clone(m.Peers), m.AsPeer()), func(p Peer) bool { return !p.Deleting() })
+	// Somebody's finalizer can keep a served Machine for ever. Only KubeadmControlPlane waits for that too.
+	deleting := slices.DeleteFunc(append(slices.Clone(m.Peers), m.AsPeer()), func(p Peer) bool {
+		return !p.Deleting() || p.Served && !m.Holds.OwnerRemovesMember
+	})
 	if len(deleting) == 0 {
 		return nil
 	}
@@ -28,4 +31,45 @@ func Turn(m Machine, now time.Time) error {
 		return &Waiting{For: "deletions made in the same second", AtMost: rest}
 	}
 	return nil
+}
+
+// Departure is a voter whose Machine is deleting.
+type Departure struct {
+	Machine    Machine
+	Membership Membership
+	Member     Member
+	// Silent means that the member answers neither decom nor any other member.
+	Silent bool
+}
+
+// Stranded reports whether the member leads but cannot be reached, so that nobody can ask it to hand over.
+func (d Departure) Stranded() bool { return d.Member.Leader && d.Member.Health == Unreachable }
+
+// OwnerRemoves reports whether the control plane's controller will remove the member under a hook of its own.
+// It finds members by Node name only, serves one Machine at a time, and insists on moving leadership.
+func (d Departure) OwnerRemoves() bool {
+	m := d.Machine
+	return m.Holds.OwnerRemovesMember && m.NodeName != "" && d.Member.Name == m.NodeName && !d.Silent && !d.Stranded()
+}
+
+// Guard is GuardRemoval. Where the owner removes the member, it counts as the owner does, and leaves out the
+// members of other deleting Machines.
+func (d Departure) Guard() error {
+	refusal := GuardRemoval(d.Membership, d.Member, nil)
+	if refusal != nil || !d.OwnerRemoves() {
+		return refusal
+	}
+	if refusal = GuardRemoval(d.Membership, d.Member, Leaving(d.Membership, d.Machine.Peers)); refusal != nil {
+		return Block(ReasonQuorum, what(refusal), "the control plane's controller adds no machine while one is deleting; "+
+			"remove its pre-terminate hook (kcp-cleanup) from this Machine, and decom takes the member out itself")
+	}
+	return nil
+}
+
+// Turn is the Machine's Turn. A silent member needs none: it may be the very one for which an earlier deletion waits.
+func (d Departure) Turn(now time.Time) error {
+	if d.Silent {
+		return nil
+	}
+	return Turn(d.Machine, now)
 }

@@ -146,6 +146,10 @@ func describePeer(machine *clusterv1.Machine) teardown.Peer {
 	for _, address := range machine.Status.Addresses {
 		peer.Addresses = append(peer.Addresses, address.Address)
 	}
+	if peer.Deleting() {
+		record, err := teardown.ParseRecord(machine.Annotations[recordAnnotation], string(machine.UID))
+		peer.Served = err == nil && slices.Contains(record.Served, teardown.Deletion)
+	}
 	return peer
 }
 
