@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -83,12 +84,15 @@ func (a *attempt) askCloudAndEtcd(ctx context.Context, c *teardown.RebootCase) (
 		return err
 	}
 	s, err := a.findSeat(ctx)
-	switch {
-	case err != nil && time.Since(a.began) < etcdPatience:
-		return err
-	case err != nil:
+	if err != nil {
+		if a.etcdLostSince = cmp.Or(a.etcdLostSince, time.Now()); time.Since(a.etcdLostSince) < etcdPatience {
+			return err
+		}
 		c.Quorum = err
-	case s.taken:
+		return nil
+	}
+	a.etcdLostSince = time.Time{}
+	if s.taken {
 		c.Quorum = teardown.GuardReboot(s.Membership, s.member)
 	}
 	return nil

@@ -19,6 +19,9 @@ func detachLB(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if outcome, skip, err := a.noDetach(ctx); skip || err != nil {
 		return outcome, err
 	}
+	if a.input.Trigger == teardown.Remediation && a.machine.Care.Request == "" {
+		return teardown.Skip("the request was withdrawn"), nil
+	}
 	pools, err := a.ensureDetached(ctx)
 	var blocker *teardown.Blocker
 	if errors.As(err, &blocker) && blocker.Reason == teardown.ReasonLastBackend && a.machine.Escaped() {

@@ -48,9 +48,9 @@ type execution struct {
 	drainStarted         time.Time
 	// rest is a pause before the next attempt that no event cuts short, for the sake of a cloud's API limit.
 	rest time.Duration
-	// refusedSince is when the cloud first refused a restart.
-	refusedSince time.Time
-	informed     machines.News
+	// refusedSince is when the cloud first refused a restart; etcdLostSince, when etcd stopped answering its guard.
+	refusedSince, etcdLostSince time.Time
+	informed                    machines.News
 	// vm is the destroy's verdict, which the cloud may give only once.
 	vm teardown.Power
 }

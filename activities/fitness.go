@@ -37,6 +37,19 @@ func (a *attempt) nodeState(ctx context.Context) (teardown.NodeState, error) {
 	return state, nil
 }
 
+// confirmNode looks at the Node again right before a disruption. Probes take seconds, and when a storm ends, the
+// breaker closes at the very moment that Nodes recover.
+func (a *attempt) confirmNode(ctx context.Context, was teardown.NodeState) error {
+	now, err := a.nodeState(ctx)
+	if err != nil {
+		return a.unlessRescue(ctx, err)
+	}
+	if now.Ready != was.Ready || now.BootID != was.BootID {
+		return teardown.ErrChanged
+	}
+	return nil
+}
+
 // breaker returns nil only if most of the cluster's Nodes are known to be healthy.
 func (a *attempt) breaker(ctx context.Context) error {
 	if a.machine.Cluster.NeverInitialised {

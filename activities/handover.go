@@ -37,7 +37,16 @@ func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if m.Care.OwnerAsked {
 		return teardown.Outcome{}, ownersAnswer(m.Care)
 	}
+	if !m.Care.CheckFailed {
+		// An owner would only take the condition off again.
+		return teardown.Outcome{}, teardown.Block(teardown.ReasonOwner,
+			fmt.Sprintf("no health check has marked Machine %s as failed, and nothing is replaced without that", m.Target),
+			"delete its MachineRemediation, which a health check makes again together with the mark, or delete the Machine")
+	}
 	if err := a.breaker(ctx); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if err := a.confirmNode(ctx, node); err != nil {
 		return teardown.Outcome{}, err
 	}
 	if m.Care.Owner == "" {
@@ -66,7 +75,7 @@ func ownersAnswer(care teardown.Care) error {
 
 func (a *attempt) withoutOwner(ctx context.Context) error {
 	m := a.machine
-	if !m.Care.Policy.DeleteOwnerless || !m.Care.CheckFailed {
+	if !m.Care.Policy.DeleteOwnerless {
 		return teardown.Block(teardown.ReasonOwner,
 			fmt.Sprintf("Machine %s needs replacing, since %s, but has no owner to do that", m.Target, whyReplace(m.Record.Treatment)),
 			"repair or delete it, or set deleteOwnerless in its remediation policy")

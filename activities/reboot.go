@@ -55,7 +55,7 @@ func reboot(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if err := a.unlessRescue(ctx, nodeErr); err != nil {
 		return teardown.Outcome{}, err
 	}
-	return a.nextRestart(ctx, t, cmp.Or(node.BootID, a.machine.Care.BootID))
+	return a.nextRestart(ctx, t, node)
 }
 
 func rebootOutcome(t teardown.Treatment) teardown.Outcome {
@@ -100,13 +100,14 @@ func (a *attempt) awaitBoot(ctx context.Context, t teardown.Treatment, rest time
 }
 
 // nextRestart decides afresh, since a reboot may come minutes after the run was admitted.
-func (a *attempt) nextRestart(ctx context.Context, last teardown.Treatment, bootID string) (teardown.Outcome, error) {
+func (a *attempt) nextRestart(ctx context.Context, last teardown.Treatment, node teardown.NodeState) (teardown.Outcome, error) {
 	c := teardown.RebootCase{Machine: a.machine, Now: time.Now()}
 	var err error
 	if c.Instance, err = a.locate(ctx); err != nil {
 		return teardown.Outcome{}, err
 	}
-	if c.Instance.ID != "" {
+	// Only a reboot that brought no new boot can escalate. After any other, the cloud need not be asked for a no.
+	if c.Instance.ID != "" && (!last.Booted || teardown.NoReboot(c) == "") {
 		if err := a.askCloudAndEtcd(ctx, &c); err != nil {
 			return teardown.Outcome{}, err
 		}
@@ -134,7 +135,11 @@ func (a *attempt) nextRestart(ctx context.Context, last teardown.Treatment, boot
 	if err := a.stayDetached(ctx); err != nil {
 		return teardown.Outcome{}, err
 	}
-	next.Way, next.BootID, next.Booted, next.Timeout = way, bootID, false, a.machine.Care.Policy.RebootTimeout
+	if err := a.confirmNode(ctx, node); err != nil {
+		return teardown.Outcome{}, err
+	}
+	care := a.machine.Care
+	next.Way, next.BootID, next.Booted, next.Timeout = way, cmp.Or(node.BootID, care.BootID), false, care.Policy.RebootTimeout
 	return a.sendRestart(ctx, last, next)
 }
 
