@@ -38,7 +38,7 @@ func newFakeSteps() *fakeSteps {
 	f := &fakeSteps{env: suite.NewTestWorkflowEnvironment(), inputs: map[teardown.Step]teardown.StepInput{}}
 	f.env.SetTestTimeout(time.Minute)
 	Register(f.env)
-	for _, step := range append(teardown.Steps(), teardown.Finish) {
+	for _, step := range append(teardown.Steps(), teardown.Assess, teardown.HandOver, teardown.Restore, teardown.AwaitWithdrawal, teardown.Finish) {
 		f.env.RegisterActivityWithOptions(func(_ context.Context, in teardown.StepInput) (teardown.StepResult, error) {
 			f.mu.Lock()
 			f.order, f.inputs[step] = append(f.order, step), in
@@ -55,8 +55,10 @@ func newFakeSteps() *fakeSteps {
 	return f
 }
 
-func (f *fakeSteps) report(t *testing.T) (report teardown.Report) {
-	f.env.ExecuteWorkflow(DecommissionName, aDeletion)
+func (f *fakeSteps) report(t *testing.T) teardown.Report { return f.reportOf(t, aDeletion) }
+
+func (f *fakeSteps) reportOf(t *testing.T, request teardown.Request) (report teardown.Report) {
+	f.env.ExecuteWorkflow(DecommissionName, request)
 	require.NoError(t, f.env.GetWorkflowResult(&report))
 	return report
 }

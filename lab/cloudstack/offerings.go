@@ -11,6 +11,7 @@ type offering struct {
 	ID       string `json:"id"`
 	Name     string `json:"name"`
 	Volatile bool   `json:"isvolatile"`
+	retired  bool
 }
 
 func (c *Cloud) addOffering(name string, volatile bool) *offering {
@@ -23,6 +24,14 @@ func (c *Cloud) MakeVolatile(vmID string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.vms.must(vmID).OfferingID = c.addOffering("Volatile Instance", true).ID
+}
+
+// RetireOffering moves a VM to a service offering that lists leave out, as they do one that was deleted while in use.
+func (c *Cloud) RetireOffering(vmID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	retired := c.addOffering("Retired Instance", false)
+	retired.retired, c.vms.must(vmID).OfferingID = true, retired.ID
 }
 
 func (c *Cloud) wipeIfVolatile(vm *VM) {
@@ -40,7 +49,7 @@ func (c *Cloud) listOfferings(req *request) (json.RawMessage, *Error) {
 	}
 	var found []offering
 	for _, o := range c.offerings.rows {
-		if req.allows("id", o.ID) && req.allowsName(o.Name) {
+		if !o.retired && req.allows("id", o.ID) && req.allowsName(o.Name) {
 			found = append(found, *o)
 		}
 	}
