@@ -8,12 +8,12 @@ export AWS_EC2_METADATA_DISABLED := true
 TOOLS := go run ./lab/tools/cmd/tools
 
 .DEFAULT_GOAL := help
-.PHONY: help build install lab tools demo test e2e lint generate
+.PHONY: help build install lab tools demo demo-remediation test e2e lint generate
 # The go command already uses every core.
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/decom
 	@echo "Compiling decom with the Kubernetes, Temporal and etcd clients (a few minutes the first time)." >&2
@@ -31,6 +31,9 @@ tools: ## Fetch or build the lab's servers, and print their directory
 
 demo: lab ## Delete a control-plane Machine in the lab, killing the worker on the way
 	bin/lab demo
+
+demo-remediation: lab ## Hang two workers in the lab: one is cured by a reboot, one is replaced
+	bin/lab demo-remediation
 
 test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
 	go test ./...

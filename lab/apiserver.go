@@ -19,6 +19,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/lab/proc"
 	"github.com/decom/decom/lab/provider"
 	"github.com/decom/decom/lab/server"
@@ -26,7 +27,7 @@ import (
 
 // API is an administrator's access to a Kubernetes API.
 type API struct {
-	// Client is uncached, and knows the built-in kinds, CRDs and Cluster API's v1beta2.
+	// Client is uncached, and knows the built-in kinds, CRDs, Cluster API's v1beta2 and decom's kinds.
 	Client client.WithWatch
 	Config *rest.Config
 	// Kubeconfig is the path of a file.
@@ -37,6 +38,7 @@ func newAPI(trust *server.Trust, name, url, path string) (API, error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(
 		clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme, controlplanev1.AddToScheme, bootstrapv1.AddToScheme,
+		v1alpha1.AddToScheme,
 	)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return API{}, err

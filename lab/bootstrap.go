@@ -30,7 +30,7 @@ func (c *Cluster) every(interval time.Duration, chore func(context.Context) erro
 		case <-time.After(interval):
 		}
 		if err := client.IgnoreNotFound(chore(c.ctx)); err != nil && c.ctx.Err() == nil {
-			c.lab.log.Error("serve the owners", "cluster", c.Name, "error", err)
+			c.lab.log.Error("do a chore", "cluster", c.Name, "error", err)
 		}
 	}
 }

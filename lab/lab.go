@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/decom/decom/deploy"
 	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/provider"
 	"github.com/decom/decom/lab/server"
@@ -165,10 +166,12 @@ func (l *Lab) startManagement(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	crds, err := server.ReadCRDs(filepath.Join(source, "core", "config", "crd", "bases"))
-	if err != nil {
+	crds, coreErr := server.ReadCRDs(os.DirFS(source), "core/config/crd/bases")
+	decoms, decomErr := server.ReadCRDs(deploy.CRDs, "crds")
+	if err := errors.Join(coreErr, decomErr); err != nil {
 		return err
 	}
+	crds = append(crds, decoms...)
 	management, err := l.StartAPIServer(ctx, "management", append(append(crds, hostedCRD()), provider.CRDs()...)...)
 	if err != nil {
 		return err

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,8 +36,8 @@ func (l *Lab) runOwners() error {
 	if err != nil {
 		return err
 	}
-	bootstrap, bootstrapErr := server.ReadCRDs(filepath.Join(source, "bootstrap", "kubeadm", "config", "crd", "bases"))
-	controlPlane, controlPlaneErr := server.ReadCRDs(filepath.Join(source, "controlplane", "kubeadm", "config", "crd", "bases"))
+	bootstrap, bootstrapErr := server.ReadCRDs(os.DirFS(source), "bootstrap/kubeadm/config/crd/bases")
+	controlPlane, controlPlaneErr := server.ReadCRDs(os.DirFS(source), "controlplane/kubeadm/config/crd/bases")
 	if err := errors.Join(bootstrapErr, controlPlaneErr); err != nil {
 		return err
 	}

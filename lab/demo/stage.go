@@ -10,6 +10,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
+	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/proc"
 )
@@ -35,8 +36,8 @@ type Stage struct {
 // Set starts a cluster in the lab, and returns once decom holds all its Machines.
 func Set(ctx context.Context, l *lab.Lab, spec lab.ClusterSpec, out io.Writer) (s *Stage, err error) {
 	s = &Stage{Lab: l, out: out}
-	s.printf("Starting Cluster %s: %d control planes, each a real etcd member and API server, and %d workers\n",
-		spec.Name, spec.ControlPlanes, spec.Workers)
+	s.printf("Starting Cluster %s: %s, with real etcd and API servers, and %s\n",
+		spec.Name, teardown.Count(spec.ControlPlanes, "control plane"), teardown.Count(spec.Workers, "worker"))
 	if s.Cluster, err = l.NewCluster(ctx, spec); err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ func (t *timeline) print() {
 			// The names after the colon change with every Pod that stops.
 			detail, _, _ = strings.Cut(detail, ": ")
 		}
-		if line := fmt.Sprintf("%-13s  %-9s %5s  %s", step.Step, step.State, took, detail); line != t.shown[i] {
+		if line := fmt.Sprintf("%-16s  %-9s %5s  %s", step.Step, step.State, took, detail); line != t.shown[i] {
 			t.shown[i] = line
 			t.stage.say("%s", line)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/journal"
 )
@@ -88,7 +89,8 @@ func (m machine) requireNoMarks(t *testing.T) {
 	var machines clusterv1.MachineList
 	require.NoError(t, management.List(t.Context(), &machines, here))
 	for _, live := range machines.Items {
-		if live.DeletionTimestamp != nil {
+		// One with a health check of its own is being remediated by another subtest, which answers for it.
+		if live.DeletionTimestamp != nil || live.Name != m.Name && live.Labels[lab.OwnCheckLabel] != "" {
 			continue
 		}
 		require.Subset(t, []string{drainHook, terminateHook, recordAnnotation}, marks(live.Annotations), "Machine %s", live.Name)

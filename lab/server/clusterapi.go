@@ -3,8 +3,9 @@ package server
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net/http"
-	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,14 +17,14 @@ import (
 )
 
 // ReadCRDs reads the CRDs in dir. It keeps only their stored versions, since no conversion webhook is registered.
-func ReadCRDs(dir string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
-	entries, err := os.ReadDir(dir)
+func ReadCRDs(files fs.FS, dir string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	entries, err := fs.ReadDir(files, dir)
 	if err != nil {
 		return nil, err
 	}
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for _, entry := range entries {
-		text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		text, err := fs.ReadFile(files, path.Join(dir, entry.Name()))
 		if err != nil {
 			return nil, err
 		}

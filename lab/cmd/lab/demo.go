@@ -29,6 +29,20 @@ func newDemoCommand() *cobra.Command {
 	}
 }
 
+func newRemediationDemoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo-remediation",
+		Short: "Hang two workers, see one rebooted and one replaced, and check the result",
+		Long: "Demo-remediation starts a lab and hangs two workers in turn. A reboot cures the first, but would wipe the disk of the second.\n" +
+			"It exits with 1 if any check fails. On a terminal it stays up until interrupted, so that you can open the Temporal UI.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			spec := lab.ClusterSpec{Name: "demo", ControlPlanes: 1, Workers: 2, Mode: lab.Enforce, Owners: true}
+			return perform(cmd.Context(), cmd.OutOrStdout(), spec, demo.Remediation)
+		},
+	}
+}
+
 func perform(ctx context.Context, out io.Writer, spec lab.ClusterSpec, show func(context.Context, *demo.Stage) error) (err error) {
 	decom, err := findDecom()
 	if err != nil {

@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/lab"
 )
 
@@ -45,7 +48,7 @@ func newUpCommand() *cobra.Command {
 	flags.StringVar(&options.dir, "dir", "", "directory for the env file, logs and data; created if missing (required)")
 	flags.IntVar(&options.controlPlanes, "control-planes", 3, "number of control-plane Machines")
 	flags.IntVar(&options.workers, "workers", 2, "number of worker Machines")
-	flags.BoolVar(&options.owners, "owners", false, "let a KubeadmControlPlane and a MachineDeployment own the Machines")
+	flags.BoolVar(&options.owners, "owners", false, "let a KubeadmControlPlane and a MachineDeployment own the Machines, and add health checks")
 	flags.BoolVar(&options.noDecom, "no-decom", false, "do not start decom")
 	return cmd
 }
@@ -97,6 +100,12 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 	if err := cluster.StartControllers(); err != nil {
 		return err
 	}
+	cluster.ObeyHangAnnotations()
+	if options.owners {
+		if err := addHealthChecks(ctx, cluster); err != nil {
+			return err
+		}
+	}
 	if !options.noDecom {
 		if err := startDecom(ctx, l, cluster, progress); err != nil {
 			return err
@@ -110,6 +119,19 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 	<-ctx.Done()
 	fmt.Fprintln(progress, "Stopping")
 	return nil
+}
+
+// addHealthChecks has decom remediate every Machine, with a timeout that is short enough to watch.
+func addHealthChecks(ctx context.Context, cluster *lab.Cluster) error {
+	policy := &v1alpha1.Policy{RebootTimeout: &metav1.Duration{Duration: time.Minute}}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, role := range []lab.Role{lab.ControlPlaneRole, lab.WorkerRole} {
+		group.Go(func() error {
+			_, err := cluster.AddHealthCheck(ctx, lab.HealthCheckSpec{Role: role, Policy: policy})
+			return err
+		})
+	}
+	return group.Wait()
 }
 
 // startDecom returns once decom holds every Machine: a deletion before that would get past it.
