@@ -108,7 +108,9 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	e.known, e.rest = a.inventory, 0
 	// A drain is driven by its Pods, and asks the cloud only now and then.
 	if a.session != nil && e.step != teardown.Drain && !errors.Is(err, teardown.ErrChanged) {
-		e.rest = a.traits().PollInterval
+		// A step that is stuck for hours must not use up the account's budget.
+		least := a.traits().PollInterval
+		e.rest = min(max(time.Since(e.began)/16, least), 8*least)
 	}
 	var stop *teardown.Stop
 	if errors.As(err, &stop) && stop.Takeover {
