@@ -51,6 +51,8 @@ type execution struct {
 	// refusedSince is when the cloud first refused a restart; etcdLostSince, when etcd stopped answering its guard.
 	refusedSince, etcdLostSince time.Time
 	informed                    machines.News
+	// strandedSince is when the member last began to lead out of reach.
+	strandedSince time.Time
 	// vm is the destroy's verdict, which the cloud may give only once.
 	vm teardown.Power
 }

@@ -64,6 +64,11 @@ func (a *attempt) releaseHolds(ctx context.Context) error {
 func (a *attempt) ensureLeft(ctx context.Context) error {
 	s, err := a.findSeat(ctx)
 	d := a.departure(s)
+	if !d.Stranded() {
+		a.strandedSince = time.Time{}
+	} else if a.strandedSince.IsZero() {
+		a.strandedSince = time.Now()
+	}
 	switch {
 	case err != nil:
 		return errors.Join(err, a.freeSlot(ctx))
@@ -87,7 +92,7 @@ func (a *attempt) ensureLeft(ctx context.Context) error {
 		return err
 	}
 	switch {
-	case d.Stranded() && time.Since(a.began) < leaderPatience:
+	case d.Stranded() && time.Since(a.strandedSince) < leaderPatience:
 		return teardown.Wait("etcd's leader, member %s, to answer, so that it can hand over", s.member.ID)
 	case s.member.Leader && !d.Stranded():
 		return a.moveLeadership(ctx, s)
