@@ -35,7 +35,9 @@ type cluster struct {
 func newCluster(t *testing.T, spec lab.ClusterSpec) *cluster {
 	t.Helper()
 	spec.Namespace = fmt.Sprintf("%s-%d", spec.Name, namespaces.Add(1))
-	spec.ControlPlanes = cmp.Or(spec.ControlPlanes, 1)
+	if !spec.Hosted {
+		spec.ControlPlanes = cmp.Or(spec.ControlPlanes, 1)
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
 	started, err := shared.NewCluster(ctx, spec)

@@ -1,0 +1,169 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/journal"
+)
+
+func TestStandAloneControlPlanesKeepTheirQuorum(t *testing.T) {
+	parallel(t)
+	c := newCluster(t, lab.ClusterSpec{Name: "quorum", ControlPlanes: 6, Mode: lab.Enforce})
+	c.start(t, "worker")
+
+	inOrder(t, "the slot stays with a slow run and is taken from a terminated one", c.testSlotHolder)
+	c.start(t, "starter")
+	inOrder(t, "with four voters and one down the leader hands over and goes", c.testFourWithOneDown)
+	inOrder(t, "with three voters and one down a deletion waits until it returns", c.testThreeWithOneDown)
+	inOrder(t, "a deletion waits for a learner", c.testLearner)
+	inOrder(t, "a leader that never got a Node goes", c.testLeaderWithoutNode)
+	inOrder(t, "a served Machine that a finalizer keeps delays no other", c.testLingeringMachine)
+}
+
+// testSlotHolder has a dead member take the slot out of turn, so that only the slot holds the other deletion up.
+func (c *cluster) testSlotHolder(t *testing.T) {
+	starter := c.start(t, "starter")
+	c.awaitHeld(t)
+	planes := c.livePlanes(t)
+	first, holder := planes[4], planes[5]
+	require.NoError(t, planes[0].Lead(t.Context()))
+	letStop := holder.addSlowPod(t)
+	holder.loseMember(t)
+	resume := first.annotate(t, clusterv1.PausedAnnotation)
+	first.delete(t)
+	holder.delete(t)
+	holder.awaitEvent(t, journal.PodDeletionBegan)
+	patch(t, c.slot(), `{"spec":{"acquireTime":"2001-01-01T00:00:00.000000Z"}}`)
+	resume()
+	first.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonSlot, holder.target.WorkflowID())
+	first.requireUntouched(t)
+
+	starter.Kill()
+	terminated := holder.terminate(t)
+	first.awaitRemoved(t)
+	c.start(t, "starter")
+	letStop()
+	holder.awaitNewRun(t, terminated)
+	holder.awaitRemoved(t)
+	c.requireSeats(t, planes[:4]...)
+}
+
+func (m machine) terminate(t *testing.T) runs.Run {
+	t.Helper()
+	run := m.awaitRun(t, "is open", runs.Run.Open)
+	require.NoError(t, temporal.TerminateWorkflow(t.Context(), run.WorkflowID, run.RunID, "test"))
+	return run
+}
+
+func (m machine) awaitNewRun(t *testing.T, old runs.Run) {
+	t.Helper()
+	m.awaitRun(t, "is a new one", func(run runs.Run) bool { return run.RunID != old.RunID })
+}
+
+func (c *cluster) testFourWithOneDown(t *testing.T) {
+	planes := c.livePlanes(t)
+	down, m := planes[2], planes[3]
+	require.NoError(t, m.Lead(t.Context()))
+	down.loseMember(t)
+	handedOver := m.watchHandOver(t)
+
+	m.delete(t)
+	m.awaitRemoved(t)
+	require.True(t, handedOver(), "the member was removed while it led")
+	m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
+	c.requireSeats(t, planes[:3]...)
+}
+
+func (c *cluster) testThreeWithOneDown(t *testing.T) {
+	planes := c.livePlanes(t)
+	m, down := planes[1], planes[2]
+	m.delete(t)
+	m.awaitBlockedByOneDown(t, down)
+
+	require.NoError(t, down.StartEtcd(t.Context()))
+	m.awaitRemoved(t)
+	c.requireSeats(t, planes[0], down)
+}
+
+func (m machine) awaitBlockedByOneDown(t *testing.T, down machine) {
+	t.Helper()
+	m.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum,
+		"etcd has 3 voters", "needs 2 of the others healthy, and has 1", fmt.Sprintf("not healthy: %x", down.member(t).ID))
+	m.requireUntouched(t)
+	require.Empty(t, m.cluster.slotHolder(t))
+}
+
+func (c *cluster) testLearner(t *testing.T) {
+	planes := c.livePlanes(t)
+	m := planes[1]
+	learner := c.add(t, lab.MachineSpec{Name: "learner", ControlPlane: true, Join: lab.HeldLearner})
+	m.delete(t)
+	m.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum, fmt.Sprintf("member %x is still joining", learner.member(t).ID))
+	m.requireUntouched(t)
+
+	require.NoError(t, learner.Promote(t.Context()))
+	m.awaitRemoved(t)
+	c.requireSeats(t, planes[0], learner)
+}
+
+func (c *cluster) testLeaderWithoutNode(t *testing.T) {
+	planes := c.livePlanes(t)
+	m := c.add(t, lab.MachineSpec{Name: "nodeless", ControlPlane: true, Join: lab.VoterWithoutNode})
+	require.NoError(t, m.Lead(t.Context()))
+
+	m.delete(t)
+	m.awaitRemoved(t)
+	m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
+	c.requireSeats(t, planes...)
+}
+
+func (c *cluster) testLingeringMachine(t *testing.T) {
+	planes := c.livePlanes(t)
+	lingering := c.addPlane(t, "lingering")
+	patch(t, lingering.Object(), `{"metadata":{"finalizers":[%q,%q]}}`, clusterv1.MachineFinalizer, lab.ForeignFinalizer)
+	lingering.delete(t)
+	lingering.awaitClosed(t)
+
+	planes[1].delete(t)
+	planes[1].awaitRemoved(t)
+	c.requireSeats(t, planes[0])
+	_, err := lingering.Get(t.Context())
+	require.NoError(t, err)
+}
+
+func TestThreeControlPlanesDeletedAtOnce(t *testing.T) {
+	parallel(t)
+	c := startCluster(t, lab.ClusterSpec{Name: "at-once", ControlPlanes: 3, Workers: 1})
+	planes := c.livePlanes(t)
+	first, second, last := planes[0], planes[1], planes[2]
+	allowDestroy := first.annotate(t, foreignTerminateHook)
+	deleteInOneSecond(t, last, second, first)
+
+	inOrder(t, "keep their turns when a run is terminated", func(t *testing.T) {
+		first.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook)
+		require.Equal(t, first.target.WorkflowID(), c.slotHolder(t))
+		first.awaitNewRun(t, first.terminate(t))
+		first.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook)
+		second.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonSlot, first.Name+" is being deleted first")
+		second.requireUntouched(t)
+	})
+	inOrder(t, "go one by one and the last voter stays", func(t *testing.T) {
+		allowDestroy()
+		// With every control plane deleting, Cluster API leaves their Nodes.
+		second.awaitAbsent(t, second.Object())
+		requireOneByOne(t, first, second)
+		last.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum, "last voter")
+		last.requireUntouched(t)
+		c.requireSeats(t, last)
+	})
+	inOrder(t, "until the whole Cluster is deleted", c.deleteWhole)
+}

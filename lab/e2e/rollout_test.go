@@ -1,0 +1,174 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/balancer"
+	"github.com/decom/decom/lab/journal"
+)
+
+func TestKubeadmControlPlaneRollsOut(t *testing.T) {
+	parallel(t)
+	c := startCluster(t, lab.ClusterSpec{Name: "rollout", ControlPlanes: 3, Workers: 1, Owners: true})
+
+	inOrder(t, "three replicas", func(t *testing.T) {
+		old := c.rollUnderLoad(t)
+		recordHistory(t, "kubeadm-control-plane", old[0].awaitClosed(t))
+	})
+	inOrder(t, "with one of three hung a deletion waits until that one is deleted too", c.testHungPeerIsDeleted)
+	inOrder(t, "one replica", func(t *testing.T) { c.rollUnderLoad(t) })
+	inOrder(t, "a second voter that never got a Node goes without costing the quorum", c.testSurgeWithoutNode)
+	inOrder(t, "deleting the Cluster leaves nothing in the cloud", c.deleteWhole)
+}
+
+func (c *cluster) scalePlanes(t *testing.T, replicas int) {
+	t.Helper()
+	require.NoError(t, c.Scale(t.Context(), lab.ControlPlaneRole, replicas))
+}
+
+// awaitSettledPlanes returns the control planes once their owner is content and decom holds them.
+func (c *cluster) awaitSettledPlanes(t *testing.T) []machine {
+	t.Helper()
+	require.NoError(t, c.AwaitSettled(t.Context()))
+	c.awaitHeld(t)
+	planes := c.livePlanes(t)
+	c.requireSeats(t, planes...)
+	return planes
+}
+
+// rollUnderLoad replaces every control plane, and returns the old ones.
+func (c *cluster) rollUnderLoad(t *testing.T) []machine {
+	old := c.livePlanes(t)
+	writes, reads, began := c.StartWrites(250*time.Millisecond), c.StartTraffic(250*time.Millisecond), time.Now()
+	defer writes.Stop()
+	defer reads.Stop()
+
+	require.NoError(t, c.Roll(t.Context(), lab.ControlPlaneRole))
+	for left := len(old); left > 0; left-- {
+		eventually(t, "another old VM is destroyed", func() error {
+			running := slices.DeleteFunc(slices.Clone(old), func(m machine) bool { return len(m.events(journal.VMDestroyed)) > 0 })
+			return expect(len(running) < left, "%v", c.CheckSettled(t.Context()))
+		})
+	}
+	require.Len(t, c.awaitSettledPlanes(t), len(old))
+	took, written, read := time.Since(began), writes.Stop(), reads.Stop()
+	t.Logf("replaced %s in %s; %d of %d writes and %d of %d reads failed: %v", teardown.Count(len(old), "control plane"),
+		took.Round(time.Second), written.Failed, written.Sent, read.Failed, read.Sent, slices.Concat(written.Errors, read.Errors))
+
+	lost, err := writes.Lost(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, lost)
+	require.Greater(t, written.Sent, written.Failed)
+	require.Empty(t, read.Errors)
+	// etcd may drop a write while leadership moves. That gets an answer, which a failed connection does not.
+	for _, err := range written.Errors {
+		_, unanswered := errors.AsType[*url.Error](err)
+		require.False(t, unanswered, "%v", err)
+	}
+	require.False(t, slices.ContainsFunc(c.Balancer.Connections(), func(connection balancer.Connection) bool {
+		return connection.Time.After(began) && connection.Backend == ""
+	}), "the balancer had no backend")
+	for _, m := range old {
+		run := m.awaitRemoved(t)
+		m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
+		m.requireDestroyedBy(t, journal.Decom)
+		require.False(t, m.lastConnection().After(m.awaitEvent(t, journal.LeftRule).Time), "a new connection reached %s after it left", m.Name)
+		require.Equal(t, teardown.Native, run.Outcome(teardown.LeaveEtcd).Actor, "its owner removes the member")
+	}
+	return old
+}
+
+func (c *cluster) testHungPeerIsDeleted(t *testing.T) {
+	planes := c.livePlanes(t)
+	stays, m, hung := planes[0], planes[1], planes[2]
+	require.NoError(t, stays.Lead(t.Context()))
+	require.NoError(t, hung.Hang(t.Context(), lab.StaysBroken))
+	hung.awaitOutOfService(t)
+	m.delete(t)
+	c.scalePlanes(t, 1)
+	m.awaitBlockedByOneDown(t, hung)
+
+	hung.delete(t)
+	m.awaitRemoved(t)
+	hung.awaitRemoved(t)
+	require.True(t, hung.awaitEvent(t, journal.MemberRemoved).Time.Before(m.awaitEvent(t, journal.LeftRule).Time))
+	c.awaitSettledPlanes(t)
+	c.requireSeats(t, stays)
+}
+
+func (c *cluster) testSurgeWithoutNode(t *testing.T) {
+	stays := c.livePlanes(t)[0]
+	c.SetNextJoin(lab.VoterWithoutNode)
+	c.scalePlanes(t, 2)
+	eventually(t, "a second voter serves", func() error { return expect(len(c.Balancer.Serving()) == 2, "%v", c.Balancer.Serving()) })
+	c.awaitHeld(t)
+	m := c.livePlanes(t)[1]
+	require.False(t, m.member(t).Learner)
+
+	m.delete(t)
+	c.scalePlanes(t, 1)
+	m.awaitRemoved(t)
+	m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
+	c.requireSeats(t, stays)
+}
+
+func TestPairsOfDeletionsBesideKubeadmControlPlane(t *testing.T) {
+	parallel(t)
+	c := startCluster(t, lab.ClusterSpec{Name: "pairs", ControlPlanes: 5, Owners: true})
+
+	inOrder(t, "two of five go one by one and the leader hands over first", func(t *testing.T) {
+		first, second := c.pair(t)
+		require.NoError(t, first.Lead(t.Context()))
+		// KubeadmControlPlane does nothing under another hook, so only decom can have moved the leadership.
+		letOwnerAct := first.annotate(t, foreignTerminateHook)
+		deleteInOneSecond(t, first, second)
+		first.awaitBlocked(t, teardown.LeaveEtcd, teardown.ReasonForeignHook)
+		require.False(t, first.member(t).Leader)
+		letOwnerAct()
+		c.awaitPairRemoved(t, first, second)
+	})
+	inOrder(t, "two of five deleted in the other order go one by one too", func(t *testing.T) {
+		first, second := c.pair(t)
+		deleteInOneSecond(t, second, first)
+		c.scalePlanes(t, 3)
+		c.awaitPairRemoved(t, first, second)
+	})
+	inOrder(t, "two of three are blocked until the owner's hook is lifted", func(t *testing.T) {
+		first, second := c.pair(t)
+		deleteInOneSecond(t, second, first)
+		c.scalePlanes(t, 1)
+		first.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum, "etcd has 3 voters", "also being deleted", "kcp-cleanup")
+		second.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonSlot, first.Name+" is being deleted first")
+		never(t, "either is disrupted", func() bool { return first.touched() || second.touched() })
+
+		patch(t, first.Object(), `{"metadata":{"annotations":{%q:null}}}`, controlplanev1.PreTerminateHookCleanupAnnotation)
+		c.awaitPairRemoved(t, first, second)
+	})
+}
+
+// pair returns the two control planes that come last by name, in that order.
+func (c *cluster) pair(t *testing.T) (first, second machine) {
+	planes := c.livePlanes(t)
+	slices.SortFunc(planes, func(a, b machine) int { return strings.Compare(a.Name, b.Name) })
+	return planes[len(planes)-2], planes[len(planes)-1]
+}
+
+func (c *cluster) awaitPairRemoved(t *testing.T, first, second machine) {
+	t.Helper()
+	first.awaitRemoved(t)
+	second.awaitRemoved(t)
+	requireOneByOne(t, first, second)
+	c.awaitSettledPlanes(t)
+}
