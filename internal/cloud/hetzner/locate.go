@@ -65,6 +65,9 @@ func (p Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Inst
 	if !found && !m.Infra.Gone {
 		return teardown.Instance{}, teardown.ErrChanged
 	}
+	if err := beyondRemedy(m, infra); err != nil {
+		return teardown.Instance{}, err
+	}
 	number, err := p.agreedNumber(m, infra)
 	if err != nil || number == 0 {
 		return teardown.Instance{NoID: m.Infra.Ref.String() + " has no provider ID"}, err

@@ -164,8 +164,8 @@ func (s *metalSession) Restarts(ctx context.Context) (teardown.Restarts, error) 
 	if err != nil || c.obstacle() != "" {
 		return teardown.Restarts{Obstacle: c.obstacle()}, err
 	}
-	if rival, err := s.rivalRequest(ctx, "HetznerBareMetalRemediation"); err != nil || rival != "" {
-		return teardown.Restarts{Obstacle: rival}, err
+	if err := s.yieldToRival(ctx, "HetznerBareMetalRemediation"); err != nil {
+		return teardown.Restarts{}, err
 	}
 	robot, err := s.connectRobot(ctx)
 	if err != nil {

@@ -98,13 +98,25 @@ func (s *session) list(ctx context.Context, kind string) ([]unstructured.Unstruc
 	return all.Items, nil
 }
 
-// rivalRequest is the obstacle for a Machine that the provider remediates itself, or "".
-func (s *session) rivalRequest(ctx context.Context, kind string) (string, error) {
+// yieldToRival blocks the remediation of a Machine that the provider remediates itself. A reboot would be the
+// second, and a hand-over would have it replaced in the middle of the first.
+func (s *session) yieldToRival(ctx context.Context, kind string) error {
 	requests, err := s.list(ctx, kind)
 	for _, request := range requests {
 		if slices.ContainsFunc(request.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.Kind == "Machine" && o.Name == s.detail.Machine }) {
-			return "the provider's own " + kind + " " + request.GetName() + " exists for it, so it would be rebooted twice", nil
+			return teardown.Block(teardown.ReasonBadInput, "the provider's own "+kind+" "+request.GetName()+" exists for this Machine, so decom leaves it alone",
+				"point the Machine's health checks at decom's template or at the provider's, not at both")
 		}
 	}
-	return "", err
+	return err
+}
+
+// beyondRemedy blocks the remediation of a machine that Hetzner refused to create, since a replacement would fail alike.
+func beyondRemedy(m teardown.Machine, infra infraMachine) error {
+	if m.Deleting() || m.Infra.Going() ||
+		!slices.Contains(infra.Status.Conditions, condition{"ServerCreateSucceeded", "False", "ServerCreateFailedIrrecoverableError"}) {
+		return nil
+	}
+	return teardown.Block(teardown.ReasonBadInput, m.Infra.Ref.String()+" has an irrecoverable error, which a replacement would have too",
+		"correct what its condition ServerCreateSucceeded names in the machine template, then delete the Machine")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -127,14 +126,12 @@ func (s *serverSession) Restarts(ctx context.Context) (teardown.Restarts, error)
 		return teardown.Restarts{}, err
 	case !found:
 		return teardown.Restarts{Obstacle: s.detail.Infra.String() + " is gone"}, nil
-	case slices.Contains(infra.Status.Conditions, condition{"ServerCreateSucceeded", "False", "ServerCreateFailedIrrecoverableError"}):
-		return teardown.Restarts{Obstacle: s.detail.Infra.String() + " has an irrecoverable error"}, nil
 	case boot != "" && boot != "OperatingSystemRunning":
 		// Older providers record no boot state.
 		return teardown.Restarts{Obstacle: s.detail.Infra.String() + " is in boot state " + teardown.Clip(boot, 80)}, nil
 	}
-	if rival, err := s.rivalRequest(ctx, "HCloudRemediation"); err != nil || rival != "" {
-		return teardown.Restarts{Obstacle: rival}, err
+	if err := s.yieldToRival(ctx, "HCloudRemediation"); err != nil {
+		return teardown.Restarts{}, err
 	}
 	return teardown.Restarts{Ways: []teardown.Restart{teardown.Soft, teardown.Hard}}, nil
 }

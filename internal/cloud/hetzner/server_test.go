@@ -2,6 +2,7 @@ package hetzner
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -141,24 +142,40 @@ func TestARestartUnderWayIsOnlyFollowed(t *testing.T) {
 	assert.Equal(t, 1, f.Changes())
 }
 
-func TestTheProvidersObjectsCanRuleARebootOut(t *testing.T) {
-	request := func(kind, machine string) func(*fixture) {
-		return func(f *fixture) {
-			f.create(kind, "r", `{"metadata":{"ownerReferences":[{"apiVersion":"cluster.x-k8s.io/v1beta2","kind":"Machine","uid":"u","name":"`+machine+`"}]}}`)
+// An obstacle would have the Machine replaced, so these two are blockers.
+func TestAMachineThatTheProviderRemediatesIsLeftAlone(t *testing.T) {
+	for kind, request := range map[string]string{cloudKind: "HCloudRemediation", metalKind: "HetznerBareMetalRemediation"} {
+		f := newFixture(t, kind)
+		restartsWithRequestFor := func(machine string) error {
+			f.create(request, machine, `{"metadata":{"ownerReferences":[{"apiVersion":"cluster.x-k8s.io/v1beta2","kind":"Machine","uid":"u","name":"`+machine+`"}]}}`)
+			_, err := f.session().Restarts(t.Context())
+			return err
 		}
+		require.NoError(t, restartsWithRequestFor("cp-2"))
+		f.assertBlocked(restartsWithRequestFor("cp-1"), teardown.ReasonBadInput, request+" cp-1")
 	}
+}
+
+func TestAnIrrecoverableErrorBlocksARemediationButNoDeletion(t *testing.T) {
+	f := newFixture(t, cloudKind)
+	f.patch(f.infra, `{"status":{"conditions":[{"type":"ServerCreateSucceeded","status":"False","reason":"ServerCreateFailedIrrecoverableError"}]}}`)
+	f.machine.DeletedAt = time.Time{}
+	_, err := f.servers.Locate(t.Context(), f.machine)
+	f.assertBlocked(err, teardown.ReasonBadInput, "irrecoverable")
+	f.machine.DeletedAt = time.Now()
+	_, err = f.servers.Locate(t.Context(), f.machine)
+	require.NoError(t, err)
+}
+
+func TestTheProvidersObjectsCanRuleARebootOut(t *testing.T) {
 	infra := func(patch string) func(*fixture) { return func(f *fixture) { f.patch(f.infra, patch) } }
 	hostSpec := func(spec string) func(*fixture) { return func(f *fixture) { f.patch(f.host, `{"spec":`+spec+`}`) } }
 	for _, c := range []struct {
 		kind, obstacle string
 		arrange        func(*fixture)
 	}{
-		{cloudKind, "irrecoverable", infra(`{"status":{"conditions":[{"type":"ServerCreateSucceeded","status":"False","reason":"ServerCreateFailedIrrecoverableError"}]}}`)},
 		{cloudKind, "boot state ProvisioningFailed", infra(`{"status":{"bootState":"ProvisioningFailed"}}`)},
 		{cloudKind, "^$", infra(`{"status":{"bootState":null}}`)},
-		{cloudKind, "HCloudRemediation r", request("HCloudRemediation", "cp-1")},
-		{cloudKind, "^$", request("HCloudRemediation", "cp-2")},
-		{metalKind, "HetznerBareMetalRemediation r", request("HetznerBareMetalRemediation", "cp-1")},
 		{metalKind, "permanent error", hostSpec(`{"status":{"errorType":"permanent error"}}`)},
 		{metalKind, "fatal error", hostSpec(`{"status":{"errorType":"fatal error"}}`)},
 		{metalKind, "^$", hostSpec(`{"status":{"errorType":"connection error"}}`)},
