@@ -112,6 +112,10 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	if a.session != nil && e.step != teardown.Drain && !errors.Is(err, teardown.ErrChanged) {
 		// A step that is stuck for hours must not use up the account's budget.
 		least := a.traits().PollInterval
+		if time.Since(e.began) < least {
+			// Most changes take a cloud only seconds.
+			least /= 3
+		}
 		e.rest = min(max(time.Since(e.began)/16, least), 8*least)
 	}
 	var stop *teardown.Stop

@@ -14,7 +14,9 @@ import (
 
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/cloud/aws"
 	"github.com/decom/decom/internal/cloud/cloudstack"
+	"github.com/decom/decom/internal/cloud/hetzner"
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/machines/capi"
 	"github.com/decom/decom/workflows"
@@ -42,6 +44,10 @@ type Options struct {
 	ProviderGrace time.Duration
 	// ConcurrentReboots is how many machines of a cluster may be rebooting at once; the default is 2.
 	ConcurrentReboots int
+	// AWSSecretNamespace holds the Secrets of AWS's static identities; the default is "capa-system".
+	AWSSecretNamespace string
+	// HetznerDrainTime is how long old connections get after a detach on Hetzner; the default is 15 s.
+	HetznerDrainTime time.Duration
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -53,6 +59,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), cmp.Or(options.Logger, slog.Default())
+	hetznerCloud, hetznerBareMetal := hetzner.New(management, hetzner.Options{DrainsFor: options.HetznerDrainTime})
 	steps := &activities.Activities{
 		Machines:   api,
 		Clusters:   api,
@@ -60,6 +67,8 @@ func Run(ctx context.Context, options Options) error {
 		Management: management,
 		Clouds: []cloud.Provider{
 			cloudstack.New(management),
+			aws.New(management, aws.Options{SecretNamespace: options.AWSSecretNamespace}),
+			hetznerCloud, hetznerBareMetal,
 		},
 		Namespace:         options.Namespace,
 		DetachSettle:      cmp.Or(options.DetachSettle, config.DefaultDetachSettle),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/localtemporal"
@@ -24,6 +25,8 @@ type service struct {
 	detachSettle, providerGrace time.Duration
 	sweepInterval               time.Duration
 	concurrentReboots           int
+	awsSecretNamespace          string
+	hetznerDrainTime            time.Duration
 	localTemporal               bool
 	localDatabase               string
 }
@@ -70,6 +73,8 @@ func (s *service) command(command *cobra.Command) *cobra.Command {
 		flags.DurationVar(&s.detachSettle, "detach-settle", config.DefaultDetachSettle, "how long a machine must stay out of its load balancers before the drain begins")
 		flags.IntVar(&s.concurrentReboots, "max-concurrent-reboots", config.DefaultConcurrentReboots, "how many machines of one cluster may be rebooting at once")
 		flags.DurationVar(&s.providerGrace, "provider-grace", config.DefaultProviderGrace, "how long a provider gets to destroy a VM before decom does")
+		flags.StringVar(&s.awsSecretNamespace, "aws-secret-namespace", config.DefaultAWSSecretNamespace, "the AWS provider's namespace, which holds the Secrets of static identities")
+		flags.DurationVar(&s.hetznerDrainTime, "hetzner-drain-time", config.DefaultHetznerDrainTime, "how long old connections get after a machine has left a Hetzner load balancer")
 	}
 	return command
 }
@@ -82,6 +87,10 @@ func (s *service) validate() (level slog.Level, err error) {
 		return level, usagef("--task-queue may not be empty")
 	case s.worker && (s.detachSettle <= 0 || s.providerGrace <= 0):
 		return level, usagef("--detach-settle and --provider-grace must be longer than zero")
+	case s.worker && s.hetznerDrainTime <= 0:
+		return level, usagef("--hetzner-drain-time must be longer than zero")
+	case s.worker && len(validation.IsDNS1123Label(s.awsSecretNamespace)) > 0:
+		return level, usagef("--aws-secret-namespace %q is not the name of a namespace", s.awsSecretNamespace)
 	case s.starter && s.sweepInterval < time.Second:
 		return level, usagef("--sweep-interval must be at least 1s")
 	case s.worker && (s.concurrentReboots < 1 || s.concurrentReboots > 100):
@@ -143,6 +152,7 @@ func (s *service) serve(command *cobra.Command) error {
 		return worker.Run(ctx, worker.Options{
 			Management: management, Temporal: temporal.Client, TaskQueue: s.taskQueue, Namespace: s.namespace, Logger: logger,
 			DetachSettle: s.detachSettle, ProviderGrace: s.providerGrace, ConcurrentReboots: s.concurrentReboots,
+			AWSSecretNamespace: s.awsSecretNamespace, HetznerDrainTime: s.hetznerDrainTime,
 		})
 	})
 	if err := group.Wait(); command.Context().Err() == nil {

@@ -35,7 +35,8 @@ type Traits struct {
 	// ProvesOwnership is set when Destroy refuses a VM that the cloud's own tags do not tie to this machine.
 	// Only then may a run finish a destroy after the Machine is gone.
 	ProvesOwnership bool
-	// PollInterval is the least time between two looks at the cloud while a step waits.
+	// PollInterval is the least time between two looks at the cloud while a step waits. During its first interval
+	// a step looks three times.
 	PollInterval time.Duration
 }
 

@@ -16,11 +16,13 @@ import (
 
 // Defaults.
 const (
-	DefaultTaskQueue         = "decom"
-	DefaultDetachSettle      = 2 * time.Second
-	DefaultProviderGrace     = 2 * time.Minute
-	DefaultSweepInterval     = 5 * time.Minute
-	DefaultConcurrentReboots = 2
+	DefaultTaskQueue          = "decom"
+	DefaultDetachSettle       = 2 * time.Second
+	DefaultProviderGrace      = 2 * time.Minute
+	DefaultSweepInterval      = 5 * time.Minute
+	DefaultConcurrentReboots  = 2
+	DefaultAWSSecretNamespace = "capa-system"
+	DefaultHetznerDrainTime   = 15 * time.Second
 )
 
 // Kubernetes selects the management cluster by kubectl's rules.

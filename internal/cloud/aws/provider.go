@@ -19,6 +19,7 @@ import (
 
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/cloud/quota"
+	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -51,7 +52,7 @@ type Provider struct {
 func New(management client.Reader, options Options) *Provider {
 	return &Provider{
 		management:      management,
-		secretNamespace: cmp.Or(options.SecretNamespace, "capa-system"),
+		secretNamespace: cmp.Or(options.SecretNamespace, config.DefaultAWSSecretNamespace),
 		// The provider allows itself 20 reads a second.
 		quotas: quota.New(quota.Budget{PerSecond: 5, Burst: 50, FirstBackoff: time.Second, LongestBackoff: 30 * time.Second}),
 		http: awshttp.NewBuildableClient().WithTimeout(20 * time.Second).WithTransportOptions(func(transport *http.Transport) {

@@ -41,7 +41,8 @@ func TestTwentySlowDeletionsFitInTheBurst(t *testing.T) {
 	for range settling + int(5*time.Minute/(3*defaults.PollInterval)) + 1 + leaving {
 		pools(attempt())
 	}
-	for range 1 + int(config.DefaultProviderGrace/defaults.PollInterval) {
+	const early = 2
+	for range 1 + early + int(config.DefaultProviderGrace/defaults.PollInterval) {
 		f.power(attempt())
 	}
 	destroying := attempt()

@@ -20,6 +20,7 @@ import (
 
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/cloud/quota"
+	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -50,9 +51,9 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	o.Endpoint = strings.TrimRight(cmp.Or(o.Endpoint, os.Getenv("HCLOUD_ENDPOINT"), hcloud.Endpoint), "/")
 	o.RobotEndpoint = strings.TrimRight(cmp.Or(o.RobotEndpoint, os.Getenv("ROBOT_ENDPOINT"), robotEndpoint), "/")
-	o.DrainsFor = cmp.Or(o.DrainsFor, 15*time.Second)
+	o.DrainsFor = cmp.Or(o.DrainsFor, config.DefaultHetznerDrainTime)
 	// The burst and an hour's refill come to 1,184 requests, under a third of a project's 3,600. The burst alone
-	// covers twenty deletions at once, and the refill two steps that stay blocked.
+	// covers twenty deletions at once, and the refill a dozen steps that stay blocked.
 	o.PollInterval = cmp.Or(o.PollInterval, 15*time.Second)
 	o.Budget = cmp.Or(o.Budget, quota.Budget{PerSecond: 0.14, Burst: 680, FirstBackoff: 10 * time.Second, LongestBackoff: 5 * time.Minute})
 	return o
