@@ -43,20 +43,22 @@ func fails(t *testing.T, code int, line string) string {
 func TestAMistakeOnTheCommandLineIsNamedAndExitsWithTwo(t *testing.T) {
 	isolate(t)
 	for line, want := range map[string]string{
-		"destroy":                    `unknown command "destroy"`,
-		"status --wide":              "--wide",
-		"status a b":                 "at most 1",
-		"status -o yaml":             `--output "yaml"`,
-		"status -n Prod":             `--namespace "Prod"`,
-		"status prod/cp-1":           "give its namespace with -n",
-		"status it's":                "not the name of a Machine",
-		"release":                    "the name of one Machine",
-		"release machine/":           "not the name of a Machine",
-		"worker --log-level loud":    `--log-level "loud"`,
-		"worker --detach-settle 0s":  "longer than zero",
-		"starter --task-queue=":      "may not be empty",
-		"run --local-temporal-db db": "needs --local-temporal",
-		"status --\x1b[2J":           "-- [2J",
+		"destroy":                           `unknown command "destroy"`,
+		"status --wide":                     "--wide",
+		"status a b":                        "at most 1",
+		"status -o yaml":                    `--output "yaml"`,
+		"status -n Prod":                    `--namespace "Prod"`,
+		"status prod/cp-1":                  "give its namespace with -n",
+		"status it's":                       "not the name of a Machine",
+		"release":                           "the name of one Machine",
+		"release machine/":                  "not the name of a Machine",
+		"worker --log-level loud":           `--log-level "loud"`,
+		"worker --detach-settle 0s":         "longer than zero",
+		"starter --task-queue=":             "may not be empty",
+		"worker --hetzner-drain-time 0s":    "longer than zero",
+		"worker --aws-secret-namespace a/b": "not the name of a namespace",
+		"run --local-temporal-db db":        "needs --local-temporal",
+		"status --\x1b[2J":                  "-- [2J",
 	} {
 		stderr := fails(t, 2, line)
 		assert.Contains(t, stderr, want)
