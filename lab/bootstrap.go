@@ -69,6 +69,23 @@ func (c *Cluster) onDeployed(owner *clusterv1.Machine, vm cloudstack.Instance) {
 	if !c.Owners || c.MachineNamed(owner.Name) != nil {
 		return
 	}
+	m := c.ownedMachine(owner, netip.MustParseAddr(vm.NICs[0].IP))
+	m.VMID, m.Disks = vm.ID, c.lab.Cloud.Disks(vm.ID)
+	c.bootOwned(m)
+}
+
+// launchOwned is onDeployed for the providers that leave the launch to the lab.
+func (c *Cluster) launchOwned(owner *clusterv1.Machine) string {
+	m := c.MachineNamed(owner.Name)
+	if m == nil {
+		m = c.ownedMachine(owner, c.lab.addresses.next())
+		c.estate.launch(m)
+		c.bootOwned(m)
+	}
+	return m.VMID
+}
+
+func (c *Cluster) ownedMachine(owner *clusterv1.Machine, ip netip.Addr) *Machine {
 	spec := MachineSpec{
 		Name: owner.Name, VMName: owner.Spec.InfrastructureRef.Name,
 		ControlPlane: metav1.HasLabel(owner.ObjectMeta, clusterv1.MachineControlPlaneLabel),
@@ -78,10 +95,10 @@ func (c *Cluster) onDeployed(owner *clusterv1.Machine, vm cloudstack.Instance) {
 		spec.Join, c.nextJoin = c.nextJoin, FullJoin
 		c.mu.Unlock()
 	}
-	m := &Machine{
-		MachineSpec: spec.completed(), NodeName: spec.VMName, IP: netip.MustParseAddr(vm.NICs[0].IP),
-		VMID: vm.ID, Disks: c.lab.Cloud.Disks(vm.ID), cluster: c,
-	}
+	return &Machine{MachineSpec: spec.completed(), NodeName: spec.VMName, IP: ip, cluster: c}
+}
+
+func (c *Cluster) bootOwned(m *Machine) {
 	c.keep(m)
 	go func() {
 		if err := m.provision(c.ctx); err != nil {

@@ -19,7 +19,6 @@ import (
 	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/journal"
 	"github.com/decom/decom/lab/kubelet"
-	"github.com/decom/decom/lab/provider"
 	"github.com/decom/decom/lab/server"
 )
 
@@ -37,11 +36,12 @@ type Cluster struct {
 	Kubelets  *kubelet.Fleet
 	Journal   *journal.Journal
 	Trust     *server.Trust
-	// ProjectID and RuleID are empty where the cluster has no project or no rule.
+	// ProjectID and RuleID are CloudStack's. They are empty where the cluster has no project or no rule.
 	ProjectID, RuleID string
 
-	lab  *Lab
-	site server.Site
+	lab    *Lab
+	site   server.Site
+	estate estate
 	// bypass keeps the kubelets, and the tests' view, out of reach of what is under test.
 	bypass               *balancer.Balancer
 	endpointIP, bypassIP netip.Addr
@@ -97,20 +97,12 @@ func (c *Cluster) ControlPlane(n int) *Machine { return c.Machines()[:c.ControlP
 // Worker returns NAME-worker-n, or with Owners the nth worker that the cluster began with; n counts from 1.
 func (c *Cluster) Worker(n int) *Machine { return c.Machines()[c.ControlPlanes:][n-1] }
 
-// RuleMembers names the VMs in the cluster's load-balancer rule, sorted.
+// RuleMembers names the VMs in the cluster's load-balancer rule, or in any of its cloud's balancers, sorted.
 func (c *Cluster) RuleMembers() []string {
-	if c.RuleID == "" {
-		return nil
-	}
-	var names []string
-	for _, id := range c.lab.Cloud.Rule(c.RuleID).Members {
-		names = append(names, c.lab.Cloud.VM(id).Name)
-	}
-	slices.Sort(names)
-	return names
+	return slices.Compact(slices.Sorted(slices.Values(c.estate.members())))
 }
 
-// VMs returns every VM that the cluster ever had, those that the provider re-created included.
+// VMs returns every CloudStack VM that the cluster ever had, those that the provider re-created included.
 func (c *Cluster) VMs() []cloudstack.VM {
 	vms := c.lab.Cloud.VMs()
 	c.mu.Lock()
@@ -142,7 +134,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.openNetwork(ctx); err != nil {
 		return err
 	}
-	c.joinCloud()
+	c.estate = c.newEstate()
 
 	stage := Joined
 	if c.NeverUp {
@@ -152,7 +144,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		m := c.newMachine(MachineSpec{Name: fmt.Sprintf("%s-cp-%d", c.Name, n+1), ControlPlane: true, Stage: stage})
 		c.founders = append(c.founders, m.peer())
 		if m.boots() {
-			m.attach()
+			c.estate.attach(m)
 		}
 	}
 	for n := 0; n < c.Workers && !c.Owners; n++ {
@@ -217,38 +209,6 @@ func (c *Cluster) openNetwork(ctx context.Context) (err error) {
 	}
 	c.Kubelets = kubelet.NewFleet(c.Clientset, c.Trust.CA, c.Journal)
 	return nil
-}
-
-func (c *Cluster) joinCloud() {
-	l := c.lab
-	if c.Account.Name == "" {
-		c.Account = l.NewAccount(c.Name)
-	}
-	if c.Project != "" {
-		c.ProjectID = l.Cloud.AddProject(c.Project, c.Account.Name).ID
-	}
-	if c.Provider == CloudStack && c.Network == Isolated && !c.Hosted {
-		c.RuleID = l.Cloud.AddRule(cloudstack.Rule{Owner: c.owner(), NetworkID: c.networkID, Port: server.APIPort}).ID
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.clusters = append(l.clusters, c)
-}
-
-func (c *Cluster) owner() cloudstack.Owner {
-	return cloudstack.Owner{Account: c.Account.Name, ProjectID: c.ProjectID}
-}
-
-func (c *Cluster) tenant() provider.Tenant {
-	return provider.Tenant{
-		Session:  c.lab.Cloud.Session(c.Account, c.ProjectID),
-		NewNIC:   func() cloudstack.NIC { return c.nic(c.lab.addresses.next()) },
-		Deployed: c.onDeployed,
-	}
-}
-
-func (c *Cluster) nic(ip netip.Addr) cloudstack.NIC {
-	return cloudstack.NIC{NetworkID: c.networkID, IP: ip.String(), Type: c.network().Type}
 }
 
 // boot brings up the control planes, and then every kubelet.

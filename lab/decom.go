@@ -39,10 +39,14 @@ func (l *Lab) RunDecom(ctx context.Context, args ...string) (Result, error) {
 	return l.DecomWith().Run(ctx, args...)
 }
 
-// DecomWith adds NAME=VALUE pairs to decom's environment, which otherwise holds only KUBECONFIG and
-// TEMPORAL_ADDRESS. A pair may override either.
+// DecomWith adds NAME=VALUE pairs to decom's environment, which otherwise holds only KUBECONFIG, TEMPORAL_ADDRESS
+// and what keeps the clouds' SDKs on the simulators. A pair may override any.
 func (l *Lab) DecomWith(env ...string) Decom {
-	return Decom{lab: l, env: append([]string{"KUBECONFIG=" + l.Management.Kubeconfig, "TEMPORAL_ADDRESS=" + l.Temporal.Address()}, env...)}
+	base := []string{"KUBECONFIG=" + l.Management.Kubeconfig, "TEMPORAL_ADDRESS=" + l.Temporal.Address()}
+	for _, variable := range slices.Concat(l.endpoints, awsVariables(l.ownKey)) {
+		base = append(base, variable.Name+"="+variable.Value)
+	}
+	return Decom{lab: l, env: append(base, env...)}
 }
 
 // Start is StartDecom with this environment.

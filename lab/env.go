@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/decom/decom/lab/tools"
@@ -16,24 +17,21 @@ import (
 // Variable is one entry of an environment.
 type Variable struct{ Name, Value string }
 
-// Environment points kubectl, temporal, etcdctl, cs and decom at the lab and this cluster.
+// Environment points kubectl, temporal, etcdctl, cs, the SDKs of AWS and Hetzner, and decom at the lab and this cluster.
 func (c *Cluster) Environment() []Variable {
 	var endpoints []string
 	for _, m := range c.etcdHosts() {
 		endpoints = append(endpoints, m.EtcdURL())
 	}
-	return []Variable{
+	return slices.Concat([]Variable{
 		{"KUBECONFIG", c.lab.Management.Kubeconfig},
 		{"WORKLOAD_KUBECONFIG", c.Endpoint.Kubeconfig},
 		{"TEMPORAL_ADDRESS", c.lab.Temporal.Address()},
-		{"CLOUDSTACK_ENDPOINT", c.lab.CloudURL},
-		{"CLOUDSTACK_KEY", c.Account.Key},
-		{"CLOUDSTACK_SECRET", c.Account.Secret},
 		{"ETCDCTL_ENDPOINTS", strings.Join(endpoints, ",")},
 		{"ETCDCTL_CACERT", c.Trust.EtcdCA.CertFile},
 		{"ETCDCTL_CERT", c.Trust.EtcdClient.CertFile},
 		{"ETCDCTL_KEY", c.Trust.EtcdClient.KeyFile},
-	}
+	}, c.lab.endpoints, c.estate.credentials())
 }
 
 // ClientPath provides kubectl and etcdctl, and returns the directories to put in front of PATH.

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/journal"
 	"github.com/decom/decom/lab/proc"
 )
@@ -78,7 +77,7 @@ func (m *Machine) Freeze(ctx context.Context, cure Cure) error {
 
 // Recover ends a hang with no reboot, so the boot ID stays. It returns once the machine is up.
 func (m *Machine) Recover(ctx context.Context) error {
-	if state := m.VM().State; state != cloudstack.Running {
+	if state := m.Power(); state != On {
 		return fmt.Errorf("machine %s cannot recover: its VM is %s", m.Name, state)
 	}
 	return m.awaitBoot(ctx, func() {
@@ -96,16 +95,16 @@ func (m *Machine) StopVM(ctx context.Context) error {
 			return err
 		}
 	}
-	m.cluster.lab.Cloud.SetState(m.VMID, cloudstack.Stopped)
+	m.cluster.estate.setPower(m, Off)
 	return nil
 }
 
 // StartVM powers a stopped VM on, and returns once the machine is up.
 func (m *Machine) StartVM(ctx context.Context) error {
-	if state := m.VM().State; state != cloudstack.Stopped {
+	if state := m.Power(); state != Off {
 		return fmt.Errorf("machine %s cannot start: its VM is %s", m.Name, state)
 	}
-	return m.awaitBoot(ctx, func() { m.cluster.lab.Cloud.SetState(m.VMID, cloudstack.Running) })
+	return m.awaitBoot(ctx, func() { m.cluster.estate.setPower(m, On) })
 }
 
 func (m *Machine) awaitBoot(ctx context.Context, cause func()) error {

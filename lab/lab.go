@@ -1,4 +1,4 @@
-// Package lab runs a management cluster, Temporal, a simulated cloud and any number of workload
+// Package lab runs a management cluster, Temporal, simulated clouds and any number of workload
 // clusters as local processes. See docs/lab.md for what is real and what is simulated.
 package lab
 
@@ -22,7 +22,9 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/decom/decom/deploy"
+	"github.com/decom/decom/lab/aws"
 	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/hetzner"
 	"github.com/decom/decom/lab/provider"
 	"github.com/decom/decom/lab/server"
 	"github.com/decom/decom/lab/tools"
@@ -50,6 +52,13 @@ type Lab struct {
 	Cloud      *cloudstack.Cloud
 	// CloudURL is the endpoint of the simulated CloudStack API.
 	CloudURL string
+	AWS      *aws.Cloud
+	Hetzner  *hetzner.Cloud
+
+	// endpoints point the SDKs of AWS and Hetzner at their simulators.
+	endpoints []Variable
+	// ownKey is decom's own AWS key. Its account has nothing in it.
+	ownKey aws.Key
 
 	log       *slog.Logger
 	decom     string
@@ -124,7 +133,7 @@ func (l *Lab) start(ctx context.Context) error {
 		return err
 	}
 	l.cleanups.add(l.addresses.release)
-	if err := l.serveCloud(ctx); err != nil {
+	if err := inOrder(ctx, l.serveCloud, l.serveAWS, l.serveHetzner); err != nil {
 		return err
 	}
 	if l.Temporal, err = server.NewTemporal(ctx, l.site("dev", l.dataDir)); err != nil {
@@ -138,18 +147,25 @@ func (l *Lab) start(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (l *Lab) serveCloud(ctx context.Context) error {
+// serve returns the URL at which a simulator answers until the lab stops.
+func (l *Lab) serve(ctx context.Context, simulator http.Handler) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	api := &http.Server{Handler: simulator}
+	go func() { _ = api.Serve(listener) }() // It returns when closed.
+	l.cleanups.add(func() { api.Close() })
+	return "http://" + listener.Addr().String(), nil
+}
+
+func (l *Lab) serveCloud(ctx context.Context) error {
+	url, err := l.serve(ctx, l.Cloud)
 	if err != nil {
 		return err
 	}
-	api := &http.Server{Handler: l.Cloud}
-	go func() { _ = api.Serve(listener) }() // It returns when closed.
-	l.cleanups.add(func() {
-		l.Cloud.Close()
-		api.Close()
-	})
-	l.CloudURL = "http://" + listener.Addr().String() + "/client/api"
+	l.cleanups.add(l.Cloud.Close)
+	l.CloudURL = url + "/client/api"
 	l.Cloud.Observe(func(event cloudstack.Event) {
 		l.mu.Lock()
 		clusters := slices.Clone(l.clusters)

@@ -25,7 +25,7 @@ type Machine struct {
 	// NodeName is VMName, unless the machine succeeds another.
 	NodeName string
 	IP       netip.Addr
-	// VMID is empty at stage NoVM.
+	// VMID is empty at stage NoVM. A dedicated server's is bm-NUMBER.
 	VMID string
 	// Disks are those that the VM was deployed with: the root disk, then its own data disk if it has one.
 	Disks []cloudstack.Volume
@@ -42,7 +42,7 @@ func (m *Machine) Object() *clusterv1.Machine {
 	return &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: m.cluster.Namespace, Name: m.Name}}
 }
 
-// InfraObject is like Object, for the CloudStackMachine or PlainMachine.
+// InfraObject is like Object, for the InfraMachine.
 func (m *Machine) InfraObject() *unstructured.Unstructured {
 	return m.ref().Kind.Object(m.ref().ObjectKey)
 }
@@ -75,7 +75,7 @@ func (m *Machine) AwaitGone(ctx context.Context) error {
 	})
 }
 
-// VM is the cloud's ground truth about the machine's first VM.
+// VM is CloudStack's ground truth about the machine's first VM.
 func (m *Machine) VM() cloudstack.VM { return m.cluster.lab.Cloud.VM(m.VMID) }
 
 // Reconcile makes the provider pass over the InfraMachine, as a restart of its controller would.

@@ -82,7 +82,7 @@ func backend(name string, ip netip.Addr) balancer.Backend {
 
 // failovers are the proxies that follow the life of control planes, and not the cloud's rule.
 func (c *Cluster) failovers() []*balancer.Balancer {
-	if c.RuleID == "" {
+	if !c.balanced() {
 		return []*balancer.Balancer{c.bypass, c.Balancer}
 	}
 	return []*balancer.Balancer{c.bypass}

@@ -27,8 +27,15 @@ const (
 	networkName = "Guest_Net (A)"
 )
 
-// CredentialsSecret is the key of the Secret that holds the cluster's CloudStack keys.
-func (c *Cluster) CredentialsSecret() client.ObjectKey { return c.key(c.Name + "-cloudstack") }
+// CredentialsSecret is the key of the Secret that holds the cluster's cloud credentials.
+func (c *Cluster) CredentialsSecret() client.ObjectKey { return c.estate.secret() }
+
+func (c *Cluster) createCredentials(ctx context.Context, data map[string]string) error {
+	key := c.CredentialsSecret()
+	secret := &corev1.Secret{ObjectMeta: c.meta(key.Name), StringData: data}
+	secret.Namespace = key.Namespace
+	return c.lab.Management.Client.Create(ctx, secret)
+}
 
 // FailureDomain returns an empty object that names the cluster's CloudStackFailureDomain.
 func (c *Cluster) FailureDomain() *unstructured.Unstructured {
@@ -47,17 +54,17 @@ func (c *Cluster) meta(name string) metav1.ObjectMeta {
 }
 
 func (c *Cluster) infraKind() provider.Kind {
-	if c.Provider == Plain {
-		return provider.PlainCluster
-	}
-	return provider.CloudStackCluster
+	return map[Provider]provider.Kind{
+		CloudStack: provider.CloudStackCluster, Plain: provider.PlainCluster, AWS: provider.AWSCluster,
+		Hetzner: provider.HetznerCluster, HetznerBareMetal: provider.HetznerCluster,
+	}[c.Provider]
 }
 
 func (c *Cluster) machineKind() provider.Kind {
-	if c.Provider == Plain {
-		return provider.PlainMachine
-	}
-	return provider.CloudStackMachine
+	return map[Provider]provider.Kind{
+		CloudStack: provider.CloudStackMachine, Plain: provider.PlainMachine, AWS: provider.AWSMachine,
+		Hetzner: provider.HCloudMachine, HetznerBareMetal: provider.HetznerBareMetalMachine,
+	}[c.Provider]
 }
 
 func (c *Cluster) network() provider.Network {
@@ -77,17 +84,7 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 		return err
 	}
 	endpoint := clusterv1.APIEndpoint{Host: c.endpointIP.String(), Port: server.APIPort}
-	infra := &provider.Cluster{ObjectMeta: c.meta(c.Name), Spec: provider.ClusterSpec{ControlPlaneEndpoint: endpoint}, Status: provider.Readiness{Ready: true}}
-	if c.Provider == CloudStack {
-		domain, err := c.createFailureDomain(ctx)
-		if err != nil {
-			return err
-		}
-		// CAPC fills in the network's ID and type only on the failure domain's own object.
-		domain.Zone.Network = provider.Network{Name: networkName}
-		infra.Spec.FailureDomains = []provider.FailureDomainSpec{domain}
-	}
-	if err := create(ctx, api, c.infraKind(), infra); err != nil {
+	if err := c.estate.createInfra(ctx, endpoint); err != nil {
 		return err
 	}
 	cluster := &clusterv1.Cluster{
@@ -98,7 +95,7 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 	switch {
 	case c.Hosted:
 		cluster.Spec.ControlPlaneRef, err = c.createHostedControlPlane(ctx)
-	case c.Owners:
+	case c.hasKCP():
 		cluster.Spec.ControlPlaneRef, err = c.createKCP(ctx)
 	case c.ExternalEtcd:
 		// With no control-plane object, only this tells decom.
@@ -115,7 +112,7 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 	if err := api.Create(ctx, cluster); err != nil {
 		return err
 	}
-	c.cleanups.add(c.lab.provider.Register(c.Key(), c.tenant()))
+	c.cleanups.add(c.lab.provider.Register(c.Key(), c.estate.tenant()))
 	return nil
 }
 
@@ -145,9 +142,6 @@ func (c *Cluster) createSecrets(ctx context.Context) error {
 		err,
 		create(c.Name+"-kubeconfig", clusterv1.ClusterSecretType, map[string]string{"value": string(kubeconfig)}),
 		create(c.Name+"-ca", clusterv1.ClusterSecretType, withKey(c.Trust.CA.Pair)),
-		create(c.CredentialsSecret().Name, corev1.SecretTypeOpaque, map[string]string{
-			"api-url": c.lab.CloudURL, "api-key": c.Account.Key, "secret-key": c.Account.Secret,
-		}),
 	)
 }
 

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/kubelet"
 	"github.com/decom/decom/lab/proc"
 	"github.com/decom/decom/lab/provider"
@@ -69,16 +67,11 @@ func (c *Cluster) newMachine(spec MachineSpec) *Machine {
 		m.NodeName, m.IP = earlier.NodeName, earlier.IP
 	}
 	if spec.Stage != NoVM {
-		vm := cloudstack.VMSpec{Name: spec.VMName, DisplayName: spec.Name, Owner: c.owner(), NICs: []cloudstack.NIC{c.nic(m.IP)}}
-		if spec.DataDisk {
-			vm.DiskOfferingID = uuid.NewString()
-		}
-		m.VMID = c.lab.Cloud.AddVM(vm).ID
-		m.Disks = c.lab.Cloud.Disks(m.VMID)
+		c.estate.launch(m)
 	}
 	c.keep(m)
 	if spec.ControlPlane && spec.Stage == NoNode && !spec.boots() {
-		m.attach()
+		c.estate.attach(m)
 	}
 	return m
 }
@@ -88,13 +81,6 @@ func (c *Cluster) keep(m *Machine) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.machines = append(c.machines, m)
-}
-
-// attach puts a control plane in the rule ahead of the provider.
-func (m *Machine) attach() {
-	if c := m.cluster; c.RuleID != "" {
-		c.lab.Cloud.Attach(c.RuleID, m.VMID)
-	}
 }
 
 // register creates the machine's objects, and waits until Cluster API has caught up with its stage.
@@ -161,6 +147,9 @@ func (m *Machine) infraMachine() *provider.Machine {
 	}
 	if m.Stage < NoInstanceID {
 		infra.Spec.InstanceID = m.VMID
+	}
+	if !m.cluster.Provider.onCloudStack() {
+		infra.Spec = kind.Launched(m.VMID)
 	}
 	if m.ControlPlane && m.cluster.hasKCP() {
 		infra.Annotations = map[string]string{

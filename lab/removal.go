@@ -19,7 +19,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/proc"
 	"github.com/decom/decom/lab/provider"
 )
@@ -75,7 +74,7 @@ func (m *Machine) expunge(ctx context.Context) error {
 	l := m.cluster.lab
 	err := client.IgnoreNotFound(l.Management.Client.Patch(ctx, m.InfraObject(), annotation(provider.StuckAnnotation, "")))
 	if err == nil && m.VMID != "" {
-		l.Cloud.SetState(m.VMID, cloudstack.Expunged)
+		m.cluster.estate.setPower(m, Gone)
 	}
 	return err
 }
@@ -138,6 +137,9 @@ func (c *Cluster) Close(ctx context.Context) error {
 func (c *Cluster) labelledKinds() []schema.GroupVersionKind {
 	core, infra := clusterv1.GroupVersion.WithKind, c.machineKind()
 	kinds := []schema.GroupVersionKind{core("MachineHealthCheck"), hostedKind}
+	if c.Provider == HetznerBareMetal {
+		kinds = append(kinds, provider.HetznerBareMetalHost.Object(c.Key()).GroupVersionKind())
+	}
 	if c.Owners {
 		kinds = append(kinds,
 			core("Machine"), infra.Object(c.Key()).GroupVersionKind(), bootstrapv1.GroupVersion.WithKind("KubeadmConfig"),

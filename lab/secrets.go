@@ -8,12 +8,18 @@ import (
 	"github.com/decom/decom/lab/cloudstack"
 )
 
-// Secrets returns strings that no history or log may contain: every API key, secret key and private key
-// that the lab has made, each also in base64, as a printed Secret would show it.
+// Secrets returns strings that no history or log may contain: every key, token and password that the lab has
+// made, each also in base64, as a printed Secret would show it, and those that AWS gave out for roles.
 func (l *Lab) Secrets() []string {
+	var assumed []string
+	for _, key := range l.AWS.Keys() {
+		if key.Role != "" {
+			assumed = append(assumed, key.ID, key.Secret, key.Token)
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(l.secrets)
+	return slices.Concat(l.secrets, assumed)
 }
 
 // NewAccount creates a CloudStack user account whose keys count among the Secrets.

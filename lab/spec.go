@@ -26,11 +26,16 @@ const (
 // Provider is the infrastructure provider of a cluster.
 type Provider string
 
-// decom has no adapter for Plain. Its VMs live in the same simulator, and its clusters have no rule.
+// decom has no adapter for Plain. Its VMs live in CloudStack's simulator, and its clusters have no rule.
 const (
-	CloudStack Provider = "cloudstack"
-	Plain      Provider = "plain"
+	CloudStack       Provider = "cloudstack"
+	Plain            Provider = "plain"
+	AWS              Provider = "aws"
+	Hetzner          Provider = "hetzner"
+	HetznerBareMetal Provider = "hetzner-bare-metal"
 )
+
+func (p Provider) onCloudStack() bool { return p == CloudStack || p == Plain }
 
 // ModeLabel opts a Cluster in to decom.
 const ModeLabel = "decom.dev/mode"
@@ -65,6 +70,8 @@ type ClusterSpec struct {
 	NeverUp bool
 	// Owners puts the control planes under a KubeadmControlPlane, and has a MachineDeployment create and name the workers.
 	Owners bool
+	// NoKCP leaves the control planes stand-alone, in spite of Owners.
+	NoKCP bool
 	// ExternalEtcd gives the API servers one etcd that runs on no machine.
 	ExternalEtcd bool
 	// Hosted runs the API server and etcd on no machine, behind a control-plane object that says so. There is no rule.
@@ -92,8 +99,10 @@ func (s ClusterSpec) completed() (ClusterSpec, error) {
 		return s, errors.New("no worker can join a control plane that never comes up")
 	case !slices.Contains([]Network{Isolated, Shared, Routed}, s.Network):
 		return s, fmt.Errorf("unknown network %q", s.Network)
-	case s.Provider != CloudStack && s.Provider != Plain:
+	case !slices.Contains([]Provider{CloudStack, Plain, AWS, Hetzner, HetznerBareMetal}, s.Provider):
 		return s, fmt.Errorf("unknown provider %q", s.Provider)
+	case !s.Provider.onCloudStack() && (s.Network != Isolated || s.Project != "" || s.Account.Name != ""):
+		return s, errors.New("only CloudStack has a choice of network, project and account")
 	}
 	return s, nil
 }
@@ -163,12 +172,14 @@ func (s ClusterSpec) admits(machine MachineSpec) error {
 	switch {
 	case machine.boots() && s.NeverUp:
 		return errors.New("nothing can join a cluster that never came up")
-	case machine.ControlPlane && (s.Owners || s.Hosted):
+	case machine.ControlPlane && (s.hasKCP() || s.Hosted):
 		return errors.New("this cluster takes no stand-alone control plane")
 	case machine.Join != FullJoin && (!machine.ControlPlane || s.ExternalEtcd || machine.Stage == NoVM):
 		return errors.New("only a control plane with a VM and its own etcd joins etcd")
+	case !s.Provider.onCloudStack() && (machine.DataDisk || machine.Stage > NoNode):
+		return errors.New("only CloudStack has data disks, and the stages before a provider ID")
 	}
 	return nil
 }
 
-func (s ClusterSpec) hasKCP() bool { return s.Owners && !s.Hosted }
+func (s ClusterSpec) hasKCP() bool { return s.Owners && !s.Hosted && !s.NoKCP }

@@ -12,7 +12,7 @@ func (c *Cloud) serveEC2(call Call) (markup, *Error) {
 	case "DescribeInstances":
 		return c.describeInstances(call)
 	case "TerminateInstances":
-		return c.changeInstances(call, c.terminate)
+		return c.changeInstances(call, func(instance *Instance) *Error { return c.terminate(instance, call.Source) })
 	case "StartInstances":
 		return c.changeInstances(call, c.start)
 	case "RebootInstances":

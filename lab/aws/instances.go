@@ -29,6 +29,8 @@ type Instance struct {
 	// Unlisted hides it, as happens just after a launch and an hour after termination.
 	Unlisted bool
 	Reboots  int
+	// TerminatedBy is empty unless a call ended it.
+	TerminatedBy Source
 }
 
 // ProviderID is how Kubernetes names the instance.
@@ -135,13 +137,14 @@ func (c *Cloud) release(instance *Instance) {
 	}
 }
 
-func (c *Cloud) terminate(instance *Instance) *Error {
+func (c *Cloud) terminate(instance *Instance, by Source) *Error {
 	switch {
 	case instance.ending():
 	case instance.Protected:
 		return refuse("OperationNotPermitted",
 			"The instance '%s' may not be terminated. Modify its 'disableApiTermination' instance attribute and try again.", instance.ID)
 	default:
+		instance.TerminatedBy = by
 		c.setState(instance, ShuttingDown)
 		c.after(c.settings.TerminationTime, func() { c.setState(instance, Terminated) })
 	}

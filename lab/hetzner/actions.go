@@ -109,6 +109,7 @@ func (c *Cloud) planServer(call Call) (func(), *Error) {
 	return func() {
 		switch op, running := call.Operation, server.Status == Running; {
 		case op == DeleteServer:
+			server.DeletedBy = call.Source
 			c.setStatus(server, Deleted)
 		case op == PowerOn && !running:
 			server.Hung = false

@@ -32,6 +32,8 @@ type Server struct {
 	Hung bool
 	// PrimaryIPs are the IDs of its IPv4 and its IPv6 address.
 	PrimaryIPs [2]int64
+	// DeletedBy is empty unless a call deleted it.
+	DeletedBy Source
 }
 
 // PrimaryIP is a public address, which may outlive its server.
@@ -105,6 +107,13 @@ func (c *Cloud) Servers() []Server {
 		servers = append(servers, server.snapshot())
 	}
 	return servers
+}
+
+// Metal returns a dedicated server.
+func (c *Cloud) Metal(number int64) Metal {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return *c.metal[number]
 }
 
 // PrimaryIP returns an address, deleted or not.

@@ -15,8 +15,10 @@ type Kind string
 
 // The events. Those of Nodes and Pods are dated when a watch delivers them; the others, when they happen.
 const (
-	JoinedRule       Kind = "joined the rule"
-	LeftRule         Kind = "left the rule"
+	JoinedRule Kind = "joined the rule"
+	LeftRule   Kind = "left the rule"
+	// Drained follows LeftRule in a cloud that shows when a balancer has finished the old connections.
+	Drained          Kind = "drained by the balancer"
 	NodeCordoned     Kind = "Node cordoned"
 	NodeUncordoned   Kind = "Node uncordoned"
 	NodeDeleted      Kind = "Node deleted"
@@ -30,7 +32,8 @@ const (
 	// VMRebooted is a reboot that the cloud carried out, whether or not the guest heeded it.
 	VMRebooted Kind = "VM rebooted"
 	// VMBooted follows a reboot or a start, once all that the VM runs is up again.
-	VMBooted    Kind = "VM booted"
+	VMBooted Kind = "VM booted"
+	// VMDestroyed is also the deprovisioning of a dedicated server.
 	VMDestroyed Kind = "VM destroyed"
 	VMExpunged  Kind = "VM expunged"
 )

@@ -1,5 +1,5 @@
-// Package provider simulates two Cluster API infrastructure providers on the CloudStack simulator:
-// CAPC with its documented bad habits, and a plain one that decom has no adapter for.
+// Package provider simulates Cluster API's infrastructure providers for CloudStack (CAPC), AWS (CAPA) and
+// Hetzner (CAPH), with their documented bad habits, and a plain one that decom has no adapter for.
 package provider
 
 import (
@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,8 +26,13 @@ import (
 // pollInterval is how often CAPC looks again at a machine that is paused or not running.
 const pollInterval = 5 * time.Second
 
-// Tenant is a cluster's place in the cloud.
+// Tenant is a cluster's place in one cloud. The fields for the others are zero.
 type Tenant struct {
+	AWS     AWSTenant
+	Hetzner HetznerTenant
+	// Launch returns the ID of a Machine's VM in either of those, and boots one if it has none.
+	Launch func(owner *clusterv1.Machine) string
+
 	Session cloudstack.Session
 	// NewNIC returns the interface for a VM that is about to be deployed.
 	NewNIC func() cloudstack.NIC
@@ -64,10 +70,12 @@ func Start(ctx context.Context, config *rest.Config, api client.Client, log *slo
 		tenants: map[client.ObjectKey]Tenant{}, gates: map[gateKey]*Gate{},
 	}
 	context.AfterFunc(ctx, c.queue.ShutDown)
+	for _, kind := range machineKinds() {
+		err = errors.Join(err, c.watch(ctx, kind.Object(client.ObjectKey{}), c.onInfraMachine(kind)))
+	}
 	err = errors.Join(
-		c.watch(ctx, CloudStackMachine.Object(client.ObjectKey{}), c.onInfraMachine(CloudStackMachine)),
-		c.watch(ctx, PlainMachine.Object(client.ObjectKey{}), c.onInfraMachine(PlainMachine)),
-		c.watch(ctx, &clusterv1.Machine{}, toolscache.ResourceEventHandlerFuncs{AddFunc: c.onMachine, UpdateFunc: c.onBootstrapData, DeleteFunc: c.onMachine}),
+		err,
+		c.watch(ctx, &clusterv1.Machine{}, toolscache.ResourceEventHandlerFuncs{AddFunc: c.onMachine, UpdateFunc: c.onMachineUpdate, DeleteFunc: c.onMachine}),
 		c.watch(ctx, &clusterv1.Cluster{}, toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, cluster any) {
 			c.onCluster(ctx, old.(*clusterv1.Cluster), cluster.(*clusterv1.Cluster))
 		}}),
@@ -139,13 +147,16 @@ func (c *Controller) onMachine(object any) {
 		return
 	}
 	infra := machine.Spec.InfrastructureRef
-	if kind := Kind(infra.Kind); kind == CloudStackMachine || kind == PlainMachine {
+	if kind := Kind(infra.Kind); slices.Contains(machineKinds(), kind) {
 		c.queue.Add(Ref{kind, client.ObjectKey{Namespace: machine.Namespace, Name: infra.Name}})
 	}
 }
 
-func (c *Controller) onBootstrapData(old, machine any) {
-	if !hasBootstrapData(old.(*clusterv1.Machine)) && hasBootstrapData(machine.(*clusterv1.Machine)) {
+// onMachineUpdate wakes CAPA and CAPH on any change, and the others only when bootstrap data arrives.
+func (c *Controller) onMachineUpdate(old, object any) {
+	machine := object.(*clusterv1.Machine)
+	kind := Kind(machine.Spec.InfrastructureRef.Kind)
+	if kind != CloudStackMachine && kind != PlainMachine || !hasBootstrapData(old.(*clusterv1.Machine)) && hasBootstrapData(machine) {
 		c.onMachine(machine)
 	}
 }

@@ -12,8 +12,12 @@ import (
 func CRDs() []*apiextensionsv1.CustomResourceDefinition {
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for _, kind := range Kinds() {
-		crd := OpenCRD(schema.GroupVersionKind{Group: Group, Version: Version, Kind: string(kind)})
-		crd.Labels = map[string]string{"cluster.x-k8s.io/v1beta1": Version}
+		crd := OpenCRD(kind.groupVersionKind())
+		crd.Labels = map[string]string{"cluster.x-k8s.io/v1beta1": crd.Spec.Versions[0].Name}
+		if name, identity := strings.CutSuffix(crd.Spec.Names.Plural, "identitys"); identity {
+			crd.Spec.Names.Plural, crd.Spec.Scope = name+"identities", apiextensionsv1.ClusterScoped
+			crd.Name = crd.Spec.Names.Plural + "." + Group
+		}
 		crds = append(crds, crd)
 	}
 	return crds

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The API group and version of every Kind.
+// The API group of every Kind, and the version of CAPC's and the plain provider's.
 const (
 	Group   = "infrastructure.cluster.x-k8s.io"
 	Version = "v1beta3"
@@ -41,13 +41,30 @@ func Kinds() []Kind {
 	return []Kind{
 		CloudStackCluster, CloudStackMachine, CloudStackMachineTemplate, CloudStackFailureDomain, CloudStackIsolatedNetwork,
 		PlainCluster, PlainMachine, PlainMachineTemplate,
+		AWSCluster, AWSMachine, AWSMachine.Template(), AWSClusterControllerIdentity, AWSClusterStaticIdentity, AWSClusterRoleIdentity,
+		HetznerCluster, HCloudMachine, HCloudMachine.Template(), HetznerBareMetalMachine, HetznerBareMetalMachine.Template(), HetznerBareMetalHost,
 	}
+}
+
+func machineKinds() []Kind {
+	return []Kind{CloudStackMachine, PlainMachine, AWSMachine, HCloudMachine, HetznerBareMetalMachine}
+}
+
+func (k Kind) groupVersionKind() schema.GroupVersionKind {
+	kind := schema.GroupVersionKind{Group: Group, Version: Version, Kind: string(k)}
+	switch {
+	case strings.HasPrefix(kind.Kind, "AWS"):
+		kind.Version = "v1beta2"
+	case strings.HasPrefix(kind.Kind, "Hetzner"), strings.HasPrefix(kind.Kind, "HCloud"):
+		kind.Version = "v1beta1"
+	}
+	return kind
 }
 
 // Object returns an empty object of this kind, for a client to get, patch or delete.
 func (k Kind) Object(key client.ObjectKey) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(schema.GroupVersionKind{Group: Group, Version: Version, Kind: string(k)})
+	object.SetGroupVersionKind(k.groupVersionKind())
 	object.SetNamespace(key.Namespace)
 	object.SetName(key.Name)
 	return object
@@ -66,10 +83,25 @@ func (k Kind) Finalizer() string { return strings.ToLower(string(k)) + "." + Gro
 
 // ProviderID is the provider ID of a machine of this kind.
 func (k Kind) ProviderID(instanceID string) string {
-	if k == PlainMachine {
+	switch k {
+	case PlainMachine:
 		return "plain://" + instanceID
+	case AWSMachine:
+		return "aws:///" + AWSRegion + "a/" + instanceID
+	case HCloudMachine, HetznerBareMetalMachine:
+		return "hcloud://" + instanceID
+	default:
+		return "cloudstack:///" + instanceID
 	}
-	return "cloudstack:///" + instanceID
+}
+
+// Launched is the spec of an AWS or Hetzner machine that has its VM.
+func (k Kind) Launched(instanceID string) MachineSpec {
+	spec := MachineSpec{ProviderID: k.ProviderID(instanceID)}
+	if k == AWSMachine {
+		spec.InstanceID = instanceID
+	}
+	return spec
 }
 
 // Resource is the shape that all the kinds share.
@@ -82,7 +114,7 @@ type Resource[Spec, Status any] struct {
 
 // Unstructured converts the resource for a client.
 func (r *Resource[Spec, Status]) Unstructured(kind Kind) (*unstructured.Unstructured, error) {
-	r.APIVersion, r.Kind = Group+"/"+Version, string(kind)
+	r.SetGroupVersionKind(kind.groupVersionKind())
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r)
 	return &unstructured.Unstructured{Object: fields}, err
 }
@@ -91,9 +123,9 @@ func (r *Resource[Spec, Status]) Unstructured(kind Kind) (*unstructured.Unstruct
 type (
 	// Cluster is a CloudStackCluster or a PlainCluster.
 	Cluster = Resource[ClusterSpec, Readiness]
-	// Machine is a CloudStackMachine or a PlainMachine.
+	// Machine is an InfraMachine of any kind.
 	Machine = Resource[MachineSpec, MachineStatus]
-	// MachineTemplate is a CloudStackMachineTemplate or a PlainMachineTemplate.
+	// MachineTemplate is the template for a Machine.
 	MachineTemplate = Resource[MachineTemplateSpec, struct{}]
 	// FailureDomain is a CloudStackFailureDomain.
 	FailureDomain = Resource[FailureDomainSpec, Readiness]
@@ -137,6 +169,7 @@ type DiskOffering struct {
 type MachineStatus struct {
 	Ready         bool                 `json:"ready"`
 	InstanceState string               `json:"instanceState,omitempty"`
+	BootState     string               `json:"bootState,omitempty"`
 	Addresses     []corev1.NodeAddress `json:"addresses,omitempty"`
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -59,11 +60,25 @@ func (c *Controller) reconcile(ctx context.Context, ref Ref) error {
 	}
 	deleting := p.machine.DeletionTimestamp != nil
 	return c.throughGate(ctx, gateKey{ref, deleting}, func() error {
+		provision, destroy := p.paths()
 		if deleting {
-			return p.destroy(ctx)
+			return destroy(ctx)
 		}
-		return p.provision(ctx)
+		return provision(ctx)
 	})
+}
+
+func (p *pass) paths() (provision, destroy func(context.Context) error) {
+	switch p.ref.Kind {
+	case AWSMachine:
+		return p.provisionInstance, p.terminateInstance
+	case HCloudMachine:
+		return p.provisionServer, p.deleteServer
+	case HetznerBareMetalMachine:
+		return p.provisionHost, p.deprovisionHost
+	default:
+		return p.provision, p.destroy
+	}
 }
 
 func read[Spec, Status any](ctx context.Context, api client.Client, kind Kind, key client.ObjectKey, into *Resource[Spec, Status]) error {
@@ -168,30 +183,39 @@ func (p *pass) assign(ctx context.Context, vm cloudstack.Instance) error {
 }
 
 func (p *pass) publish(ctx context.Context, vm cloudstack.Instance) error {
+	status := MachineStatus{Ready: p.machine.Status.Ready || vm.State == cloudstack.Running, InstanceState: string(vm.State)}
+	for _, nic := range vm.NICs {
+		status.Addresses = append(status.Addresses, internalIP(nic.IP)...)
+	}
+	return p.show(ctx, MachineSpec{InstanceID: vm.ID, ProviderID: p.ref.Kind.ProviderID(vm.ID)}, status)
+}
+
+func internalIP(address string) []corev1.NodeAddress {
+	return []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}
+}
+
+// show writes the finalizer, the IDs and the status, in that order.
+func (p *pass) show(ctx context.Context, spec MachineSpec, status MachineStatus) error {
 	if !slices.Contains(p.machine.Finalizers, p.ref.Kind.Finalizer()) {
 		if err := p.setFinalizer(ctx, true); err != nil {
 			return err
 		}
 	}
-	update := struct {
+	body, err := json.Marshal(struct {
 		Spec   MachineSpec   `json:"spec"`
 		Status MachineStatus `json:"status"`
-	}{
-		MachineSpec{InstanceID: vm.ID, ProviderID: p.ref.Kind.ProviderID(vm.ID)},
-		MachineStatus{Ready: p.machine.Status.Ready || vm.State == cloudstack.Running, InstanceState: string(vm.State)},
-	}
-	for _, nic := range vm.NICs {
-		update.Status.Addresses = append(update.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: nic.IP})
-	}
-	body, err := json.Marshal(update)
+	}{spec, status})
 	if err != nil {
 		return err
 	}
 	object, patch := p.ref.Kind.Object(p.ref.ObjectKey), client.RawPatch(types.MergePatchType, body)
-	if p.machine.Spec.InstanceID != vm.ID || p.machine.Spec.ProviderID == "" {
+	if p.machine.Spec.InstanceID != spec.InstanceID || p.machine.Spec.ProviderID == "" {
 		if err := p.client.Patch(ctx, object, patch); err != nil {
 			return err
 		}
+	}
+	if reflect.DeepEqual(p.machine.Status, status) {
+		return nil
 	}
 	return p.client.Status().Patch(ctx, object, patch)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,8 +22,10 @@ const (
 	maxWorkers       = 1000
 )
 
+const cloudNames = "cloudstack, aws, hetzner or hetzner-bare-metal"
+
 type upOptions struct {
-	dir                    string
+	dir, cloud             string
 	controlPlanes, workers int
 	noDecom, owners        bool
 }
@@ -46,6 +49,7 @@ func newUpCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.dir, "dir", "", "directory for the env file, logs and data; created if missing (required)")
+	flags.StringVar(&options.cloud, "cloud", string(lab.CloudStack), "the simulated cloud: "+cloudNames)
 	flags.IntVar(&options.controlPlanes, "control-planes", 3, "number of control-plane Machines")
 	flags.IntVar(&options.workers, "workers", 2, "number of worker Machines")
 	flags.BoolVar(&options.owners, "owners", false, "let a KubeadmControlPlane and a MachineDeployment own the Machines, and add health checks")
@@ -57,6 +61,8 @@ func (o upOptions) validate() error {
 	switch {
 	case o.dir == "":
 		return errors.New("--dir is required, as in: lab up --dir /tmp/lab")
+	case !slices.Contains([]lab.Provider{lab.CloudStack, lab.AWS, lab.Hetzner, lab.HetznerBareMetal}, lab.Provider(o.cloud)):
+		return fmt.Errorf("--cloud must be %s, not %q", cloudNames, o.cloud)
 	case o.controlPlanes < 1 || o.controlPlanes > maxControlPlanes:
 		return fmt.Errorf("--control-planes must be from 1 to %d, not %d", maxControlPlanes, o.controlPlanes)
 	case o.workers < 0 || o.workers > maxWorkers:
@@ -93,6 +99,7 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 	fmt.Fprintf(progress, "Starting Cluster demo (control planes: %d, workers: %d)\n", options.controlPlanes, options.workers)
 	cluster, err := l.NewCluster(ctx, lab.ClusterSpec{
 		Name: "demo", ControlPlanes: options.controlPlanes, Workers: options.workers, Mode: lab.Enforce, Owners: options.owners,
+		Provider: lab.Provider(options.cloud),
 	})
 	if err != nil {
 		return err
