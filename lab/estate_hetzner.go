@@ -15,6 +15,7 @@ import (
 	"github.com/decom/decom/lab/hetzner"
 	"github.com/decom/decom/lab/journal"
 	"github.com/decom/decom/lab/provider"
+	"github.com/decom/decom/lab/server"
 )
 
 var hetznerStates = map[Power]hetzner.Status{On: hetzner.Running, Off: hetzner.Off, Gone: hetzner.Deleted}
@@ -58,7 +59,7 @@ type hetznerEstate struct {
 
 func (c *Cluster) joinHetzner() hetznerEstate {
 	e := hetznerEstate{Cluster: c, cloud: c.lab.Hetzner, project: c.lab.NewHetznerAccount(c.Name)}
-	e.balancer = e.cloud.AddBalancer(hetzner.Balancer{Account: e.project.Name, Labels: e.labels()}).ID
+	e.balancer = e.cloud.AddBalancer(hetzner.Balancer{Account: e.project.Name, Labels: e.labels(), Port: server.APIPort}).ID
 	e.cloud.Observe(e.onEvent)
 	return e
 }
@@ -78,10 +79,10 @@ func (e hetznerEstate) onEvent(event hetzner.Event) {
 	if event.Kind == hetzner.VMDestroyed {
 		entry.By = map[hetzner.Source]journal.Actor{hetzner.FromWire: journal.Decom, hetzner.FromProvider: journal.Provider}[event.Server.DeletedBy]
 	}
-	switch server, metal := event.Server, event.Metal; e.project.Name {
-	case server.Account:
-		entry.Node = server.Name
-		e.enact(entry, strconv.FormatInt(server.ID, 10), server.IP)
+	switch vm, metal := event.Server, event.Metal; e.project.Name {
+	case vm.Account:
+		entry.Node = vm.Name
+		e.enact(entry, strconv.FormatInt(vm.ID, 10), vm.IP)
 	case metal.Account:
 		entry.Node = metal.Name
 		e.enact(entry, metalID(metal.Number), metal.IPv4)
