@@ -3,10 +3,14 @@ package workload
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
+
+var yamlPlace = regexp.MustCompile(`yaml: line \d+`)
 
 // ParseKubeconfig reads a kubeconfig that somebody else wrote. It refuses one that would run a program or
 // read a file, since either would happen with decom's rights. Its errors never quote the input, and
@@ -14,7 +18,11 @@ import (
 func ParseKubeconfig(text []byte) (*rest.Config, error) {
 	config, err := clientcmd.Load(text)
 	if err != nil {
-		return nil, errors.New("is not a kubeconfig")
+		// The parser's own message may quote a credential.
+		if place := yamlPlace.FindString(err.Error()); place != "" {
+			return nil, fmt.Errorf("is not a kubeconfig: its YAML is malformed at %s", strings.TrimPrefix(place, "yaml: "))
+		}
+		return nil, errors.New("is not a kubeconfig of apiVersion v1 and kind Config, with base64 in its -data fields")
 	}
 	for name, user := range config.AuthInfos {
 		switch {

@@ -51,3 +51,8 @@ func TestAnUnsafeOrBrokenKubeconfigIsRefusedWithoutBeingQuoted(t *testing.T) {
 		})
 	}
 }
+
+func TestMalformedYAMLIsNamedByItsLine(t *testing.T) {
+	_, err := ParseKubeconfig([]byte("apiVersion: v1\nusers:\n\t- token: " + token + "\n"))
+	assert.EqualError(t, err, "is not a kubeconfig: its YAML is malformed at line 3")
+}
