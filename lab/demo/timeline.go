@@ -56,11 +56,12 @@ func (t *timeline) print() {
 		if step.Blocker != nil {
 			detail = step.Blocker.What
 		}
-		if !step.Finished.IsZero() {
+		switch {
+		case !step.Finished.IsZero():
 			took = fmt.Sprintf("%.1fs", step.Finished.Sub(step.Started).Seconds())
-		} else if detail == "" || time.Since(step.Started) < 300*time.Millisecond {
+		case detail == "" || time.Since(step.Started) < 300*time.Millisecond:
 			continue
-		} else {
+		default:
 			// The names after the colon change with every Pod that stops.
 			detail, _, _ = strings.Cut(detail, ": ")
 		}
