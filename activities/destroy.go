@@ -159,6 +159,10 @@ func (a *attempt) judgeRemains(ctx context.Context, session cloud.Session, reque
 	if a.vm == teardown.PowerAbsent {
 		summary = fmt.Sprintf("the provider has let go, and VM %s is no longer listed", instance.ID)
 	}
+	if a.traits().ProviderDestroys {
+		// "Gone" would suggest that it is no longer paid for.
+		summary = fmt.Sprintf("the provider has deprovisioned server %s, which stays rented", instance.ID)
+	}
 	if own := instance.Sighting.Disks; len(own) > 0 {
 		summary += ", with " + teardown.Count(len(own), "data disk") + " of its own"
 	}
