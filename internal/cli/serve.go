@@ -147,7 +147,7 @@ func (s *service) serve(command *cobra.Command) error {
 	}
 	group.Go(func() error {
 		if temporal.await(ctx, logger); !s.worker || ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 		return worker.Run(ctx, worker.Options{
 			Management: management, Temporal: temporal.Client, TaskQueue: s.taskQueue, Namespace: s.namespace, Logger: logger,
