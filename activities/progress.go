@@ -80,7 +80,7 @@ func (p *progress) report(err error) {
 		if last == nil || last.What != blocker.What {
 			p.log.Warn("Step is blocked", "reason", blocker.Reason, "what", blocker.What, "fix", blocker.Fix)
 		}
-		if entry := string(blocker.Reason) + ": " + blocker.What; !sameReason && !slices.Contains(state.WasBlockedBy, entry) {
+		if entry := string(blocker.Reason) + ": " + teardown.Clip(blocker.What, 300); !sameReason && !slices.Contains(state.WasBlockedBy, entry) {
 			kept := state.WasBlockedBy[max(0, len(state.WasBlockedBy)+1-blockersKept):]
 			state.WasBlockedBy = append(slices.Clone(kept), entry)
 		}

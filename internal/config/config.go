@@ -61,6 +61,8 @@ func (t Temporal) Load(logger *slog.Logger) (client.Options, error) {
 	}
 	options.HostPort = cmp.Or(t.Address, options.HostPort, client.DefaultHostPort)
 	options.Namespace = cmp.Or(t.Namespace, options.Namespace, client.DefaultNamespace)
+	// A run's report, which is its memo, is a little over the 2 KiB at which the SDK would warn at every step.
+	options.PayloadLimits.MemoSizeWarning = 32 << 10
 	options.Logger = log.NewStructuredLogger(logger)
 	return options, nil
 }

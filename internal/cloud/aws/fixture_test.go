@@ -223,7 +223,8 @@ func (f *fixture) Changes() int {
 func (f *fixture) Truth() cloudtest.Truth {
 	return cloudtest.Truth{
 		Exists: f.cloud.Instance(f.vm.ID).State != sim.Terminated, Attached: f.cloud.Pool(f.pool.ID).Serves(f.vm.ID),
-		NICs: slices.DeleteFunc(f.existingNICs(), func(id string) bool { return !slices.Contains(f.nics, id) }),
+		Reboots: f.cloud.Instance(f.vm.ID).Reboots,
+		NICs:    slices.DeleteFunc(f.existingNICs(), func(id string) bool { return !slices.Contains(f.nics, id) }),
 	}
 }
 
@@ -247,7 +248,10 @@ func (f *fixture) Disturb(fault cloudtest.Fault) func() {
 		f.cloud.Configure(func(s *sim.Settings) { s.PageSize = 1 })
 		return func() { f.cloud.Configure(func(s *sim.Settings) { s.PageSize = 0 }) }
 	case cloudtest.LostReply:
-		for _, action := range []string{"DeregisterTargets", "DeregisterInstancesFromLoadBalancer", "TerminateInstances", "DeleteNetworkInterface"} {
+		for _, action := range []string{
+			"DeregisterTargets", "DeregisterInstancesFromLoadBalancer", "RegisterTargets", "RegisterInstancesWithLoadBalancer",
+			"RebootInstances", "TerminateInstances", "DeleteNetworkInterface",
+		} {
 			injected = append(injected, f.cloud.Inject(sim.Fault{Action: action, Effect: sim.DropReply, Times: 1}))
 		}
 	default:

@@ -134,7 +134,7 @@ func (f *fixture) Changes() int {
 
 func (f *fixture) Truth() cloudtest.Truth {
 	vm := f.cloud.VM(f.vm.ID)
-	truth := cloudtest.Truth{Exists: vm.State != sim.Expunged, Attached: slices.Contains(f.cloud.Rule(f.rule.ID).Members, vm.ID)}
+	truth := cloudtest.Truth{Exists: vm.State != sim.Expunged, Attached: slices.Contains(f.cloud.Rule(f.rule.ID).Members, vm.ID), Reboots: vm.Reboots}
 	for _, nic := range vm.NICs {
 		truth.NICs = append(truth.NICs, nic.ID)
 	}
@@ -168,7 +168,7 @@ func (f *fixture) Disturb(fault cloudtest.Fault) func() {
 		return func() { f.cloud.Configure(func(s *sim.Settings) { s.PageSize = 0 }) }
 	case cloudtest.LostReply:
 		var injected []*sim.InjectedFault
-		for _, command := range []string{"removeFromLoadBalancerRule", "destroyVirtualMachine", "deleteVolume"} {
+		for _, command := range []string{"removeFromLoadBalancerRule", "assignToLoadBalancerRule", "rebootVirtualMachine", "destroyVirtualMachine", "deleteVolume"} {
 			injected = append(injected, f.cloud.Inject(sim.Fault{Command: command, Effect: sim.DropReply, Times: 1}))
 		}
 		return func() {

@@ -38,6 +38,7 @@ type Fixture interface {
 type Truth struct {
 	Exists, Attached bool
 	NICs, OwnDisks   []string
+	Reboots          int
 }
 
 // Fault is a way in which every cloud can go wrong.

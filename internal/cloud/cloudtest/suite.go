@@ -20,21 +20,50 @@ type trial struct {
 	Fixture
 	instance teardown.Instance
 	pools    []teardown.Pool
+	// earlierChanges were made to set the trial up.
+	earlierChanges int
+}
+
+func (tr trial) Changes() int { return tr.Fixture.Changes() - tr.earlierChanges }
+
+// detached returns the trial with its machine out of the load balancer.
+func (tr trial) detached(t *testing.T) trial {
+	t.Helper()
+	require.NoError(t, Settle(t.Context(), func() error {
+		if err := tr.carryOut(t.Context(), detach(), Allowed()); err != nil {
+			return err
+		}
+		var err error
+		if tr.pools, err = Connect(t, tr, tr.instance).Pools(t.Context()); err == nil && teardown.AnyAttached(tr.pools) {
+			return teardown.Wait("the detach")
+		}
+		return err
+	}))
+	tr.earlierChanges = tr.Fixture.Changes()
+	return tr
 }
 
 // operation is one pass at a change, which returns nil when the adapter says that it is done.
 type operation struct {
-	name    string
-	afterVM bool
-	pass    func(context.Context, trial, cloud.Session, *cloud.Operation) error
-	done    func(Truth) bool
+	name                 string
+	afterVM, afterDetach bool
+	pass                 func(context.Context, trial, cloud.Session, *cloud.Operation) error
+	done                 func(Truth) bool
+}
+
+func detach() operation {
+	return operation{name: "Detach", done: func(truth Truth) bool { return !truth.Attached },
+		pass: func(ctx context.Context, tr trial, s cloud.Session, op *cloud.Operation) error {
+			return s.Detach(ctx, op, tr.pools)
+		}}
 }
 
 func operations() []operation {
 	return []operation{
-		{name: "Detach", done: func(truth Truth) bool { return !truth.Attached },
+		detach(),
+		{name: "Attach", afterDetach: true, done: func(truth Truth) bool { return truth.Attached },
 			pass: func(ctx context.Context, tr trial, s cloud.Session, op *cloud.Operation) error {
-				return s.Detach(ctx, op, tr.pools)
+				return s.Attach(ctx, op, tr.pools)
 			}},
 		{name: "Destroy", done: func(truth Truth) bool { return !truth.Exists },
 			pass: func(ctx context.Context, _ trial, s cloud.Session, op *cloud.Operation) error {
@@ -123,15 +152,24 @@ func Run(t *testing.T, newFixture func(*testing.T) Fixture) {
 	for _, fault := range refusals {
 		try("reads fail when "+string(fault), false, func(t *testing.T, tr trial) { readsFail(t, tr, fault) })
 	}
+	for name, check := range restartTrials(refusals) {
+		try("Restart/"+name, false, func(t *testing.T, tr trial) { check(t, tr, tr.gentlestRestart(t)) })
+	}
 	for _, o := range operations() {
+		prepared := func(t *testing.T, tr trial) trial {
+			if o.afterDetach {
+				return tr.detached(t)
+			}
+			return tr
+		}
 		for name, check := range map[string]func(*testing.T, trial, operation){
 			"repeated": repeated, "twice at once": twiceAtOnce, "reply lost": replyLost, "paged": paged,
 			"confirmed first": confirmedFirst, "not confirmed": notConfirmed, "wrong account": wrongAccount,
 		} {
-			try(o.name+"/"+name, o.afterVM, func(t *testing.T, tr trial) { check(t, tr, o) })
+			try(o.name+"/"+name, o.afterVM, func(t *testing.T, tr trial) { check(t, prepared(t, tr), o) })
 		}
 		for _, fault := range refusals {
-			try(o.name+"/"+string(fault), o.afterVM, func(t *testing.T, tr trial) { refused(t, tr, o, fault) })
+			try(o.name+"/"+string(fault), o.afterVM, func(t *testing.T, tr trial) { refused(t, prepared(t, tr), o, fault) })
 		}
 	}
 }

@@ -241,6 +241,11 @@ func (f *fixture) Changes() int {
 
 func (f *fixture) Truth() cloudtest.Truth {
 	truth := cloudtest.Truth{Exists: f.cloud.Server(number).Status != sim.Deleted, Attached: len(f.targets()) > 0}
+	for _, kind := range f.heard() {
+		if kind == sim.VMRebooted || kind == sim.VMReset {
+			truth.Reboots++
+		}
+	}
 	if f.isMetal() {
 		truth.Exists = f.management.Get(f.t.Context(), client.ObjectKeyFromObject(f.infra), f.infra.DeepCopy()) == nil
 		return truth
@@ -272,9 +277,15 @@ func (f *fixture) Disturb(fault cloudtest.Fault) func() {
 		f.cloud.Configure(func(s *sim.Settings) { s.PageSize = 1 })
 		return func() { f.cloud.Configure(func(s *sim.Settings) { s.PageSize = 0 }) }
 	case cloudtest.LostReply:
-		removal := f.cloud.Inject(sim.Fault{Operation: sim.RemoveTarget, Effect: sim.DropReply, Times: 1})
-		deletion := f.cloud.Inject(sim.Fault{Operation: sim.DeleteServer, Effect: sim.DropReply, Times: 1})
-		return func() { removal.Clear(); deletion.Clear() }
+		var injected []*sim.InjectedFault
+		for _, operation := range []sim.Operation{sim.RemoveTarget, sim.AddTarget, sim.Reboot, sim.RobotReset, sim.DeleteServer} {
+			injected = append(injected, f.cloud.Inject(sim.Fault{Operation: operation, Effect: sim.DropReply, Times: 1}))
+		}
+		return func() {
+			for _, one := range injected {
+				one.Clear()
+			}
+		}
 	default:
 		return f.cloud.Inject(map[cloudtest.Fault]sim.Fault{
 			cloudtest.Throttled: {Effect: sim.Throttle}, cloudtest.Denied: {Effect: sim.Deny},
