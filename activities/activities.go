@@ -52,11 +52,23 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 		teardown.Finish:          finish,
 	} {
 		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
-			return newExecution(ctx, a, step, in).persist(ctx, try)
+			return newExecution(ctx, a, step, in).persist(ctx, byPart(step, try))
 		}, activity.RegisterOptions{Name: string(step)})
 	}
 	registry.RegisterActivityWithOptions(a.listClusters, activity.RegisterOptions{Name: teardown.ListClusters})
 	registry.RegisterActivityWithOptions(a.sweepMembers, activity.RegisterOptions{Name: teardown.SweepMembers})
+	a.registerObserving(registry)
+}
+
+// byPart prefers the form that a step has where decom does not lead.
+func byPart(step teardown.Step, leading stepFunc) stepFunc {
+	forms := map[teardown.Part]stepFunc{teardown.Gates: gatedSteps()[step], teardown.Follows: followedSteps()[step]}
+	return func(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+		if form := forms[a.machine.Part]; form != nil {
+			return form(ctx, a)
+		}
+		return leading(ctx, a)
+	}
 }
 
 // stepFunc makes one attempt at a step from a fresh reading. An error brings another attempt, unless it is

@@ -29,7 +29,7 @@ func (s *sweep) observe(ctx context.Context) (*sweepView, error) {
 	if _, err := s.controlPlaneMachines(ctx); err != nil {
 		return nil, err
 	}
-	target := teardown.Target{Namespace: s.cluster.Namespace, Cluster: s.cluster.Name}
+	target := s.cluster.Target()
 	cluster, err := s.connectWorkload(ctx, target)
 	if err != nil {
 		return nil, err

@@ -5,20 +5,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"k8s.io/client-go/rest"
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/machines/capi"
-	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/machines/installed"
 	"github.com/decom/decom/internal/teardown"
-	"github.com/decom/decom/workflows"
 )
 
 const (
@@ -52,7 +48,7 @@ type starter struct {
 
 // Run watches until ctx ends. It needs no live worker, and catches up when Temporal has been away.
 func Run(ctx context.Context, options Options) error {
-	api, _, err := capi.Connect(ctx, options.Management)
+	api, _, err := installed.Connect(ctx, options.Management)
 	if err != nil {
 		return err
 	}
@@ -72,8 +68,8 @@ func Run(ctx context.Context, options Options) error {
 
 // handle decides from the cache whether anything is due. What is due is decided again from a live reading.
 func (s *starter) handle(ctx context.Context, m teardown.Machine) (time.Duration, error) {
-	if m.Mode != teardown.ModeOff && m.Mode != teardown.ModeEnforce {
-		s.Logger.Warn("Label decom.dev/mode has an unknown value, so no holds are placed or removed. Fix: set it to enforce, or remove it",
+	if m.Mode != teardown.ModeOff && m.Mode != teardown.ModeEnforce && m.Mode != teardown.ModeObserve {
+		s.Logger.Warn("Label decom.dev/mode has an unknown value, so no holds are placed or removed. Fix: set it to enforce or observe, or remove it",
 			"cluster", m.Target.Namespace+"/"+m.Target.Cluster, "value", m.Mode)
 	}
 	duty := teardown.Triage(m)
@@ -81,6 +77,8 @@ func (s *starter) handle(ctx context.Context, m teardown.Machine) (time.Duration
 	var runErr error
 	if duty.Run != "" {
 		again, runErr = s.ensureRun(ctx, m, duty.Run)
+	} else if m.Mode == teardown.ModeObserve {
+		again, runErr = s.observe(ctx, m)
 	}
 	var markErr error
 	if duty.Hold || duty.LetGo || duty.Forget || duty.Tidy {
@@ -109,7 +107,7 @@ func (s *starter) fixMarks(ctx context.Context, cached teardown.Machine) error {
 			return err
 		}
 	}
-	edit := machines.Edit{Hold: duty.Hold, ReleaseDrain: duty.LetGo, ReleaseTerminate: duty.LetGo, Forget: duty.Forget, Unmark: duty.Tidy}
+	edit := machines.Edit{Hold: duty.Hold, ReleaseDrain: duty.LetGo, ReleaseTerminate: duty.LetGo, ReleaseFinalizer: duty.LetGo, Forget: duty.Forget, Unmark: duty.Tidy}
 	if edit == (machines.Edit{}) {
 		return nil
 	}
@@ -118,42 +116,4 @@ func (s *starter) fixMarks(ctx context.Context, cached teardown.Machine) error {
 	}
 	s.Logger.Info("Updated a Machine's holds", "machine", m.Target.String(), "held", m.Held())
 	return nil
-}
-
-func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigger teardown.Trigger) (time.Duration, error) {
-	call, cancel := context.WithTimeout(ctx, temporalTimeout)
-	defer cancel()
-	open, err := runs.IsOpen(call, s.Temporal, cached.Target.WorkflowID())
-	switch {
-	case err != nil:
-		return 0, cannotStart(cached.Target, err)
-	case open && cached.Record.Open == trigger:
-		return openRunCheck, nil
-	case open:
-		return soon, nil
-	}
-	// A run records that it has served its trigger before it closes, so reading second cannot miss that.
-	request := teardown.Request{Machine: cached.Target, Trigger: teardown.Triage(s.fresh(ctx, cached)).Run}
-	if request.Trigger == "" {
-		return 0, nil
-	}
-	run, err := s.Temporal.ExecuteWorkflow(call, client.StartWorkflowOptions{
-		ID:                       request.Machine.WorkflowID(),
-		TaskQueue:                s.TaskQueue,
-		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
-		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
-		WorkflowTaskTimeout:      5 * time.Second,
-		Memo:                     map[string]any{teardown.ReportMemo: teardown.NewReport(request)},
-		StaticSummary:            fmt.Sprintf("%s of `%s`", request.Trigger, teardown.Clip(request.Machine.String(), 160)),
-	}, workflows.DecommissionName, request)
-	if err != nil {
-		return 0, cannotStart(request.Machine, err)
-	}
-	s.Logger.Info("Started a run", "machine", request.Machine.String(), "trigger", request.Trigger, "workflowID", run.GetID(), "runID", run.GetRunID())
-	return soon, nil
-}
-
-func cannotStart(machine teardown.Target, err error) error {
-	return fmt.Errorf("cannot start the run of Machine %s in Temporal: %w. Fix: restore Temporal, or %s",
-		machine, err, teardown.ReleaseHint(machine))
 }

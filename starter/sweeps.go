@@ -67,7 +67,7 @@ func (s *sweeps) watch(ctx context.Context, m teardown.Machine) {
 	if !m.ControlPlane || m.Mode != teardown.ModeEnforce || m.NodeName == "" {
 		return
 	}
-	cluster := teardown.ClusterRef{Namespace: m.Target.Namespace, Name: m.Target.Cluster, UID: m.Cluster.UID}
+	cluster := teardown.ClusterRef{Namespace: m.Target.Namespace, Name: m.Target.Cluster, UID: m.Cluster.UID, API: m.Target.API}
 	if _, already := s.watched.LoadOrStore(cluster, true); already {
 		return
 	}
@@ -110,7 +110,7 @@ func (w *nodeWatch) follow(ctx context.Context) (done bool) {
 }
 
 func (w *nodeWatch) followNodes(ctx, life context.Context) error {
-	config, err := w.machines.Workload(life, teardown.Target{Namespace: w.cluster.Namespace, Cluster: w.cluster.Name})
+	config, err := w.machines.Workload(life, w.cluster.Target())
 	if err != nil {
 		return err
 	}

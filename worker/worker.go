@@ -13,12 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/decom/decom/activities"
-	"github.com/decom/decom/internal/cloud"
-	"github.com/decom/decom/internal/cloud/aws"
-	"github.com/decom/decom/internal/cloud/cloudstack"
-	"github.com/decom/decom/internal/cloud/hetzner"
 	"github.com/decom/decom/internal/config"
-	"github.com/decom/decom/internal/machines/capi"
+	"github.com/decom/decom/internal/machines/installed"
 	"github.com/decom/decom/workflows"
 )
 
@@ -52,30 +48,33 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Run serves runs until ctx ends. It waits for a Temporal that is away.
-func Run(ctx context.Context, options Options) error {
-	api, management, err := capi.Connect(ctx, options.Management)
+// Activities wires the adapters into the steps. It needs no Temporal.
+func Activities(ctx context.Context, options Options) (*activities.Activities, error) {
+	api, management, err := installed.Connect(ctx, options.Management)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), cmp.Or(options.Logger, slog.Default())
-	hetznerCloud, hetznerBareMetal := hetzner.New(management, hetzner.Options{DrainsFor: options.HetznerDrainTime})
-	steps := &activities.Activities{
-		Machines:   api,
-		Clusters:   api,
-		Remedies:   api,
-		Management: management,
-		Clouds: []cloud.Provider{
-			cloudstack.New(management),
-			aws.New(management, aws.Options{SecretNamespace: options.AWSSecretNamespace}),
-			hetznerCloud, hetznerBareMetal,
-		},
+	return &activities.Activities{
+		Machines:          api,
+		Clusters:          api,
+		Remedies:          api,
+		Management:        management,
+		Clouds:            clouds(management, options),
 		Namespace:         options.Namespace,
 		DetachSettle:      cmp.Or(options.DetachSettle, config.DefaultDetachSettle),
 		ProviderGrace:     cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
 		ConcurrentReboots: cmp.Or(options.ConcurrentReboots, config.DefaultConcurrentReboots),
-		Logger:            logger,
+		Logger:            cmp.Or(options.Logger, slog.Default()),
+	}, nil
+}
+
+// Run serves runs until ctx ends. It waits for a Temporal that is away.
+func Run(ctx context.Context, options Options) error {
+	steps, err := Activities(ctx, options)
+	if err != nil {
+		return err
 	}
+	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), steps.Logger
 
 	for {
 		fatal := make(chan error, 1)

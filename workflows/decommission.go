@@ -16,6 +16,7 @@ func Register(registry worker.WorkflowRegistry) {
 	registry.RegisterWorkflowWithOptions(decommission, workflow.RegisterOptions{Name: DecommissionName})
 	registry.RegisterWorkflowWithOptions(sweepMembers, workflow.RegisterOptions{Name: SweepMembersName})
 	registry.RegisterWorkflowWithOptions(sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
+	registerObserving(registry)
 }
 
 // decommission takes one machine out of service, unless it is only unhealthy and a reboot cures it.

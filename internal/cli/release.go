@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decom/decom/internal/machines/capi"
+	"github.com/decom/decom/internal/machines/installed"
 	"github.com/decom/decom/internal/release"
 )
 
@@ -40,7 +40,7 @@ To have decom take a live Machine back, remove its annotation decom.dev/record.`
 			}
 			ctx, cancel := context.WithTimeout(command.Context(), commandTimeout)
 			defer cancel()
-			api, management, err := capi.Connect(ctx, config)
+			api, management, err := installed.Connect(ctx, config)
 			if err != nil {
 				return err
 			}

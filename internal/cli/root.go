@@ -20,8 +20,10 @@ import (
 
 // Exit codes.
 const (
-	exitFailed = 1
-	exitUsage  = 2
+	exitFailed     = 1
+	exitUsage      = 2
+	exitBlocked    = 3
+	exitIncomplete = 4
 )
 
 // globals are the flags that every command has.
@@ -33,6 +35,12 @@ type globals struct {
 
 // usageError is a mistake on the command line.
 type usageError struct{ error }
+
+// exitError is a finding that has an exit code of its own.
+type exitError struct {
+	error
+	code int
+}
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
@@ -53,6 +61,9 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	_, _ = fmt.Fprintln(stderr, "decom:", printable(err.Error()))
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
 	if !parsed || errors.As(err, &usageError{}) {
 		_, _ = fmt.Fprintf(stderr, "Run `%s --help` for usage.\n", command.CommandPath())
 		return exitUsage
@@ -91,7 +102,11 @@ From then on, deleting a Machine starts a run.`,
 	flags.StringVar(&g.temporal.Address, "temporal-address", "", "Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or localhost:7233)")
 	flags.StringVar(&g.temporal.Namespace, "temporal-namespace", "", "Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)")
 	flags.StringVar(&g.temporal.Profile, "temporal-profile", "", "profile in temporal.toml (default: $TEMPORAL_PROFILE)")
-	root.AddCommand(newRun(g), newStarter(g), newWorker(g), newStatus(g), newRelease(g))
+	root.AddCommand(newRun(g), newStarter(g), newWorker(g), newRelease(g))
+	root.AddCommand(seeingCommands(g)...)
+	root.AddCommand(previewCommands(g)...)
+	root.AddCommand(interventionCommands(g)...)
+	root.AddCommand(installationCommands(g)...)
 	return root
 }
 

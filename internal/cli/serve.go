@@ -10,7 +10,7 @@ import (
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/localtemporal"
-	"github.com/decom/decom/internal/machines/capi"
+	"github.com/decom/decom/internal/machines/installed"
 	"github.com/decom/decom/starter"
 	"github.com/decom/decom/worker"
 )
@@ -116,7 +116,7 @@ func (s *service) serve(command *cobra.Command) error {
 		return err
 	}
 	// Faults that no wait can mend come first.
-	if _, _, err := capi.Connect(command.Context(), management); err != nil {
+	if _, _, err := installed.Connect(command.Context(), management); err != nil {
 		return err
 	}
 

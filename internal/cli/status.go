@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decom/decom/internal/machines/capi"
+	"github.com/decom/decom/internal/machines/installed"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -21,6 +21,8 @@ const (
 	closedRunsShown = 20
 	commandTimeout  = time.Minute
 )
+
+func seeingCommands(g *globals) []*cobra.Command { return []*cobra.Command{newStatus(g)} }
 
 func newStatus(g *globals) *cobra.Command {
 	var output string
@@ -128,7 +130,7 @@ func (g *globals) lookUp(ctx context.Context, name string) teardown.Machine {
 		return unknown
 	}
 	management.Timeout = temporalPatience
-	api, _, err := capi.Connect(ctx, management)
+	api, _, err := installed.Connect(ctx, management)
 	if err != nil {
 		return unknown
 	}
@@ -152,7 +154,7 @@ func whyNoRun(m teardown.Machine) string {
 	return "decom holds it, and starts a run when it is deleted"
 }
 
-func writeJSON[Value runs.Run | []runs.Run](out io.Writer, value Value) error {
+func writeJSON[Value any](out io.Writer, value Value) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

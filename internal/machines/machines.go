@@ -18,6 +18,8 @@ type API interface {
 	// Find returns the Machine that has this name now. It reads nothing else, so that it works when the objects
 	// around the Machine are broken.
 	Find(ctx context.Context, namespace, name string) (teardown.Machine, error)
+	// All returns the Machines of one namespace or of all, each as Find would.
+	All(ctx context.Context, namespace string) ([]teardown.Machine, error)
 	// InUse reports whether any Machine that is not deleting, in any namespace, has this instance.
 	InUse(ctx context.Context, instanceID string) (bool, error)
 	// Edit changes decom's own annotations, and updates m to match. It returns teardown.ErrChanged if the
@@ -43,9 +45,9 @@ type Edit struct {
 	// Status shows a run's state on the Machine, and keeps the Machine from being moved. Unmark undoes both.
 	Status string
 	Unmark bool
-	// Hold places both hooks.
-	Hold                           bool
-	ReleaseDrain, ReleaseTerminate bool
+	// Hold places every hold that the machine API allows.
+	Hold                                             bool
+	ReleaseDrain, ReleaseTerminate, ReleaseFinalizer bool
 	// SkipNativeDrain keeps the native controller from waiting again for what decom gave up on.
 	SkipNativeDrain bool
 }
@@ -60,4 +62,10 @@ type Source interface {
 	// Follow calls handle for every Machine, and again after each change, until ctx ends.
 	// Its readings lack Peers and the state of the control plane.
 	Follow(ctx context.Context, namespace string, handle Handler) error
+}
+
+// Adapter is all that a machine API must offer. One that can remediate offers Remedies too.
+type Adapter interface {
+	Source
+	Clusters
 }

@@ -38,7 +38,7 @@ func unmark(ctx context.Context, api machines.API, management client.Client, m *
 	if record.Open = ""; record.Released.IsZero() {
 		record.Released = time.Now().UTC().Truncate(time.Second)
 	}
-	if err := api.Edit(ctx, m, machines.Edit{Record: &record, Unmark: true, ReleaseDrain: true, ReleaseTerminate: true}); err != nil {
+	if err := api.Edit(ctx, m, machines.Edit{Record: &record, Unmark: true, ReleaseDrain: true, ReleaseTerminate: true, ReleaseFinalizer: true}); err != nil {
 		return err
 	}
 	if err := api.Unpause(ctx, m.Infra.Ref); err != nil {

@@ -9,12 +9,14 @@ type Mode string
 const (
 	ModeOff     Mode = ""
 	ModeEnforce Mode = "enforce"
+	ModeObserve Mode = "observe"
 )
 
 // Machine is one reading of a Machine and its surroundings, in terms that no machine API owns.
 type Machine struct {
 	Target Target
-	// Gone means that no Machine has the target's UID. Only Cluster, Peers and Paused are set then.
+	Part   Part
+	// Gone means that no Machine has the target's UID. Only Part, Cluster, Peers and Paused are set then.
 	Gone bool
 	// Revision changes whenever the record does. Writes are refused when it has.
 	Revision string
@@ -45,6 +47,10 @@ type Machine struct {
 	// BadRecord is set when the record could not be read.
 	BadRecord error
 
+	// Gating and Following are set for the Part of that name.
+	Gating    Gating
+	Following Following
+
 	Care    Care
 	Drain   DrainSettings
 	Infra   Infra
@@ -57,6 +63,8 @@ type Machine struct {
 type Holds struct {
 	// Drain and Terminate are decom's.
 	Drain, Terminate bool
+	// Finalizer is decom's too. It keeps the object, and not the VM.
+	Finalizer bool
 	// OthersDrain and OthersTerminate are everybody else's, by name.
 	OthersDrain, OthersTerminate []string
 	// OwnerRemovesMember means that one of OthersTerminate removes the etcd member.
@@ -110,8 +118,8 @@ type Peer struct {
 // Deleting reports whether the Machine has been asked to go.
 func (m Machine) Deleting() bool { return !m.DeletedAt.IsZero() }
 
-// Held reports whether any hook of decom's is on the Machine.
-func (m Machine) Held() bool { return m.Holds.Drain || m.Holds.Terminate }
+// Held reports whether any hook or finalizer of decom's is on the Machine.
+func (m Machine) Held() bool { return m.Holds.Drain || m.Holds.Terminate || m.Holds.Finalizer }
 
 // Escaped reports whether the provider may destroy the VM without waiting for decom.
 func (m Machine) Escaped() bool {

@@ -11,6 +11,8 @@ type Target struct {
 	Name      string `json:"name"`
 	UID       string `json:"uid"`
 	Cluster   string `json:"cluster"`
+	// API is the machine API that the Machine belongs to.
+	API MachineAPI `json:"api,omitempty"`
 }
 
 func (t Target) String() string { return t.Namespace + "/" + t.Name }
@@ -69,6 +71,12 @@ type Report struct {
 	Steps []Outcome `json:"steps"`
 	// Stopped is why the run ended early.
 	Stopped string `json:"stopped,omitempty"`
+	// Observed marks a run that changed nothing: its steps say what they would have done.
+	Observed bool `json:"observed,omitempty"`
+	// Paused is set while an operator's pause lasts.
+	Paused bool `json:"paused,omitempty"`
+	// Interventions are what operators asked of the run, oldest first.
+	Interventions []Intervention `json:"interventions,omitempty"`
 }
 
 // ReportMemo is the memo key under which a run publishes its Report, so that reading it needs no worker.

@@ -13,9 +13,15 @@ const (
 
 // ClusterRef names the Cluster of a sweep.
 type ClusterRef struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	UID       string `json:"uid"`
+	Namespace string     `json:"namespace"`
+	Name      string     `json:"name"`
+	UID       string     `json:"uid"`
+	API       MachineAPI `json:"api,omitempty"`
+}
+
+// Target names the cluster to what takes a Machine's name.
+func (c ClusterRef) Target() Target {
+	return Target{Namespace: c.Namespace, Cluster: c.Name, API: c.API}
 }
 
 func (c ClusterRef) String() string { return c.Namespace + "/" + c.Name }

@@ -36,7 +36,7 @@ func Triage(m Machine) Duty {
 	case m.Deleting():
 		// A hook that is added now races the native controller and undoes nothing.
 	case m.Mode == ModeEnforce && !m.Pooled:
-		duty.Hold = !m.Holds.Drain || !m.Holds.Terminate
+		duty.Hold = !m.FullyHeld()
 	case m.Mode == ModeOff && duty.Run == "":
 		duty.LetGo, duty.Forget = m.Held(), m.Revision != ""
 	}

@@ -12,7 +12,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/machines"
 )
 
 // decom's keys. Users store them, so they never change.
@@ -44,13 +44,15 @@ type API struct {
 // New returns the adapter for a management cluster, which c reads uncached.
 func New(config *rest.Config, c client.WithWatch) *API { return &API{config: config, client: c} }
 
-// Connect returns the adapter and its client, after checking that a Cluster API that it can use is installed.
-func Connect(ctx context.Context, config *rest.Config) (*API, client.WithWatch, error) {
+// Group is the API group whose presence shows that Cluster API is installed.
+const Group = "cluster.x-k8s.io"
+
+// Connect returns the adapter, after checking that the installed Cluster API is one that it can use.
+func Connect(ctx context.Context, config *rest.Config, c client.WithWatch) (machines.Adapter, error) {
 	if err := checkInstalled(ctx, config); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	c, err := kube.NewClient(config)
-	return New(config, c), c, err
+	return New(config, c), nil
 }
 
 func checkInstalled(ctx context.Context, config *rest.Config) error {
@@ -58,16 +60,12 @@ func checkInstalled(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return fmt.Errorf("the kubeconfig for %s cannot be used: %w", config.Host, err)
 	}
-	var groups metav1.APIGroupList
-	if err := server.RESTClient().Get().AbsPath("/apis").Do(ctx).Into(&groups); err != nil {
-		return fmt.Errorf("cannot reach the management cluster at %s: %w. Fix: point --kubeconfig or KUBECONFIG at it", config.Host, err)
+	var group metav1.APIGroup
+	if err := server.RESTClient().Get().AbsPath("/apis", Group).Do(ctx).Into(&group); err != nil {
+		return fmt.Errorf("listing the versions of %s at %s: %w", Group, config.Host, err)
 	}
 	const install = "Fix: install Cluster API v1.11 or later there, or point --kubeconfig at the management cluster"
-	i := slices.IndexFunc(groups.Groups, func(g metav1.APIGroup) bool { return g.Name == clusterv1.GroupVersion.Group })
-	if i < 0 {
-		return fmt.Errorf("the cluster at %s has no CRD machines.cluster.x-k8s.io. %s", config.Host, install)
-	}
-	if group := groups.Groups[i]; !slices.ContainsFunc(group.Versions, func(v metav1.GroupVersionForDiscovery) bool {
+	if !slices.ContainsFunc(group.Versions, func(v metav1.GroupVersionForDiscovery) bool {
 		return v.Version == clusterv1.GroupVersion.Version
 	}) {
 		return fmt.Errorf("the cluster at %s serves %s but not %s, so its Cluster API is older than v1.11. Fix: upgrade Cluster API to v1.11 or later",

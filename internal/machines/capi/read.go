@@ -52,6 +52,19 @@ func (a *API) Find(ctx context.Context, namespace, name string) (teardown.Machin
 	return a.readMachine(ctx, a.client, namespace, name)
 }
 
+// All implements machines.API.
+func (a *API) All(ctx context.Context, namespace string) ([]teardown.Machine, error) {
+	var list clusterv1.MachineList
+	if err := a.client.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+		return nil, kube.Failed("listing Machines", err)
+	}
+	all := make([]teardown.Machine, len(list.Items))
+	for i := range list.Items {
+		all[i] = describe(&list.Items[i])
+	}
+	return all, nil
+}
+
 func (a *API) readMachine(ctx context.Context, reader client.Reader, namespace, name string) (teardown.Machine, error) {
 	var machine clusterv1.Machine
 	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &machine)

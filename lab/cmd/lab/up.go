@@ -22,10 +22,13 @@ const (
 	maxWorkers       = 1000
 )
 
-const cloudNames = "cloudstack, aws, hetzner or hetzner-bare-metal"
+const (
+	cloudNames      = "cloudstack, aws, hetzner or hetzner-bare-metal"
+	machineAPINames = "capi, gardener or openshift"
+)
 
 type upOptions struct {
-	dir, cloud             string
+	dir, cloud, machines   string
 	controlPlanes, workers int
 	noDecom, owners        bool
 }
@@ -49,7 +52,8 @@ func newUpCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.dir, "dir", "", "directory for the env file, logs and data; created if missing (required)")
-	flags.StringVar(&options.cloud, "cloud", string(lab.CloudStack), "the simulated cloud: "+cloudNames)
+	flags.StringVar(&options.machines, "machines", "capi", "the machine API: "+machineAPINames)
+	flags.StringVar(&options.cloud, "cloud", string(lab.CloudStack), "the simulated cloud under Cluster API: "+cloudNames)
 	flags.IntVar(&options.controlPlanes, "control-planes", 3, "number of control-plane Machines")
 	flags.IntVar(&options.workers, "workers", 2, "number of worker Machines")
 	flags.BoolVar(&options.owners, "owners", false, "let a KubeadmControlPlane and a MachineDeployment own the Machines, and add health checks")
@@ -61,6 +65,10 @@ func (o upOptions) validate() error {
 	switch {
 	case o.dir == "":
 		return errors.New("--dir is required, as in: lab up --dir /tmp/lab")
+	case machineAPIs()[o.machines] == nil:
+		return fmt.Errorf("--machines must be %s, not %q", machineAPINames, o.machines)
+	case o.machines != "capi" && (o.owners || o.cloud != string(lab.CloudStack)):
+		return fmt.Errorf("--machines %s brings its own cloud and owners; leave out --cloud and --owners", o.machines)
 	case !slices.Contains([]lab.Provider{lab.CloudStack, lab.AWS, lab.Hetzner, lab.HetznerBareMetal}, lab.Provider(o.cloud)):
 		return fmt.Errorf("--cloud must be %s, not %q", cloudNames, o.cloud)
 	case o.controlPlanes < 1 || o.controlPlanes > maxControlPlanes:
@@ -96,29 +104,16 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(progress, "Starting Cluster demo (control planes: %d, workers: %d)\n", options.controlPlanes, options.workers)
-	cluster, err := l.NewCluster(ctx, lab.ClusterSpec{
-		Name: "demo", ControlPlanes: options.controlPlanes, Workers: options.workers, Mode: lab.Enforce, Owners: options.owners,
-		Provider: lab.Provider(options.cloud),
-	})
+	demo, err := machineAPIs()[options.machines](ctx, l, options, progress)
 	if err != nil {
 		return err
 	}
-	if err := cluster.StartControllers(); err != nil {
-		return err
-	}
-	cluster.ObeyHangAnnotations()
-	if options.owners {
-		if err := addHealthChecks(ctx, cluster); err != nil {
-			return err
-		}
-	}
 	if !options.noDecom {
-		if err := startDecom(ctx, l, cluster, progress); err != nil {
+		if err := startDecom(ctx, l, demo, progress); err != nil {
 			return err
 		}
 	}
-	if err := dir.writeEnv(cluster.Environment(), path); err != nil {
+	if err := dir.writeEnv(demo.environment, path); err != nil {
 		return err
 	}
 	fmt.Fprintf(progress, "Ready in %s. Interrupt to stop.\n  Environment  . %s\n  Temporal UI  %s\n  Logs         %s\n",
@@ -126,6 +121,40 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 	<-ctx.Done()
 	fmt.Fprintln(progress, "Stopping")
 	return nil
+}
+
+// site is the lab's one cluster, whichever machine API it has.
+type site struct {
+	environment []lab.Variable
+	decom       lab.Decom
+	checkHeld   func(context.Context) error
+}
+
+type siteStarter func(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (site, error)
+
+func machineAPIs() map[string]siteStarter {
+	return map[string]siteStarter{"capi": upClusterAPI, "gardener": upGardener, "openshift": upOpenShift}
+}
+
+func upClusterAPI(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (site, error) {
+	fmt.Fprintf(progress, "Starting Cluster demo (control planes: %d, workers: %d)\n", options.controlPlanes, options.workers)
+	cluster, err := l.NewCluster(ctx, lab.ClusterSpec{
+		Name: "demo", ControlPlanes: options.controlPlanes, Workers: options.workers, Mode: lab.Enforce, Owners: options.owners,
+		Provider: lab.Provider(options.cloud),
+	})
+	if err != nil {
+		return site{}, err
+	}
+	if err := cluster.StartControllers(); err != nil {
+		return site{}, err
+	}
+	cluster.ObeyHangAnnotations()
+	if options.owners {
+		if err := addHealthChecks(ctx, cluster); err != nil {
+			return site{}, err
+		}
+	}
+	return site{environment: cluster.Environment(), decom: l.DecomWith(), checkHeld: cluster.CheckHeld}, nil
 }
 
 // addHealthChecks has decom remediate every Machine, with a timeout that is short enough to watch.
@@ -142,12 +171,12 @@ func addHealthChecks(ctx context.Context, cluster *lab.Cluster) error {
 }
 
 // startDecom returns once decom holds every Machine: a deletion before that would get past it.
-func startDecom(ctx context.Context, l *lab.Lab, cluster *lab.Cluster, progress io.Writer) error {
-	decom, err := l.StartDecom("run")
+func startDecom(ctx context.Context, l *lab.Lab, demo site, progress io.Writer) error {
+	decom, err := demo.decom.Start("run")
 	if err != nil {
 		return err
 	}
-	if err := decom.Await(ctx, cluster.CheckHeld); err != nil {
+	if err := decom.Await(ctx, demo.checkHeld); err != nil {
 		return err
 	}
 	fmt.Fprintf(progress, "decom runs as process %d, and logs to %s\n", decom.PID(), decom.LogPath())

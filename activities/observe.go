@@ -1,0 +1,5 @@
+package activities
+
+import "go.temporal.io/sdk/worker"
+
+func (a *Activities) registerObserving(worker.ActivityRegistry) {}

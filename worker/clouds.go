@@ -1,0 +1,21 @@
+package worker
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/cloud/aws"
+	"github.com/decom/decom/internal/cloud/cloudstack"
+	"github.com/decom/decom/internal/cloud/hetzner"
+)
+
+// clouds returns every cloud's adapter.
+func clouds(management client.Client, options Options) []cloud.Provider {
+	awsOptions := aws.Options{SecretNamespace: options.AWSSecretNamespace}
+	hetznerCloud, hetznerBareMetal := hetzner.New(management, hetzner.Options{DrainsFor: options.HetznerDrainTime})
+	return []cloud.Provider{
+		cloudstack.New(management),
+		aws.New(management, awsOptions),
+		hetznerCloud, hetznerBareMetal,
+	}
+}
