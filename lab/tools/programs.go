@@ -23,6 +23,7 @@ const (
 	GolangciLint            Name = "golangci-lint"
 	Workflowcheck           Name = "workflowcheck"
 	ControllerGen           Name = "controller-gen"
+	Helm                    Name = "helm"
 )
 
 // kubernetesStamp must match pins/kubernetes.mod. An unstamped API server
@@ -72,6 +73,7 @@ func catalog() []program {
 		},
 		{name: Workflowcheck, module: "workflowcheck", pkg: "go.temporal.io/sdk/contrib/tools/workflowcheck", buildTime: 20 * time.Second},
 		{name: ControllerGen, module: "controller-gen", pkg: "sigs.k8s.io/controller-tools/cmd/controller-gen", buildTime: 30 * time.Second},
+		{name: Helm, module: "helm", pkg: "helm.sh/helm/v4/cmd/helm", conda: "kubernetes-helm=4.2.0", buildTime: 3 * time.Minute},
 	}
 }
 

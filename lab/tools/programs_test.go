@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"os"
 	"regexp"
 	"testing"
 
@@ -20,6 +21,15 @@ func TestKubernetesStampMatchesItsPin(t *testing.T) {
 	pinned := regexp.MustCompile(`k8s.io/kubernetes (v(\d+)\.(\d+)\.\d+)`).FindStringSubmatch(string(mod))
 	require.NotNil(t, pinned)
 	require.Regexp(t, `gitVersion=`+pinned[1]+` .*gitMajor=`+pinned[2]+` .*gitMinor=`+pinned[3]+`$`, kubernetesStamp)
+}
+
+func TestMachineControllerCRDsAreThoseOfTheLinkedRelease(t *testing.T) {
+	linked, err := os.ReadFile("../../go.mod")
+	require.NoError(t, err)
+	pinned, _ := mcmModule.pins()
+	release := regexp.MustCompile(mcmPath + ` v\S+`)
+	require.NotEmpty(t, release.Find(pinned))
+	require.Equal(t, string(release.Find(linked)), string(release.Find(pinned)))
 }
 
 func TestChangedPinMovesOnlyItsOwnProgram(t *testing.T) {

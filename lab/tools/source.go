@@ -20,7 +20,12 @@ var pinFiles embed.FS
 // Each is apart from decom's own, so that its versions are the ones upstream chose.
 type module string
 
-const capiModule module = "capi"
+const (
+	capiModule module = "capi"
+	mcmModule  module = "mcm"
+)
+
+const mcmPath = "github.com/gardener/machine-controller-manager"
 
 // pins returns the module's go.mod and go.sum. A test checks that every module
 // has both, so a read cannot fail.
@@ -88,8 +93,18 @@ func (c cache) build(ctx context.Context, p program) (string, error) {
 // ClusterAPIDir returns the read-only source directory of the Cluster API
 // release that CAPICore is built from, downloading it if need be.
 func ClusterAPIDir(ctx context.Context) (string, error) {
-	const path = "sigs.k8s.io/cluster-api"
-	out, err := capiModule.run(ctx, "mod", "download", "-json", path)
+	return capiModule.sourceDir(ctx, "sigs.k8s.io/cluster-api")
+}
+
+// MachineControllerDir is ClusterAPIDir for Gardener's machine controller
+// manager, in the release that the lab links.
+func MachineControllerDir(ctx context.Context) (string, error) {
+	return mcmModule.sourceDir(ctx, mcmPath)
+}
+
+// sourceDir downloads the version of a Go module that m pins.
+func (m module) sourceDir(ctx context.Context, path string) (string, error) {
+	out, err := m.run(ctx, "mod", "download", "-json", path)
 	if err != nil {
 		return "", fmt.Errorf("download %s: %w", path, err)
 	}
