@@ -96,12 +96,30 @@ func (c *Cloud) caller(r *http.Request) *account {
 	return signer
 }
 
-func (c *Cloud) issueToken(a *account) reply {
+// NewToken gives out an access token without an assertion, for a person's curl.
+func (c *Cloud) NewToken(owner Account) (string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.newToken(find(c.accounts, func(a *account) bool { return a.Project == owner.Project }))
+}
+
+func (c *Cloud) newToken(a *account) (string, error) {
 	claims := jwt.RegisteredClaims{ID: uuid.NewString(), Subject: a.email, ExpiresAt: jwt.NewNumericDate(time.Now().Add(tokenLifetime))}
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(c.tokenKey)
 	if err != nil {
-		return refusal(http.StatusInternalServerError, err.Error())
+		return "", err
+	}
+	if c.settings.OnToken != nil {
+		c.settings.OnToken(token)
 	}
 	a.tokens = append(a.tokens, token)
+	return token, nil
+}
+
+func (c *Cloud) issueToken(a *account) reply {
+	token, err := c.newToken(a)
+	if err != nil {
+		return refusal(http.StatusInternalServerError, err.Error())
+	}
 	return reply{http.StatusOK, object{"access_token": token, "token_type": "Bearer", "expires_in": int(tokenLifetime.Seconds())}}
 }

@@ -1,6 +1,7 @@
 package stackit
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -26,9 +27,10 @@ const (
 	Vanish
 )
 
-// Fault disturbs the calls that are not the provider's. Empty selectors match every call, that for a token
-// included; the oldest matching fault wins.
+// Fault disturbs calls. Empty selectors match every call, that for a token included; the oldest matching fault wins.
 type Fault struct {
+	// Source is FromWire unless it is set.
+	Source    Source
 	Operation Operation
 	Account   string
 	Mentions  string
@@ -79,7 +81,7 @@ func (c *Cloud) admit(call Call) Fault {
 	for _, injected := range c.faults {
 		f := injected.fault
 		switch {
-		case call.Source == FromProvider,
+		case call.Source != cmp.Or(f.Source, FromWire),
 			f.Operation != "" && f.Operation != call.Operation,
 			f.Account != "" && f.Account != call.Account,
 			f.Mentions != "" && !call.Mentions(f.Mentions),
