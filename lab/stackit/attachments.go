@@ -12,6 +12,11 @@ func (c *Cloud) hasNetwork(r request, id string) bool {
 	return slices.ContainsFunc(c.networks, func(network Network) bool { return network.ID == id && r.sees(network.Resource) })
 }
 
+func (c *Cloud) getNetwork(r request) reply {
+	network := c.networks[slices.IndexFunc(c.networks, func(network Network) bool { return network.ID == r.Network })]
+	return reply{http.StatusOK, object{"id": network.ID, "name": network.Name, "status": "CREATED"}}
+}
+
 func (c *Cloud) inUse(what string) reply {
 	return refusal(cmp.Or(c.settings.InUseStatus, http.StatusConflict), "the "+what+" is in use")
 }

@@ -21,6 +21,7 @@ const (
 	ListServerNICs  Operation = "GET /servers/{id}/nics"
 	ListProjectNICs Operation = "GET /nics"
 	GetProjectNIC   Operation = "GET /nics/{id}"
+	GetNetwork      Operation = "GET /networks/{network}"
 	ListNICs        Operation = "GET /networks/{network}/nics"
 	GetNIC          Operation = "GET /networks/{network}/nics/{id}"
 	DeleteNIC       Operation = "DELETE /networks/{network}/nics/{id}"

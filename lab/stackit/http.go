@@ -46,6 +46,7 @@ var operations = map[Operation]func(*Cloud, request) reply{
 	DeleteServer: (*Cloud).deleteServer, RebootServer: (*Cloud).rebootServer, StartServer: (*Cloud).startServer,
 	ListServerNICs: (*Cloud).listNICs, ListProjectNICs: (*Cloud).listNICs, ListNICs: (*Cloud).listNICs,
 	GetProjectNIC: (*Cloud).getNIC, GetNIC: (*Cloud).getNIC, DeleteNIC: (*Cloud).deleteNIC,
+	GetNetwork:  (*Cloud).getNetwork,
 	ListVolumes: (*Cloud).listVolumes, GetVolume: (*Cloud).getVolume, DeleteVolume: (*Cloud).deleteVolume,
 }
 
