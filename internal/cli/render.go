@@ -5,42 +5,13 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
 
-// printable keeps text from a cluster or a cloud from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\n' || unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, text)
-}
-
-// table writes aligned rows.
-func table(out io.Writer, rows [][]string) error {
-	var aligned strings.Builder
-	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = strings.ReplaceAll(printable(cell), "\n", " ")
-		}
-		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
-	}
-	_ = columns.Flush()
-	for line := range strings.Lines(aligned.String()) {
-		if _, err := fmt.Fprintln(out, strings.TrimRight(line, " \n")); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+const noWorker = "No worker has taken this run yet. Fix: check that `decom worker` runs on the starter's task queue"
 
 func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	until := endOr(run.Finished, now)
@@ -50,7 +21,7 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	}
 	if err := table(out, [][]string{
 		{"Machine:", fmt.Sprintf("%s of cluster %s", run.Machine, run.Machine.Cluster)},
-		{"Trigger:", string(run.Trigger)},
+		{"Trigger:", describeTrigger(run)},
 		{"State:", state},
 		{"Workflow:", run.WorkflowID},
 		{},
@@ -64,23 +35,42 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 			detail = strings.TrimSuffix(string(blocker.Reason)+"; "+detail, "; ")
 			blockers = append(blockers, []string{},
 				[]string{"Blocked:", blocker.What},
-				[]string{"Since:", fmt.Sprintf("%s (%s ago)", blocker.Since.UTC().Format(time.RFC3339), elapsed(blocker.Since, now))},
+				[]string{"Since:", fmt.Sprintf("%s (%s ago)", clock(blocker.Since), elapsed(blocker.Since, now))},
 				[]string{"Fix:", blocker.Fix})
 		}
 		steps = append(steps, []string{string(step.Step), string(step.State), string(step.Actor), elapsed(step.Started, endOr(step.Finished, until)), detail})
 	}
 	if unserved(run) {
-		blockers = append(blockers, []string{}, []string{"No worker has taken this run yet. Fix: check that `decom worker` runs on the starter's task queue"})
+		blockers = append(blockers, []string{}, []string{noWorker})
 	}
-	return cmp.Or(table(out, steps), table(out, blockers))
+	if run.State == runs.Paused {
+		blockers = append(blockers, []string{}, []string{"Paused:", fmt.Sprintf("go on with `decom resume -n %s %s`", run.Machine.Namespace, run.Machine.Name)})
+	}
+	var interventions [][]string
+	if len(run.Interventions) > 0 {
+		interventions = [][]string{{}, {"WHEN", "OPERATOR", "ASKED", "WHY"}}
+	}
+	for _, i := range run.Interventions {
+		interventions = append(interventions, []string{clock(i.At), i.Who, strings.TrimSpace(string(i.Action) + " " + string(i.Step)), i.Why})
+	}
+	return cmp.Or(table(out, steps), table(out, interventions), table(out, blockers))
 }
+
+func describeTrigger(run runs.Run) string {
+	if run.Report.Observed {
+		return string(run.Trigger) + ", only observed: decom changed nothing"
+	}
+	return string(run.Trigger)
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func writeRuns(out io.Writer, all []runs.Run, now time.Time) error {
 	if len(all) == 0 {
 		_, err := fmt.Fprintln(out, "No runs. Deleting a Machine of a Cluster labelled decom.dev/mode=enforce starts one.")
 		return err
 	}
-	rows := [][]string{{"NAMESPACE", "MACHINE", "TRIGGER", "STATE", "STEP", "TIME", "DETAIL"}}
+	rows := [][]string{{"NAMESPACE", "CLUSTER", "MACHINE", "TRIGGER", "STATE", "STEP", "TIME", "DETAIL"}}
 	for _, run := range all {
 		step, detail := "", run.Stopped
 		if current := run.Current(); current != nil {
@@ -90,9 +80,11 @@ func writeRuns(out io.Writer, all []runs.Run, now time.Time) error {
 			}
 		} else if unserved(run) {
 			detail = "waiting for a worker"
+		} else if left := run.Leftovers(); len(left) > 0 {
+			detail = "left over: " + teardown.Some(left)
 		}
 		rows = append(rows, []string{
-			run.Machine.Namespace, run.Machine.Name, string(run.Trigger), string(run.State), step,
+			run.Machine.Namespace, run.Machine.Cluster, run.Machine.Name, string(run.Trigger), string(run.State), step,
 			elapsed(run.Started, endOr(run.Finished, now)), teardown.Clip(detail, 100),
 		})
 	}

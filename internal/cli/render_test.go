@@ -55,11 +55,14 @@ func TestOutputMatchesItsGoldenFile(t *testing.T) {
 	leftOver := runOf("worker-1", runs.LeftOver, teardown.Did(teardown.Decom, "recorded VM vm-2 with 1 NIC"), worker,
 		teardown.Skip("the Machine is already deleting"), teardown.Did(teardown.Decom, "evicted 3 Pods"), worker,
 		teardown.Leave("the VM is destroyed but not expunged", "vm-2"), teardown.Leave("its NICs go with it", "nic-2"), worker)
+	leftOver.Steps[3].WasBlockedBy = []string{"Eviction: cannot evict Pod shop/db-0"}
+	leftOver.Interventions = []teardown.Intervention{{Action: "retry", Step: teardown.Drain, Who: "on-call", Why: "budget relaxed", At: noon.Add(5 * time.Second)}}
 	for name, write := range map[string]func(io.Writer) error{
 		"blocked.txt":    func(out io.Writer) error { return writeRun(out, blocked, now) },
 		"left-over.txt":  func(out io.Writer) error { return writeRun(out, leftOver, now) },
 		"unserved.txt":   func(out io.Writer) error { return writeRun(out, unserved, now) },
 		"list.txt":       func(out io.Writer) error { return writeRuns(out, []runs.Run{blocked, unserved, leftOver}, now) },
+		"history.txt":    func(out io.Writer) error { return writeHistory(out, []runs.Run{leftOver, blocked}) },
 		"no-runs.txt":    func(out io.Writer) error { return writeRuns(out, nil, now) },
 		"blocked.json":   func(out io.Writer) error { return writeJSON(out, blocked) },
 		"left-over.json": func(out io.Writer) error { return writeJSON(out, []runs.Run{leftOver}) },
@@ -85,4 +88,16 @@ func TestTextFromOutsideCannotSteerTheTerminal(t *testing.T) {
 	require.NoError(t, writeRuns(&list, []runs.Run{run}, noon))
 	assert.Contains(t, one.String(), "a b c d e f g h\n")
 	assert.Contains(t, list.String(), "a b c d e f g h\n")
+}
+
+func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {
+	t.Setenv("TERM", "xterm")
+	t.Setenv("NO_COLOR", "")
+	assert.True(t, wantsColour(true))
+	assert.False(t, wantsColour(false))
+	t.Setenv("NO_COLOR", "1")
+	assert.False(t, wantsColour(true))
+
+	rows := [][]string{{"blocked", "a"}, {"pending", "b"}, {"done", "c"}}
+	assert.Equal(t, "\x1b[31mblocked\x1b[0m  a\npending  b\n\x1b[32mdone\x1b[0m     c\n", align(rows, true))
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,58 +16,102 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-const (
-	closedRunsShown = 20
-	commandTimeout  = time.Minute
-)
+const commandTimeout = time.Minute
 
-func seeingCommands(g *globals) []*cobra.Command { return []*cobra.Command{newStatus(g)} }
+func seeingCommands(g *globals) []*cobra.Command {
+	return []*cobra.Command{newList(g), newStatus(g), newHistory(g)}
+}
+
+type statusCommand struct {
+	*globals
+	output          *outputFormat
+	watch, exitCode bool
+}
 
 func newStatus(g *globals) *cobra.Command {
-	var output string
+	s := &statusCommand{globals: g}
 	command := &cobra.Command{
 		Use:   "status [MACHINE]",
-		Short: "Show a machine's steps and what blocks it, or list runs",
-		Long: fmt.Sprintf(`Show a machine's latest run: each step's outcome, and what blocks it. This works after the
+		Short: "Show a machine's steps, what blocks it, and what would resolve that",
+		Long: `Show a machine's latest run: each step's outcome, and what blocks it. This works after the
 Machine is gone, for as long as Temporal keeps the run, and needs no worker.
 
-Without a name, list all open runs and the %d latest closed ones.`, closedRunsShown),
-		Example: `  decom status
-  decom status -n prod prod-cp-1
-  decom status prod-cp-1 -o json`,
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			if output != "text" && output != "json" {
-				return usagef("--output %q is not text or json", output)
-			}
-			var name string
-			if len(args) == 1 {
-				if name, err = machineName(args[0]); err != nil {
-					return err
-				}
-			}
-			ctx, cancel := context.WithTimeout(command.Context(), commandTimeout)
-			defer cancel()
-			temporal, err := g.connectTemporal(ctx, command.ErrOrStderr())
-			if err != nil {
-				return err
-			}
-			defer temporal.Close()
-			if name == "" {
-				return g.listRuns(ctx, temporal, command.OutOrStdout(), output)
-			}
-			run, err := g.latestRun(ctx, temporal, name)
-			if err != nil {
-				return err
-			}
-			if output == "json" {
-				return writeJSON(command.OutOrStdout(), run)
-			}
-			return writeRun(command.OutOrStdout(), run, time.Now())
-		},
+Without a name it is the same as "decom list".`,
+		Example: `  decom status -n prod prod-cp-1
+  decom status prod-cp-1 --watch
+  decom status prod-cp-1 -o json --exit-code`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeMachines(g),
+		RunE:              s.run,
 	}
-	command.Flags().StringVarP(&output, "output", "o", "text", "text or json")
+	s.output = addOutputFlag(command)
+	command.Flags().BoolVarP(&s.watch, "watch", "w", false, "print each change until the run ends; exit with 4 if it ends incomplete")
+	command.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 3 if the run is blocked or paused, and with 4 if it ended incomplete")
 	return command
+}
+
+func (s *statusCommand) run(command *cobra.Command, args []string) error {
+	if err := s.output.validate(); err != nil {
+		return err
+	}
+	if len(args) == 0 {
+		if s.watch || s.exitCode {
+			return usagef("--watch and --exit-code need the name of a Machine")
+		}
+		return (&listCommand{globals: s.globals, output: s.output, closed: closedRunsShown}).run(command, nil)
+	}
+	name, err := machineName(args[0])
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(command.Context(), commandTimeout)
+	defer cancel()
+	temporal, err := s.connectTemporal(ctx, command.ErrOrStderr())
+	if err != nil {
+		return withMachineStatus(err, s.lookUp(ctx, name))
+	}
+	defer temporal.Close()
+	if s.watch {
+		return s.follow(ctx, command, temporal, name)
+	}
+	run, err := s.latestRun(ctx, temporal, name)
+	if err != nil {
+		return err
+	}
+	if s.output.isJSON() {
+		err = writeJSON(command.OutOrStdout(), run)
+	} else {
+		err = writeRun(command.OutOrStdout(), run, time.Now())
+	}
+	if err != nil || !s.exitCode {
+		return err
+	}
+	return verdict(run)
+}
+
+// withMachineStatus adds what Kubernetes knows to a fault of Temporal's.
+func withMachineStatus(err error, m teardown.Machine) error {
+	switch {
+	case m.Status != "":
+		return fmt.Errorf("%w\nMachine %s last showed: %s", err, m.Target, m.Status)
+	case m.Deleting() && m.Held():
+		return fmt.Errorf("%w\nMachine %s is deleting, and is held until Temporal is back. To go on without, %s", err, m.Target, teardown.ReleaseHint(m.Target))
+	}
+	return err
+}
+
+// verdict turns a run that needs a person into an exit code.
+func verdict(run runs.Run) error {
+	switch run.State {
+	case runs.Blocked, runs.Paused:
+		return exitError{fmt.Errorf("the run of Machine %s is %s", run.Machine, run.State), exitBlocked}
+	case runs.LeftOver:
+		return exitError{fmt.Errorf("the run of Machine %s left over %s", run.Machine, teardown.Some(run.Leftovers())), exitIncomplete}
+	case runs.Stopped, runs.Aborted:
+		return exitError{fmt.Errorf("the run of Machine %s was %s before its end", run.Machine, run.State), exitIncomplete}
+	default:
+		return nil
+	}
 }
 
 func (g *globals) connectTemporal(ctx context.Context, stderr io.Writer) (temporalConnection, error) {
@@ -87,21 +130,6 @@ func (g *globals) connectTemporal(ctx context.Context, stderr io.Writer) (tempor
 	return temporal, nil
 }
 
-func (g *globals) listRuns(ctx context.Context, temporal temporalConnection, out io.Writer, output string) error {
-	prefix := teardown.WorkflowIDPrefix()
-	if g.namespace != "" {
-		prefix = teardown.WorkflowIDPrefix(g.namespace)
-	}
-	all, err := runs.List(ctx, temporal, prefix, closedRunsShown)
-	if err != nil {
-		return fmt.Errorf("listing runs in Temporal at %s: %w", temporal.options.HostPort, err)
-	}
-	if output == "json" {
-		return writeJSON(out, all)
-	}
-	return writeRuns(out, all, time.Now())
-}
-
 // latestRun prefers the Machine that has the name now to earlier ones. It does without Kubernetes if it must,
 // since that may be what is broken.
 func (g *globals) latestRun(ctx context.Context, temporal temporalConnection, name string) (runs.Run, error) {
@@ -113,14 +141,23 @@ func (g *globals) latestRun(ctx context.Context, temporal temporalConnection, na
 		}
 		return run, err
 	}
-	earlier, err := runs.List(ctx, temporal, teardown.WorkflowIDPrefix(m.Target.Namespace, name), 1)
+	earlier, err := runsNamed(ctx, temporal, m.Target, 1)
 	if err != nil {
-		return runs.Run{}, fmt.Errorf("listing runs in Temporal at %s: %w", temporal.options.HostPort, err)
-	}
-	if len(earlier) == 0 {
-		return runs.Run{}, fmt.Errorf("found neither a Machine %s nor a run of one. Fix: check the name and -n; `decom status` lists runs", m.Target)
+		return runs.Run{}, err
 	}
 	return earlier[0], nil
+}
+
+// runsNamed returns at least one run of the Machines that have had this name, newest first.
+func runsNamed(ctx context.Context, temporal temporalConnection, machine teardown.Target, closed int) ([]runs.Run, error) {
+	found, err := listRuns(ctx, temporal, runs.Filter{IDPrefix: teardown.WorkflowIDPrefix(machine.Namespace, machine.Name), Closed: closed})
+	switch {
+	case err != nil || len(found) > 0:
+		return found, err
+	case machine.UID != "":
+		return nil, fmt.Errorf("no run of Machine %s is in Temporal; `decom status -n %s %s` says why", machine, machine.Namespace, machine.Name)
+	}
+	return nil, fmt.Errorf("found neither a Machine %s nor a run of one. Fix: check the name and -n; `decom list` lists runs", machine)
 }
 
 func (g *globals) lookUp(ctx context.Context, name string) teardown.Machine {
@@ -145,6 +182,8 @@ func whyNoRun(m teardown.Machine) string {
 	switch {
 	case !m.Record.Released.IsZero():
 		return "an operator released it"
+	case !m.Held() && m.Part != teardown.Leads:
+		return fmt.Sprintf("decom does not hold it. Fix: run `decom starter`, and `kubectl label namespace %s decom.dev/mode=enforce`", m.Target.Namespace)
 	case !m.Held():
 		return fmt.Sprintf("decom does not hold it. Fix: run `decom starter`, and `kubectl label cluster -n %s %s decom.dev/mode=enforce`",
 			m.Target.Namespace, m.Target.Cluster)
@@ -152,11 +191,4 @@ func whyNoRun(m teardown.Machine) string {
 		return "it is deleting and held. Fix: check that `decom starter` runs and reaches this Temporal"
 	}
 	return "decom holds it, and starts a run when it is deleted"
-}
-
-func writeJSON[Value any](out io.Writer, value Value) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

@@ -2,18 +2,15 @@
 package runs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
-	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
@@ -31,6 +28,8 @@ const (
 	LeftOver State = "left-over"
 	Stopped  State = "stopped"
 	Aborted  State = "aborted"
+	Paused   State = "paused"
+	Observed State = "observed"
 )
 
 // Run is what `decom status` shows. Its JSON form is a promise.
@@ -54,6 +53,15 @@ func (r Run) Current() *teardown.Outcome {
 		}
 	}
 	return nil
+}
+
+// Leftovers returns the IDs of all that the run left behind.
+func (r Run) Leftovers() []string {
+	var ids []string
+	for _, step := range r.Steps {
+		ids = append(ids, step.Leftovers...)
+	}
+	return ids
 }
 
 // ErrNone means that Temporal has no such run.
@@ -83,59 +91,6 @@ func Get(ctx context.Context, c client.Client, workflowID, runID string) (Run, e
 		return Run{}, err
 	}
 	return assemble(description.RawResponse.GetWorkflowExecutionInfo(), description.RawResponse.GetPendingActivities())
-}
-
-// List returns the newest runs whose workflow ID has the prefix, newest first. Open runs are all returned,
-// and closed ones up to the limit.
-func List(ctx context.Context, c client.Client, idPrefix string, closedLimit int) ([]Run, error) {
-	if strings.ContainsAny(idPrefix, `'"\`) {
-		return nil, fmt.Errorf("%q is not made of Kubernetes names", idPrefix)
-	}
-	matching := fmt.Sprintf("WorkflowId STARTS_WITH '%s' AND ExecutionStatus ", idPrefix)
-	open, err := search(ctx, c, matching+"= 'Running'", -1)
-	if err != nil {
-		return nil, err
-	}
-	closed, err := search(ctx, c, matching+"!= 'Running'", closedLimit)
-	if err != nil {
-		return nil, err
-	}
-	all := []Run{}
-	for _, info := range slices.Concat(open, closed) {
-		if slices.ContainsFunc(all, func(r Run) bool { return r.RunID == info.GetExecution().GetRunId() }) {
-			continue
-		}
-		// Lists lag, and lack progress.
-		run, err := Get(ctx, c, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId())
-		if errors.Is(err, ErrNone) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, run)
-	}
-	slices.SortFunc(all, func(a, b Run) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.RunID, b.RunID)) })
-	return all, nil
-}
-
-func search(ctx context.Context, c client.Client, query string, limit int) ([]*workflowpb.WorkflowExecutionInfo, error) {
-	var found []*workflowpb.WorkflowExecutionInfo
-	request := &workflowservice.ListWorkflowExecutionsRequest{Query: query, PageSize: 200}
-	for limit < 0 || len(found) < limit {
-		page, err := c.ListWorkflow(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, page.GetExecutions()...)
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
-			break
-		}
-	}
-	if limit >= 0 {
-		found = found[:min(limit, len(found))]
-	}
-	return found, nil
 }
 
 func assemble(info *workflowpb.WorkflowExecutionInfo, pending []*workflowpb.PendingActivityInfo) (Run, error) {
@@ -177,12 +132,16 @@ func summarise(run Run, status enums.WorkflowExecutionStatus) State {
 		return slices.ContainsFunc(run.Steps, func(o teardown.Outcome) bool { return o.State == state })
 	}
 	switch {
+	case status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING && run.Paused:
+		return Paused
 	case status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING && has(teardown.Blocked):
 		return Blocked
 	case status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING:
 		return Running
 	case status != enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
 		return Aborted
+	case run.Observed:
+		return Observed
 	case run.Stopped != "":
 		return Stopped
 	case has(teardown.LeftOver):

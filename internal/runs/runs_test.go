@@ -143,7 +143,7 @@ func TestAListHasEveryOpenRunAndTheNewestClosedOnes(t *testing.T) {
 		server.add(t, id, status, teardown.Report{})
 	}
 	server.add(t, "a:not-decoms", running, teardown.Report{}).WorkflowExecutionInfo.Memo = nil
-	all, err := List(t.Context(), server, "a:", 2)
+	all, err := List(t.Context(), server, Filter{IDPrefix: "a:", Closed: 2})
 	require.NoError(t, err)
 	var ids []string
 	for _, run := range all {
@@ -151,6 +151,17 @@ func TestAListHasEveryOpenRunAndTheNewestClosedOnes(t *testing.T) {
 	}
 	assert.Equal(t, []string{"a:open-3", "a:closed-3", "a:open-2", "a:closed-2", "a:open-1"}, ids)
 
-	_, err = List(t.Context(), server, "a'", 2)
+	_, err = List(t.Context(), server, Filter{IDPrefix: "a'"})
 	assert.ErrorContains(t, err, "not made of Kubernetes names")
+}
+
+func TestAClustersRunsAreFoundBehindNewerOnesOfOthers(t *testing.T) {
+	server := &temporal{}
+	for _, cluster := range []string{"shop", "bank", "mail"} {
+		server.add(t, "a:"+cluster, completed, teardown.NewReport(teardown.Request{Machine: teardown.Target{Cluster: cluster}}))
+	}
+	all, err := List(t.Context(), server, Filter{IDPrefix: "a:", Cluster: "shop", Closed: 1})
+	require.NoError(t, err)
+	require.Len(t, all, 1)
+	assert.Equal(t, "a:shop", all[0].WorkflowID)
 }

@@ -60,9 +60,13 @@ func checkInstalled(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return fmt.Errorf("the kubeconfig for %s cannot be used: %w", config.Host, err)
 	}
-	var group metav1.APIGroup
-	if err := server.RESTClient().Get().AbsPath("/apis", Group).Do(ctx).Into(&group); err != nil {
+	var groups metav1.APIGroupList
+	if err := server.RESTClient().Get().AbsPath("/apis").Do(ctx).Into(&groups); err != nil {
 		return fmt.Errorf("listing the versions of %s at %s: %w", Group, config.Host, err)
+	}
+	var group metav1.APIGroup
+	if i := slices.IndexFunc(groups.Groups, func(g metav1.APIGroup) bool { return g.Name == Group }); i >= 0 {
+		group = groups.Groups[i]
 	}
 	const install = "Fix: install Cluster API v1.11 or later there, or point --kubeconfig at the management cluster"
 	if !slices.ContainsFunc(group.Versions, func(v metav1.GroupVersionForDiscovery) bool {

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/decom/decom/internal/machines/installed"
+)
+
+// completionPatience keeps a cluster that is down from hanging the shell.
+const completionPatience = 3 * time.Second
+
+// completeMachines offers the namespace's Machines as a command's first argument.
+func completeMachines(g *globals) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		newLogger(command.ErrOrStderr(), slog.LevelError)
+		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+		defer cancel()
+		return g.machinesStartingWith(ctx, typed), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// machinesStartingWith offers nothing on a fault, which the command itself will name.
+func (g *globals) machinesStartingWith(ctx context.Context, prefix string) []string {
+	management, contextNamespace, err := g.kubernetes.Load()
+	if err != nil {
+		return nil
+	}
+	api, _, err := installed.Connect(ctx, management)
+	if err != nil {
+		return nil
+	}
+	all, _ := api.All(ctx, cmp.Or(g.namespace, contextNamespace))
+	var names []string
+	for _, m := range all {
+		if strings.HasPrefix(m.Target.Name, prefix) {
+			names = append(names, m.Target.Name)
+		}
+	}
+	return names
+}

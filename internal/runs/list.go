@@ -1,0 +1,90 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+)
+
+// concurrentReads keeps a list of hundreds of runs quick, and Temporal's rate limit far off.
+const concurrentReads = 8
+
+// Filter selects runs. It needs no search attribute of decom's.
+type Filter struct {
+	// IDPrefix starts the workflow ID.
+	IDPrefix string
+	// Cluster, if set, is the name of the Machines' cluster.
+	Cluster string
+	// Closed is how many closed runs to return, beside all open ones.
+	Closed int
+}
+
+// List returns the newest runs that match, newest first.
+func List(ctx context.Context, c client.Client, filter Filter) ([]Run, error) {
+	if strings.ContainsAny(filter.IDPrefix, `'"\`) {
+		return nil, fmt.Errorf("%q is not made of Kubernetes names", filter.IDPrefix)
+	}
+	open, err := filter.search(ctx, c, "= 'Running'", -1)
+	if err != nil {
+		return nil, err
+	}
+	closed, err := filter.search(ctx, c, "!= 'Running'", filter.Closed)
+	if err != nil {
+		return nil, err
+	}
+	listed := slices.Concat(open, closed)
+	all := make([]Run, len(listed))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReads)
+	for i, info := range listed {
+		// Lists lag, and lack progress.
+		group.Go(func() error {
+			run, err := Get(ctx, c, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId())
+			if errors.Is(err, ErrNone) {
+				return nil
+			}
+			all[i] = run
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	all = slices.DeleteFunc(all, func(run Run) bool { return run.RunID == "" })
+	slices.SortFunc(all, func(a, b Run) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.RunID, b.RunID)) })
+	// A run that closed between the two searches is in both.
+	return slices.CompactFunc(all, func(a, b Run) bool { return a.RunID == b.RunID }), nil
+}
+
+func (f Filter) search(ctx context.Context, c client.Client, status string, limit int) ([]*workflowpb.WorkflowExecutionInfo, error) {
+	var found []*workflowpb.WorkflowExecutionInfo
+	request := &workflowservice.ListWorkflowExecutionsRequest{
+		Query: fmt.Sprintf("WorkflowId STARTS_WITH '%s' AND ExecutionStatus %s", f.IDPrefix, status), PageSize: 200,
+	}
+	for limit < 0 || len(found) < limit {
+		page, err := c.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		for _, info := range page.GetExecutions() {
+			if run, _ := assemble(info, nil); f.Cluster == "" || run.Machine.Cluster == f.Cluster {
+				found = append(found, info)
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			break
+		}
+	}
+	if limit >= 0 {
+		found = found[:min(limit, len(found))]
+	}
+	return found, nil
+}
