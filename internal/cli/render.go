@@ -33,10 +33,11 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 		detail := step.Summary
 		if blocker := step.Blocker; blocker != nil {
 			detail = strings.TrimSuffix(string(blocker.Reason)+"; "+detail, "; ")
-			blockers = append(blockers, []string{},
-				[]string{"Blocked:", blocker.What},
-				[]string{"Since:", fmt.Sprintf("%s (%s ago)", clock(blocker.Since), elapsed(blocker.Since, now))},
-				[]string{"Fix:", blocker.Fix})
+			blockers = append(blockers, []string{}, []string{"Blocked:", blocker.What})
+			if !blocker.Since.IsZero() {
+				blockers = append(blockers, []string{"Since:", fmt.Sprintf("%s (%s ago)", clock(blocker.Since), elapsed(blocker.Since, now))})
+			}
+			blockers = append(blockers, []string{"Fix:", blocker.Fix})
 		}
 		steps = append(steps, []string{string(step.Step), string(step.State), string(step.Actor), elapsed(step.Started, endOr(step.Finished, until)), detail})
 	}

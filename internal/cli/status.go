@@ -136,10 +136,15 @@ func (g *globals) latestRun(ctx context.Context, temporal temporalConnection, na
 	m := g.lookUp(ctx, name)
 	if m.Target.UID != "" {
 		run, err := runs.Get(ctx, temporal, m.Target.WorkflowID(), "")
-		if errors.Is(err, runs.ErrNone) {
-			return run, fmt.Errorf("no run exists for Machine %s: %s", m.Target, whyNoRun(m))
+		if !errors.Is(err, runs.ErrNone) {
+			return run, err
 		}
-		return run, err
+		// An observed run has an ID of its own, which starts like the real one's.
+		observed, err := listRuns(ctx, temporal, runs.Filter{IDPrefix: m.Target.WorkflowID(), Closed: 1})
+		if err != nil || len(observed) == 0 {
+			return run, cmp.Or(err, fmt.Errorf("no run exists for Machine %s: %s", m.Target, whyNoRun(m)))
+		}
+		return observed[0], nil
 	}
 	earlier, err := runsNamed(ctx, temporal, m.Target, 1)
 	if err != nil {

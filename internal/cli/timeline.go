@@ -27,6 +27,9 @@ func timeline(run runs.Run) []moment {
 	moments := []moment{{at: run.Started, state: "started",
 		text: fmt.Sprintf("%s (Machine %s, UID %s)", describeTrigger(run), run.Machine, run.Machine.UID)}}
 	for _, step := range run.Steps {
+		if run.Observed && step.State != teardown.Pending {
+			step.Started = run.Started
+		}
 		if !step.Started.IsZero() {
 			moments = append(moments, stepMoments(step)...)
 		}
@@ -53,7 +56,7 @@ func stepMoments(step teardown.Outcome) []moment {
 		moments = append(moments, moment{step.Started, step.Step, wasBlocked, past})
 	}
 	text := step.Summary
-	if step.Actor == teardown.Native && step.State == teardown.Done {
+	if step.Actor == teardown.Native && step.State == teardown.Done && !step.Finished.IsZero() {
 		text += " (by the native controller; decom verified)"
 	}
 	return append(moments, moment{endOr(step.Finished, step.Started), step.Step, string(step.State), text})

@@ -9,7 +9,7 @@ import (
 
 // OptedIn implements machines.Clusters.
 func (s *Set) OptedIn(ctx context.Context, namespace string) ([]teardown.ClusterRef, error) {
-	return gather(s, func(m member) ([]teardown.ClusterRef, error) { return m.OptedIn(ctx, namespace) })
+	return gather(s.permitted(ctx, namespace), func(m member) ([]teardown.ClusterRef, error) { return m.OptedIn(ctx, namespace) })
 }
 
 // ReadControlPlane implements machines.Clusters.

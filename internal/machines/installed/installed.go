@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -21,16 +22,16 @@ import (
 
 // family is a machine API that decom has an adapter for.
 type family struct {
-	api     teardown.MachineAPI
-	group   string
-	connect func(context.Context, *rest.Config, client.WithWatch) (machines.Adapter, error)
+	api            teardown.MachineAPI
+	group, version string
+	connect        func(context.Context, *rest.Config, client.WithWatch) (machines.Adapter, error)
 }
 
 func families() []family {
 	return []family{
-		{teardown.ClusterAPI, capi.Group, capi.Connect},
-		{teardown.OpenShift, openshift.Group, openshift.Connect},
-		{teardown.Gardener, gardener.Group, gardener.Connect},
+		{teardown.ClusterAPI, capi.Group, "v1beta2", capi.Connect},
+		{teardown.OpenShift, openshift.Group, "v1beta1", openshift.Connect},
+		{teardown.Gardener, gardener.Group, "v1alpha1", gardener.Connect},
 	}
 }
 
@@ -40,7 +41,10 @@ type member struct {
 }
 
 // Set passes each call to the adapter of the Machine or cluster that it concerns.
-type Set struct{ members []member }
+type Set struct {
+	members []member
+	client  client.Reader
+}
 
 // Connect returns the machine APIs that are installed now, and an uncached client for their cluster.
 func Connect(ctx context.Context, config *rest.Config) (*Set, client.WithWatch, error) {
@@ -56,7 +60,7 @@ func Connect(ctx context.Context, config *rest.Config) (*Set, client.WithWatch, 
 	if err != nil {
 		return nil, nil, err
 	}
-	set := &Set{}
+	set := &Set{client: c}
 	for _, family := range families() {
 		if !slices.ContainsFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == family.group }) {
 			continue
@@ -72,6 +76,22 @@ func Connect(ctx context.Context, config *rest.Config) (*Set, client.WithWatch, 
 			"Fix: install Cluster API v1.11 or later there, or point --kubeconfig at the management cluster", config.Host)
 	}
 	return set, c, nil
+}
+
+// permitted leaves out a machine API whose Machines this account may not list, as long as another remains. A
+// management cluster that itself runs on OpenShift has two, and decom is usually meant for one.
+func (s *Set) permitted(ctx context.Context, namespace string) []member {
+	if len(s.members) < 2 {
+		return s.members
+	}
+	allowed := slices.DeleteFunc(slices.Clone(s.members), func(m member) bool {
+		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: m.group + "/" + m.version, Kind: "MachineList"}}
+		return apierrors.IsForbidden(s.client.List(ctx, list, client.InNamespace(namespace), client.Limit(1)))
+	})
+	if len(allowed) == 0 {
+		return s.members
+	}
+	return allowed
 }
 
 // APIs returns the machine APIs that were found.

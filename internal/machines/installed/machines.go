@@ -24,7 +24,7 @@ func (s *Set) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 // Find implements machines.API. Where two machine APIs have the name, one that decom has marked comes first.
 func (s *Set) Find(ctx context.Context, namespace, name string) (teardown.Machine, error) {
 	best := teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name}, Gone: true}
-	for _, member := range s.members {
+	for _, member := range s.permitted(ctx, namespace) {
 		m, err := member.Find(ctx, namespace, name)
 		if err != nil || m.Held() || m.Marked {
 			return m, err
@@ -38,12 +38,12 @@ func (s *Set) Find(ctx context.Context, namespace, name string) (teardown.Machin
 
 // All implements machines.API.
 func (s *Set) All(ctx context.Context, namespace string) ([]teardown.Machine, error) {
-	return gather(s, func(m member) ([]teardown.Machine, error) { return m.All(ctx, namespace) })
+	return gather(s.permitted(ctx, namespace), func(m member) ([]teardown.Machine, error) { return m.All(ctx, namespace) })
 }
 
 // InUse implements machines.API.
 func (s *Set) InUse(ctx context.Context, instanceID string) (bool, error) {
-	for _, member := range s.members {
+	for _, member := range s.permitted(ctx, "") {
 		if used, err := member.InUse(ctx, instanceID); used || err != nil {
 			return used, err
 		}
@@ -117,15 +117,15 @@ func (s *Set) EtcdTLS(ctx context.Context, target teardown.Target) (*tls.Config,
 // Follow implements machines.Source.
 func (s *Set) Follow(ctx context.Context, namespace string, handle machines.Handler) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, member := range s.members {
+	for _, member := range s.permitted(ctx, namespace) {
 		group.Go(func() error { return member.Follow(ctx, namespace, handle) })
 	}
 	return group.Wait()
 }
 
-func gather[Item any](s *Set, list func(member) ([]Item, error)) ([]Item, error) {
+func gather[Item any](members []member, list func(member) ([]Item, error)) ([]Item, error) {
 	var all []Item
-	for _, member := range s.members {
+	for _, member := range members {
 		items, err := list(member)
 		if err != nil {
 			return nil, err
