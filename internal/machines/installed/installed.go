@@ -72,7 +72,7 @@ func Connect(ctx context.Context, config *rest.Config) (*Set, client.WithWatch, 
 		set.members = append(set.members, member{family, adapter})
 	}
 	if len(set.members) == 0 {
-		return nil, nil, fmt.Errorf("the cluster at %s has no CRD machines.cluster.x-k8s.io, nor OpenShift's or Gardener's Machines. "+
+		return nil, nil, fmt.Errorf("the cluster at %s has neither OpenShift's nor Gardener's Machines, and has no CRD machines.cluster.x-k8s.io. "+
 			"Fix: install Cluster API v1.11 or later there, or point --kubeconfig at the management cluster", config.Host)
 	}
 	return set, c, nil
