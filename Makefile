@@ -42,13 +42,17 @@ test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
 e2e: lab tools ## Run the lab's end-to-end tests (also needs Debian's cs package)
 	go test -tags e2e -p 1 -count=1 -timeout 35m ./lab/...
 
-generate: ## Derive the CRDs and deep copies from internal/api
+generate: ## Derive the CRDs and deep copies from internal/api, and the plain manifests from the chart
 	bin=$$($(TOOLS) controller-gen) && "$$bin/controller-gen" object crd paths=./internal/api/... output:crd:dir=deploy/crds
+	bin=$$($(TOOLS) helm) && PATH="$$bin:$$PATH" deploy/render deploy
 
-lint: ## Run go vet, golangci-lint and Temporal's workflowcheck, and check the CRDs
+lint: ## Run go vet, golangci-lint and Temporal's workflowcheck, and check the chart and the generated files
 	go vet ./...
 	go vet -tags e2e ./...
 	bin=$$($(TOOLS) golangci-lint) && "$$bin/golangci-lint" run ./...
 	bin=$$($(TOOLS) workflowcheck) && "$$bin/workflowcheck" ./workflows/...
 	bin=$$($(TOOLS) controller-gen) && fresh=$$(mktemp -d) && "$$bin/controller-gen" crd paths=./internal/api/... output:crd:dir="$$fresh" && \
 		diff -r "$$fresh" deploy/crds && rm -r "$$fresh"
+	bin=$$($(TOOLS) helm) && "$$bin/helm" lint --strict --set temporal.envSecret=decom-temporal deploy/chart
+	bin=$$($(TOOLS) helm) && fresh=$$(mktemp -d) && cp -R deploy/. "$$fresh" && PATH="$$bin:$$PATH" deploy/render "$$fresh" && \
+		diff -r "$$fresh" deploy && rm -r "$$fresh"

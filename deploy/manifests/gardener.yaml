@@ -1,0 +1,574 @@
+# Made by `make generate` from deploy/chart. docs/install.md says how to use it.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: decom-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "decom-starter"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: starter
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decom
+      app.kubernetes.io/instance: "decom"
+      app.kubernetes.io/component: starter
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "decom-worker"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: worker
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decom
+      app.kubernetes.io/instance: "decom"
+      app.kubernetes.io/component: worker
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "decom-starter"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: starter
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "decom-worker"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: worker
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "decom-uninstall"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: uninstall
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "decom-config"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: config
+data:
+  config.yaml: |
+    leaderElect: true
+    logFormat: json
+    metricsAddress: :8080
+    probeAddress: :8081
+    temporalNamespace: default
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "decom-starter"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: starter
+rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["patch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "decom-worker"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: worker
+rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["get","create","patch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["patch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machineclasses"]
+    verbs: ["get"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "decom-operator"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["authorization.k8s.io"]
+    resources: ["subjectaccessreviews"]
+    verbs: ["create"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["patch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machineclasses"]
+    verbs: ["get"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "decom-planner"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: planner
+rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machineclasses"]
+    verbs: ["get"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "decom-uninstall"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: uninstall
+rules:
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["machine.sapcloud.io"]
+    resources: ["machines"]
+    verbs: ["patch"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "decom-starter"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: starter
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "decom-starter"
+subjects:
+  - kind: ServiceAccount
+    name: decom-starter
+    namespace: decom-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "decom-worker"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: worker
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "decom-worker"
+subjects:
+  - kind: ServiceAccount
+    name: decom-worker
+    namespace: decom-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "decom-uninstall"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: uninstall
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "decom-uninstall"
+subjects:
+  - kind: ServiceAccount
+    name: decom-uninstall
+    namespace: decom-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "decom-starter"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: starter
+rules:
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["decom-stop"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-starter"]
+    verbs: ["get","update"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "decom-worker"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: worker
+rules:
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["decom-stop"]
+    verbs: ["get"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "decom-operator"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["decom-stop"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    verbs: ["create"]
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["decom-stop"]
+    verbs: ["update","delete"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "decom-planner"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: planner
+rules:
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["decom-stop"]
+    verbs: ["get"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "decom-uninstall"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: uninstall
+rules:
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["decom-stop"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    verbs: ["create"]
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    resourceNames: ["decom-stop"]
+    verbs: ["update"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "decom-starter"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: starter
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "decom-starter"
+subjects:
+  - kind: ServiceAccount
+    name: decom-starter
+    namespace: decom-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "decom-worker"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: worker
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "decom-worker"
+subjects:
+  - kind: ServiceAccount
+    name: decom-worker
+    namespace: decom-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "decom-uninstall"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: uninstall
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "decom-uninstall"
+subjects:
+  - kind: ServiceAccount
+    name: decom-uninstall
+    namespace: decom-system
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "decom-starter"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: starter
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decom
+      app.kubernetes.io/instance: "decom"
+      app.kubernetes.io/component: starter
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: starter
+        app.kubernetes.io/instance: decom
+        app.kubernetes.io/name: decom
+      annotations:
+        checksum/config: 72809a222508121c7e388b1905536d2dbdd6f7d228a7937087c878e56dc24eff
+    spec:
+      # decom may be draining the very Node that one of its Pods is on.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decom
+              app.kubernetes.io/instance: "decom"
+              app.kubernetes.io/component: starter
+      serviceAccountName: "decom-starter"
+      # The variables of a Service named decom or temporal would be taken for settings.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      # The user is the image's, or the one that OpenShift assigns.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: starter
+          image: "decom:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [starter, --config, /etc/decom/config/config.yaml]
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: probes, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            timeoutSeconds: 5
+          envFrom:
+            - secretRef: {name: "decom-temporal"}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+          volumeMounts:
+            - {name: config, mountPath: /etc/decom/config, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: "decom-config"}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "decom-worker"
+  namespace: "decom-system"
+  labels:
+    app.kubernetes.io/name: decom
+    app.kubernetes.io/instance: "decom"
+    app.kubernetes.io/component: worker
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: decom
+      app.kubernetes.io/instance: "decom"
+      app.kubernetes.io/component: worker
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: worker
+        app.kubernetes.io/instance: decom
+        app.kubernetes.io/name: decom
+      annotations:
+        checksum/config: 72809a222508121c7e388b1905536d2dbdd6f7d228a7937087c878e56dc24eff
+    spec:
+      # decom may be draining the very Node that one of its Pods is on.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: decom
+              app.kubernetes.io/instance: "decom"
+              app.kubernetes.io/component: worker
+      serviceAccountName: "decom-worker"
+      # The variables of a Service named decom or temporal would be taken for settings.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      # The user is the image's, or the one that OpenShift assigns.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: worker
+          image: "decom:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [worker, --config, /etc/decom/config/config.yaml]
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: probes, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            timeoutSeconds: 5
+          envFrom:
+            - secretRef: {name: "decom-temporal"}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+          volumeMounts:
+            - {name: config, mountPath: /etc/decom/config, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: "decom-config"}
