@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/deploy"
 	"github.com/decom/decom/lab/proc"
 )
 
@@ -20,8 +22,12 @@ var errNoDecom = errors.New("the lab was started without Options.Decom")
 
 // Decom runs the decom binary against a lab.
 type Decom struct {
-	lab *Lab
-	env []string
+	lab    *Lab
+	server *APIServer
+	env    []string
+	// account is empty when the command decides.
+	account  Account
+	provoked bool
 }
 
 // Result is how a one-shot command ended.
@@ -39,14 +45,51 @@ func (l *Lab) RunDecom(ctx context.Context, args ...string) (Result, error) {
 	return l.DecomWith().Run(ctx, args...)
 }
 
-// DecomWith adds NAME=VALUE pairs to decom's environment, which otherwise holds only KUBECONFIG, TEMPORAL_ADDRESS
-// and what keeps the clouds' SDKs on the simulators. A pair may override any.
-func (l *Lab) DecomWith(env ...string) Decom {
-	base := []string{"KUBECONFIG=" + l.Management.Kubeconfig, "TEMPORAL_ADDRESS=" + l.Temporal.Address()}
+// DecomWith adds NAME=VALUE pairs to decom's environment, which otherwise holds only KUBECONFIG, TEMPORAL_ADDRESS,
+// POD_NAMESPACE and what keeps the clouds' SDKs on the simulators. A pair may override any.
+//
+// decom has the permissions that the chart gives its command: the starter's, the worker's, both for run, and
+// the operator's for any other.
+func (l *Lab) DecomWith(env ...string) Decom { return l.decomFor(l.Management).With(env...) }
+
+func (l *Lab) decomFor(server *APIServer) Decom {
+	env := []string{"TEMPORAL_ADDRESS=" + l.Temporal.Address(), "POD_NAMESPACE=" + deploy.Namespace}
 	for _, variable := range slices.Concat(l.endpoints, awsVariables(l.ownKey)) {
-		base = append(base, variable.Name+"="+variable.Value)
+		env = append(env, variable.Name+"="+variable.Value)
 	}
-	return Decom{lab: l, env: append(base, env...)}
+	return Decom{lab: l, server: server, env: env}
+}
+
+// With adds NAME=VALUE pairs to the environment.
+func (d Decom) With(env ...string) Decom {
+	d.env = slices.Concat(d.env, env)
+	return d
+}
+
+// As runs every command under one account.
+func (d Decom) As(account Account) Decom {
+	d.account = account
+	return d
+}
+
+// ExpectingForbidden keeps what RBAC refuses this Decom out of the faults that Lab.Forbidden reports.
+func (d Decom) ExpectingForbidden() Decom {
+	d.provoked = true
+	return d
+}
+
+// Kubeconfig is the path of an account's kubeconfig.
+func (d Decom) Kubeconfig(account Account) string {
+	if d.provoked && account != Admin {
+		account = account.twin()
+	}
+	return d.server.kubeconfigOf(account)
+}
+
+func (d Decom) environment(args []string) []string {
+	services := map[string]Account{"starter": Starter, "worker": Worker, "run": Service}
+	account := cmp.Or(d.account, services[cmp.Or(args...)], Operator)
+	return append([]string{"KUBECONFIG=" + d.Kubeconfig(account)}, d.env...)
 }
 
 // Start is StartDecom with this environment.
@@ -55,7 +98,7 @@ func (d Decom) Start(args ...string) (*proc.Process, error) {
 	if l.decom == "" {
 		return nil, errNoDecom
 	}
-	process, err := proc.Start(proc.Spec{Path: l.decom, Args: args, Env: d.env, Log: filepath.Join(l.LogDir, l.unique("decom")+".log")})
+	process, err := proc.Start(proc.Spec{Path: l.decom, Args: args, Env: d.environment(args), Log: filepath.Join(l.LogDir, l.unique("decom")+".log")})
 	if err == nil {
 		l.cleanups.add(process.Kill)
 	}
@@ -69,7 +112,7 @@ func (d Decom) Run(ctx context.Context, args ...string) (Result, error) {
 	}
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, d.lab.decom, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = d.env, &stdout, &stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = d.environment(args), &stdout, &stderr
 	err := proc.Run(cmd)
 	if _, exited := errors.AsType[*exec.ExitError](err); exited {
 		err = ctx.Err()

@@ -193,6 +193,9 @@ func (l *Lab) startManagement(ctx context.Context) error {
 		return err
 	}
 	l.Management = management
+	if _, err := l.InstallDecom(ctx, management, deploy.ClusterAPI); err != nil {
+		return err
+	}
 	collector, err := server.StartControllerManager(management.site, management.Kubeconfig, "garbage-collector-controller")
 	if err != nil {
 		return err

@@ -117,8 +117,12 @@ func (c ControlPlane) StartAPIServer() (*proc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	audit, err := c.auditFlags()
+	if err != nil {
+		return nil, err
+	}
 	t, ip := c.Trust, c.Self.IP.String()
-	return c.start("kube-apiserver", nil,
+	return c.start("kube-apiserver", nil, append(audit,
 		"--bind-address="+ip, "--advertise-address="+ip, fmt.Sprintf("--secure-port=%d", APIPort),
 		"--tls-cert-file="+pair.CertFile, "--tls-private-key-file="+pair.KeyFile, "--client-ca-file="+t.CA.CertFile,
 		"--etcd-servers="+URL(cmp.Or(c.ExternalEtcd, c.Self.IP), EtcdClientPort), "--etcd-cafile="+t.EtcdCA.CertFile,
@@ -130,7 +134,7 @@ func (c ControlPlane) StartAPIServer() (*proc.Process, error) {
 		"--authorization-mode=RBAC", "--endpoint-reconciler-type=none", "--profiling=false", "--enable-priority-and-fairness=false",
 		// Both plugins rely on controllers that the lab does not run.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-	)
+	)...)
 }
 
 // AwaitReady waits until the API server answers /readyz.
