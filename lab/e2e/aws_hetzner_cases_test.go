@@ -29,7 +29,8 @@ type cloudCluster struct {
 	ended []machine
 }
 
-// startCloudCluster starts two control planes, with workers that a MachineDeployment owns.
+// startCloudCluster starts two control planes, with workers that a MachineDeployment owns. There must be enough
+// that those which hang at once are never most of the Nodes, or the breaker stops their remediation.
 func startCloudCluster(t *testing.T, cloud lab.Provider, workers int, leftovers func(machine) []string, flags ...string) *cloudCluster {
 	t.Helper()
 	spec := lab.ClusterSpec{Name: string(cloud), Provider: cloud, ControlPlanes: 2, Workers: workers, Owners: true, NoKCP: true}

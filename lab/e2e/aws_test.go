@@ -35,7 +35,7 @@ func TestOnAWS(t *testing.T) {
 }
 
 func testAWSCluster(t *testing.T) {
-	c := startCloudCluster(t, lab.AWS, 2, awsLeftovers)
+	c := startCloudCluster(t, lab.AWS, 4, awsLeftovers)
 	classic := c.AWS().Classic
 	c.requireProviderReattaches(t,
 		func(m *lab.Machine) { shared.AWS.Detach(classic, m.VMID) },

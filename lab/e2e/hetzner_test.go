@@ -34,7 +34,7 @@ func TestOnHetznerCloud(t *testing.T) {
 }
 
 func testHetznerCluster(t *testing.T) {
-	c := startCloudCluster(t, lab.Hetzner, 2, serverLeftovers, "--hetzner-drain-time", hetznerDrainTime.String())
+	c := startCloudCluster(t, lab.Hetzner, 4, serverLeftovers, "--hetzner-drain-time", hetznerDrainTime.String())
 	c.requireHetznerReattaches(t, func(m *lab.Machine) hetzner.Target { return hetzner.Target{Server: m.HetznerNumber()} })
 	inOrder(t, "twenty deletions at once use under a third of the hourly limit", c.testTwentyDeletions)
 	c.sideBySide(t, subtests{
