@@ -22,10 +22,12 @@ type Pool struct {
 	// ID is a target group's ARN, or a classic balancer's name.
 	ID   string
 	Port int
-	// TargetType is "instance" for a pool that takes instance IDs.
+	// TargetType is "instance" for a pool that takes instance IDs, and "ip" for one that takes their addresses.
 	TargetType string
 	Targets    []Target
 	balancer   *Balancer
+	// ownDelay, if set, replaces Settings.DeregistrationDelay.
+	ownDelay *time.Duration
 }
 
 // Target is an instance in a pool.
@@ -47,6 +49,16 @@ func (p Pool) Serves(instanceID string) bool {
 
 func (p *Pool) snapshot() Pool {
 	return Pool{ID: p.ID, Port: p.Port, TargetType: p.TargetType, Targets: slices.Clone(p.Targets)}
+}
+
+func (p *Pool) byAddress() bool { return p.TargetType == "ip" }
+
+// targetID is what the pool calls an instance.
+func (p *Pool) targetID(instance *Instance) string {
+	if p.byAddress() {
+		return instance.IP
+	}
+	return instance.ID
 }
 
 func (p *Pool) index(instanceID string, port int) int {
@@ -112,6 +124,8 @@ func (c *Cloud) deregister(pool *Pool, instanceID string, port int) {
 	delay, registration := c.settings.DeregistrationDelay, pool.Targets[i].registration
 	if pool.balancer.ARN == "" {
 		delay = pool.balancer.ConnectionDraining
+	} else if pool.ownDelay != nil {
+		delay = *pool.ownDelay
 	}
 	c.after(delay, func() { c.finishDrain(pool, func(t Target) bool { return t.registration == registration }) })
 }

@@ -55,7 +55,17 @@ func (p Controller) Deregister(poolID, instanceID string) error {
 
 func (p Controller) changePool(poolID, instanceID, classicAction, action string) error {
 	if isARN(poolID) {
-		return p.call(ELBv2, action, url.Values{"TargetGroupArn": {poolID}, "Targets.member.1.Id": {instanceID}})
+		return p.call(ELBv2, action, url.Values{"TargetGroupArn": {poolID}, "Targets.member.1.Id": {p.targetID(poolID, instanceID)}})
 	}
 	return p.call(ClassicELB, classicAction, url.Values{"LoadBalancerName": {poolID}, "Instances.member.1.InstanceId": {instanceID}})
+}
+
+func (p Controller) targetID(poolID, instanceID string) string {
+	c := p.cloud
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if pool := c.listedPool(p.place, poolID); pool != nil && pool.byAddress() {
+		return c.instance(instanceID).IP
+	}
+	return instanceID
 }

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +24,8 @@ func (c *Cloud) serveClassic(call Call) (markup, *Error) {
 	}
 	switch call.Action {
 	case "DescribeLoadBalancers":
-		return element("LoadBalancerDescriptions", element("member", field("LoadBalancerName", name), classicInstances(pool))), nil
+		check := element("HealthCheck", field("Target", "TCP:"+strconv.Itoa(pool.Port)))
+		return element("LoadBalancerDescriptions", element("member", field("LoadBalancerName", name), check, classicInstances(pool))), nil
 	case "DescribeLoadBalancerAttributes":
 		// A balancer that does not drain still has a timeout.
 		timeout, enabled := 300, pool.balancer.ConnectionDraining > 0
@@ -90,8 +92,9 @@ func (c *Cloud) serveELBv2(call Call) (markup, *Error) {
 	}
 	var members []markup
 	for _, target := range pool.Targets {
+		id := pool.targetID(c.instance(target.InstanceID))
 		members = append(members, element("member",
-			element("Target", field("Id", target.InstanceID), field("Port", target.Port)), element("TargetHealth", c.health(target))))
+			element("Target", field("Id", id), field("Port", target.Port)), element("TargetHealth", c.health(pool, target))))
 	}
 	return element("TargetHealthDescriptions", members...), nil
 }
@@ -110,18 +113,21 @@ func (c *Cloud) describeBalancer(call Call) (markup, *Error) {
 	var groups []markup
 	for _, pool := range c.pools {
 		if pool.balancer == balancer {
-			groups = append(groups, element("member", field("TargetGroupArn", pool.ID), field("Port", pool.Port), field("TargetType", pool.TargetType)))
+			groups = append(groups, element("member", field("TargetGroupArn", pool.ID), field("Port", pool.Port),
+				field("TargetType", pool.TargetType), field("HealthCheckProtocol", "TCP")))
 		}
 	}
 	groups, next := c.page(groups, call.Params.Get("Marker"), "NextMarker")
 	return element("TargetGroups", groups...) + next, nil
 }
 
-func (c *Cloud) health(target Target) markup {
-	switch {
+func (c *Cloud) health(pool *Pool, target Target) markup {
+	switch off := c.instance(target.InstanceID).State != Running; {
 	case target.Draining:
 		return field("State", "draining") + field("Reason", "Target.DeregistrationInProgress")
-	case c.instance(target.InstanceID).State != Running:
+	case off && pool.byAddress():
+		return field("State", "unhealthy") + field("Reason", "Target.FailedHealthChecks")
+	case off:
 		return field("State", "unused") + field("Reason", "Target.InvalidState")
 	case target.Unhealthy:
 		// The provider turns on an unhealthy drain, in which the target is still registered.
@@ -137,14 +143,36 @@ func (c *Cloud) changeTargets(call Call, pool *Pool) *Error {
 		if err != nil {
 			port = pool.Port
 		}
+		if pool.byAddress() {
+			if _, err := netip.ParseAddr(id); err != nil {
+				return refuse("ValidationError", "The IP address '%s' is not valid", id)
+			}
+			id = c.holderOf(pool, id)
+		}
 		switch instance, unknown := c.listedInstance(call.Place, id); {
 		case call.Action == "DeregisterTargets":
 			c.deregister(pool, id, port)
-		case unknown != nil || instance.State != Running || pool.TargetType != "instance":
+		case unknown != nil || instance.State != Running:
 			return refuse("InvalidTarget", "The following targets are not in a running state and cannot be registered: '%s'", id)
 		default:
 			c.register(pool, instance, port)
 		}
 	}
 	return nil
+}
+
+// holderOf returns the ID of the instance behind an address: the one that the pool has, or else the newest.
+// It returns the address if no instance ever had it.
+func (c *Cloud) holderOf(pool *Pool, ip string) string {
+	for _, target := range pool.Targets {
+		if c.instance(target.InstanceID).IP == ip {
+			return target.InstanceID
+		}
+	}
+	for _, instance := range slices.Backward(c.instances) {
+		if instance.IP == ip && instance.Place == pool.balancer.Place {
+			return instance.ID
+		}
+	}
+	return ip
 }

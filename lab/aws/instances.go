@@ -125,7 +125,7 @@ func (c *Cloud) setState(instance *Instance, state State) {
 	}
 }
 
-// release erases every link to a terminated instance.
+// release erases every link to a terminated instance. A target that is only an address has none, and stays.
 func (c *Cloud) release(instance *Instance) {
 	for _, nic := range c.interfaces {
 		if nic.InstanceID == instance.ID {
@@ -133,7 +133,9 @@ func (c *Cloud) release(instance *Instance) {
 		}
 	}
 	for _, pool := range c.pools {
-		c.deregisterEverywhere(pool, instance.ID)
+		if !pool.byAddress() {
+			c.deregisterEverywhere(pool, instance.ID)
+		}
 	}
 }
 

@@ -1,6 +1,9 @@
 package aws
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // The methods in this file read and change ground truth out of band: no scope, fault or call log applies.
 // They panic on an ID that the cloud never had.
@@ -87,6 +90,13 @@ func (c *Cloud) Detach(poolID, instanceID string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.deregisterEverywhere(c.pool(poolID), instanceID)
+}
+
+// SetDeregistrationDelay gives a target group a delay of its own, for later deregistrations.
+func (c *Cloud) SetDeregistrationDelay(poolID string, delay time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pool(poolID).ownDelay = &delay
 }
 
 // FinishDraining ends a pool's delays now.
