@@ -34,9 +34,10 @@ type Member struct {
 func (m *Machine) EtcdURL() string { return server.URL(m.IP, server.EtcdClientPort) }
 
 // Etcd returns a direct client of a control plane's member, which the caller closes.
-func (m *Machine) Etcd() (*clientv3.Client, error) {
-	trust := m.cluster.Trust
-	return clientv3.New(clientv3.Config{Endpoints: []string{m.EtcdURL()}, TLS: trust.EtcdCA.TLS(trust.EtcdClient), Logger: zap.NewNop()})
+func (m *Machine) Etcd() (*clientv3.Client, error) { return dialEtcd(m.cluster.Trust, m.EtcdURL()) }
+
+func dialEtcd(trust *server.Trust, url string) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{Endpoints: []string{url}, TLS: trust.EtcdCA.TLS(trust.EtcdClient), Logger: zap.NewNop()})
 }
 
 // Members returns a linearizable member list, sorted by name. It waits out an election, and fails without quorum.
@@ -45,7 +46,7 @@ func (c *Cluster) Members(ctx context.Context) ([]Member, error) {
 	defer cancel()
 	var members []Member
 	err := c.askEtcd(ctx, "etcd's member list", func(ctx context.Context, etcd *clientv3.Client) (err error) {
-		members, err = listMembers(ctx, etcd)
+		members, err = ListMembers(ctx, etcd)
 		return err
 	})
 	return members, err
@@ -56,7 +57,7 @@ func (c *Cluster) askEtcd(ctx context.Context, what string, call func(context.Co
 	return proc.Await(ctx, what, func(ctx context.Context) error {
 		var errs []error
 		for _, m := range c.etcdHosts() {
-			err := m.callEtcd(ctx, call)
+			err := CallEtcd(ctx, c.Trust, m.EtcdURL(), call)
 			if err == nil {
 				return nil
 			}
@@ -66,10 +67,11 @@ func (c *Cluster) askEtcd(ctx context.Context, what string, call func(context.Co
 	})
 }
 
-func (m *Machine) callEtcd(ctx context.Context, call func(context.Context, *clientv3.Client) error) error {
+// CallEtcd makes one attempt at a call, on a new connection to one member.
+func CallEtcd(ctx context.Context, trust *server.Trust, url string, call func(context.Context, *clientv3.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	etcd, err := m.Etcd()
+	etcd, err := dialEtcd(trust, url)
 	if err != nil {
 		return err
 	}
@@ -136,14 +138,15 @@ func (m *Machine) runsEtcd() bool {
 var errNotListed = errors.New("etcd lists no member at the machine's address")
 
 func (m *Machine) memberIn(ctx context.Context, etcd *clientv3.Client) (Member, error) {
-	members, err := listMembers(ctx, etcd)
+	members, err := ListMembers(ctx, etcd)
 	if i := slices.IndexFunc(members, func(member Member) bool { return member.IP == m.IP }); i >= 0 {
 		return members[i], nil
 	}
 	return Member{}, cmp.Or(err, errNotListed)
 }
 
-func listMembers(ctx context.Context, etcd *clientv3.Client) ([]Member, error) {
+// ListMembers returns a linearizable member list, sorted by name.
+func ListMembers(ctx context.Context, etcd *clientv3.Client) ([]Member, error) {
 	list, err := etcd.MemberList(ctx)
 	if err != nil {
 		return nil, err
@@ -161,13 +164,14 @@ func listMembers(ctx context.Context, etcd *clientv3.Client) ([]Member, error) {
 	return members, nil
 }
 
-// removalWatcher reads a member's log. etcd has no watch on its membership, and a poll would date a removal too late to prove an order.
-type removalWatcher struct {
-	cluster *Cluster
+// RemovalWatcher reads a member's log. etcd has no watch on its membership, and a poll would date a removal too late to prove an order.
+type RemovalWatcher struct {
+	// Removed hears of a removal from every member, and again when one replays its log.
+	Removed func(hexID string, peerURLs []string, at time.Time)
 	pending []byte
 }
 
-func (w *removalWatcher) Write(chunk []byte) (int, error) {
+func (w *RemovalWatcher) Write(chunk []byte) (int, error) {
 	w.pending = append(w.pending, chunk...)
 	for {
 		line, rest, complete := bytes.Cut(w.pending, []byte("\n"))
@@ -183,12 +187,12 @@ func (w *removalWatcher) Write(chunk []byte) (int, error) {
 		}
 		if json.Unmarshal(line, &record) == nil && record.Message == "removed member" {
 			at, _ := time.Parse("2006-01-02T15:04:05.999999Z0700", record.Time) // The journal dates a zero time now.
-			w.cluster.memberRemoved(record.ID, record.PeerURLs, at.Local())
+			w.Removed(record.ID, record.PeerURLs, at.Local())
 		}
 	}
 }
 
-// memberRemoved keeps the first report: every member logs a removal, and again when it replays its log.
+// memberRemoved keeps the first report.
 func (c *Cluster) memberRemoved(hexID string, peerURLs []string, at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -190,7 +190,7 @@ func (m *Machine) startEtcd(ctx context.Context) (err error) {
 		return context.Cause(ctx)
 	}
 	g.hasEtcd = true
-	g.etcd, err = m.plane().StartEtcd(&removalWatcher{cluster: m.cluster})
+	g.etcd, err = m.plane().StartEtcd(&RemovalWatcher{Removed: m.cluster.memberRemoved})
 	return err
 }
 

@@ -53,24 +53,32 @@ func (m *Machine) addLearner(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		members, err := listMembers(ctx, etcd)
+		members, err := ListMembers(ctx, etcd)
 		if err != nil {
 			return err
 		}
-		peers := []server.Peer{m.peer()}
 		for _, member := range members {
 			if member.IP == m.IP {
 				m.guest.memberID.Store(member.ID)
-			} else {
-				peers = append(peers, server.Peer{Name: cmp.Or(member.Name, strconv.FormatUint(member.ID, 16)), IP: member.IP})
 			}
 		}
 		m.cluster.Journal.Add(journal.Entry{Kind: journal.MemberAdded, Node: m.VMName})
 		m.guest.mu.Lock()
 		defer m.guest.mu.Unlock()
-		m.guest.peers = peers
+		m.guest.peers = PeersOf(m.peer(), members)
 		return nil
 	})
+}
+
+// PeersOf is the initial cluster of a member that has been added to these members, itself included.
+func PeersOf(self server.Peer, members []Member) []server.Peer {
+	peers := []server.Peer{self}
+	for _, member := range members {
+		if member.IP != self.IP {
+			peers = append(peers, server.Peer{Name: cmp.Or(member.Name, strconv.FormatUint(member.ID, 16)), IP: member.IP})
+		}
+	}
+	return peers
 }
 
 func (m *Machine) awaitLearner(ctx context.Context) error {

@@ -73,7 +73,7 @@ func (m *Machine) AddDaemonSetVolume(ctx context.Context, name string) (cloudsta
 	if err := api.Create(ctx, pod); err != nil {
 		return disk, fmt.Errorf("create Pod %s: %w", name, err)
 	}
-	return disk, m.cluster.awaitRunning(ctx, pod)
+	return disk, m.cluster.Workload.awaitRunning(ctx, pod)
 }
 
 func (m *Machine) createVolume(ctx context.Context, name string) (cloudstack.Volume, error) {

@@ -31,42 +31,56 @@ type PodSpec struct {
 
 // AddPods puts Pods on the machine's Node, and returns them once they are Ready.
 func (m *Machine) AddPods(ctx context.Context, spec PodSpec) ([]*corev1.Pod, error) {
-	api, app := m.cluster.Workload.Client, cmp.Or(spec.App, "web")
+	return m.cluster.Workload.addPods(ctx, m.VMName, m.NodeName, spec)
+}
+
+// AddPods puts Pods on a Node, and returns them once they are Ready.
+func (a API) AddPods(ctx context.Context, node string, spec PodSpec) ([]*corev1.Pod, error) {
+	return a.addPods(ctx, node, node, spec)
+}
+
+func (a API) addPods(ctx context.Context, vmName, node string, spec PodSpec) ([]*corev1.Pod, error) {
+	app := cmp.Or(spec.App, "web")
 	var pods []*corev1.Pod
 	for n := range cmp.Or(spec.Count, 1) {
-		pod := kubelet.NewPod(metav1.NamespaceDefault, fmt.Sprintf("%s-%s-%d", app, m.VMName, n+1), m.NodeName)
+		pod := kubelet.NewPod(metav1.NamespaceDefault, fmt.Sprintf("%s-%s-%d", app, vmName, n+1), node)
 		pod.Labels = map[string]string{appLabel: app}
 		if spec.StopAfter != 0 {
 			pod.Annotations = map[string]string{kubelet.StopAfterAnnotation: spec.StopAfter.String()}
 		}
-		if err := api.Create(ctx, pod); err != nil {
+		if err := a.Client.Create(ctx, pod); err != nil {
 			return nil, fmt.Errorf("create Pod %s: %w", pod.Name, err)
 		}
 		pods = append(pods, pod)
 	}
 	for _, pod := range pods {
-		if err := m.cluster.awaitRunning(ctx, pod); err != nil {
+		if err := a.awaitRunning(ctx, pod); err != nil {
 			return nil, err
 		}
 	}
 	return pods, nil
 }
 
-func (c *Cluster) awaitRunning(ctx context.Context, pod *corev1.Pod) error {
+func (a API) awaitRunning(ctx context.Context, pod *corev1.Pod) error {
 	return proc.Await(ctx, "Pod "+pod.Name, func(ctx context.Context) error {
-		if err := c.Workload.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || pod.Status.Phase == corev1.PodRunning {
+		if err := a.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || pod.Status.Phase == corev1.PodRunning {
 			return err
 		}
 		return errors.New("it is not running")
 	})
 }
 
-// LetStop makes Pods stop as soon as they are deleted, or now if they already are. It ends a slow drain.
+// LetStop is that of the cluster's workload API.
 func (c *Cluster) LetStop(ctx context.Context, pods ...*corev1.Pod) error {
+	return c.Workload.LetStop(ctx, pods...)
+}
+
+// LetStop makes Pods stop as soon as they are deleted, or now if they already are. It ends a slow drain.
+func (a API) LetStop(ctx context.Context, pods ...*corev1.Pod) error {
 	patch := mergePatch(`{"metadata":{"annotations":{"` + kubelet.StopAfterAnnotation + `":"0s"}}}`)
 	var errs []error
 	for _, pod := range pods {
-		errs = append(errs, client.IgnoreNotFound(c.Workload.Client.Patch(ctx, pod.DeepCopy(), patch)))
+		errs = append(errs, client.IgnoreNotFound(a.Client.Patch(ctx, pod.DeepCopy(), patch)))
 	}
 	return errors.Join(errs...)
 }

@@ -4,6 +4,7 @@ package kubelet
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -34,6 +35,8 @@ type Host struct {
 	NodeName, ProviderID string
 	IP                   netip.Addr
 	BootID               string
+	// Labels are added to the Node's.
+	Labels map[string]string
 	// APIServer is where a control plane serves; a worker has none.
 	APIServer netip.AddrPort
 	// Etcd is where the host's member serves clients, if it has one.
@@ -123,6 +126,7 @@ func (k *Kubelet) register(ctx context.Context) error {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
 		Spec:       corev1.NodeSpec{ProviderID: k.host.ProviderID},
 	}
+	maps.Copy(node.Labels, k.host.Labels)
 	var components []string
 	if k.host.APIServer.IsValid() {
 		// KubeadmControlPlane keeps a Machine from being Ready without both.
