@@ -41,6 +41,10 @@ func (a *attempt) locate(ctx context.Context) (teardown.Instance, error) {
 		if err != nil {
 			return found, err
 		}
+		if a.seeks(found) && known.ID != "" {
+			// An earlier attempt found the VM, which may be gone by now.
+			found.ID, found.NoID = known.ID, ""
+		}
 		if found.ID == known.ID {
 			found.Sighting = known.Sighting
 		}
@@ -50,10 +54,16 @@ func (a *attempt) locate(ctx context.Context) (teardown.Instance, error) {
 	return a.inventory.Instance, nil
 }
 
+// seeks reports whether the instance has no ID, but its adapter can look for it.
+func (a *attempt) seeks(instance teardown.Instance) bool {
+	_, followed := a.provider().(cloud.Followed)
+	return followed && instance.ID == "" && instance.Scope != teardown.Scope{}
+}
+
 // cloudSession returns nil when decom cannot act in this machine's cloud.
 func (a *attempt) cloudSession(ctx context.Context) (cloud.Session, error) {
 	instance, err := a.locate(ctx)
-	if err != nil || instance.ID == "" || a.session != nil {
+	if err != nil || instance.ID == "" && !a.seeks(instance) || a.session != nil {
 		return a.session, err
 	}
 	session, err := a.provider().Connect(ctx, instance)
@@ -68,6 +78,15 @@ func (a *attempt) inspect(ctx context.Context) (teardown.Power, error) {
 	session, err := a.cloudSession(ctx)
 	if err != nil || session == nil || a.power != "" {
 		return a.power, err
+	}
+	if seeker, ok := session.(cloud.Seeker); ok && a.inventory.Instance.ID == "" {
+		id, err := seeker.Seek(ctx)
+		if err != nil {
+			return "", err
+		}
+		if id != "" {
+			a.inventory.Instance.ID, a.inventory.Instance.NoID = id, ""
+		}
 	}
 	power, sighting, err := session.Inspect(ctx)
 	if err == nil {

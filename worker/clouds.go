@@ -7,6 +7,7 @@ import (
 	"github.com/decom/decom/internal/cloud/aws"
 	"github.com/decom/decom/internal/cloud/cloudstack"
 	"github.com/decom/decom/internal/cloud/hetzner"
+	"github.com/decom/decom/internal/cloud/stackit"
 )
 
 // clouds returns every cloud's adapter.
@@ -17,5 +18,6 @@ func clouds(management client.Client, options Options) []cloud.Provider {
 		cloudstack.New(management),
 		aws.New(management, awsOptions),
 		hetznerCloud, hetznerBareMetal,
+		stackit.New(management, stackit.Options{}),
 	}
 }

@@ -20,6 +20,22 @@ type Provider interface {
 	Connect(ctx context.Context, instance teardown.Instance) (Session, error)
 }
 
+// Followed is a Provider whose controller decom cannot hold. It connects to any instance that has a Scope, with or
+// without an ID, and its Sessions are Seekers.
+type Followed interface {
+	Provider
+	// Stall returns a blocker if the controller is known to be unable to delete this instance. It makes no cloud call.
+	Stall(instance teardown.Instance) error
+}
+
+// Seeker is a Session that can find the VM of a Machine that has no provider ID.
+type Seeker interface {
+	Session
+	// Seek returns the ID that the Session acts on from now on, or "" if the cloud lists no such VM. It blocks
+	// rather than choose among several, or take one that nothing proves to be the machine's.
+	Seek(ctx context.Context) (id string, err error)
+}
+
 // Traits say how decom shares a VM with the provider's own controller.
 type Traits struct {
 	// Group and Kind are the InfraMachine's.
@@ -72,6 +88,7 @@ type Operation struct {
 	// Refused is set by Restart when the cloud has certainly not acted on the request.
 	Refused bool
 	// Confirm must be called right before each request that changes something, and its error obeyed.
-	// For DeleteDisks it is nil when the run may only look. DeleteNICs must see the VM gone for itself.
+	// For DeleteDisks, and for a Seeker's DeleteNICs, it is nil when the run may only look. DeleteNICs must see
+	// the VM gone for itself.
 	Confirm func(ctx context.Context) error
 }

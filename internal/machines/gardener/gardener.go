@@ -3,18 +3,72 @@ package gardener
 
 import (
 	"context"
-	"errors"
+	"crypto/tls"
+	"fmt"
+	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/machines/plain"
+	"github.com/decom/decom/internal/teardown"
 )
 
 // Group is the API group whose presence shows that it is installed.
 const Group = "machine.sapcloud.io"
 
-// Connect returns the adapter.
-func Connect(context.Context, *rest.Config, client.WithWatch) (machines.Adapter, error) {
-	return nil, errors.ErrUnsupported
+var machineKind = schema.GroupVersionKind{Group: Group, Version: "v1alpha1", Kind: "Machine"}
+
+// adapter implements machines.Adapter. A shoot's control plane runs as Pods in another cluster, so there is no
+// etcd member to look after, and the drain is the controller's, so there is no need of the shoot's API.
+type adapter struct{ *plain.Machines }
+
+// Connect returns the adapter, after checking that the Machines are served in the version that it reads.
+func Connect(_ context.Context, config *rest.Config, c client.WithWatch) (machines.Adapter, error) {
+	if _, err := c.RESTMapper().RESTMapping(machineKind.GroupKind(), machineKind.Version); err != nil {
+		return nil, fmt.Errorf("the cluster at %s has %s, but its Machines cannot be read: %w. Fix: install machine-controller-manager's CRDs there",
+			config.Host, Group, err)
+	}
+	return newAdapter(config, c), nil
+}
+
+func newAdapter(config *rest.Config, c client.WithWatch) adapter {
+	return adapter{&plain.Machines{
+		Config: config, Client: c, Kind: machineKind, API: teardown.Gardener, Part: teardown.Follows, Describe: describe,
+		Unread: [][]string{{"spec", "nodeTemplate"}, {"status", "conditions"}, {"status", "lastKnownState"}},
+	}}
+}
+
+// InUse implements machines.API.
+func (a adapter) InUse(ctx context.Context, instanceID string) (bool, error) {
+	all, err := a.All(ctx, metav1.NamespaceAll)
+	return slices.ContainsFunc(all, func(m teardown.Machine) bool {
+		// The VM of a Machine that is being moved is in use too.
+		return (!m.Deleting() || m.Abandoned()) && m.AsPeer().Is(teardown.Backend{InstanceID: instanceID})
+	}), err
+}
+
+// Workload implements machines.API.
+func (adapter) Workload(_ context.Context, target teardown.Target) (*rest.Config, error) {
+	return nil, fmt.Errorf("decom has no access to the shoot of namespace %s", target.Namespace)
+}
+
+// EtcdTLS implements machines.API.
+func (adapter) EtcdTLS(_ context.Context, target teardown.Target) (*tls.Config, error) {
+	return nil, fmt.Errorf("no Machine in namespace %s runs etcd", target.Namespace)
+}
+
+// OptedIn implements machines.Clusters. No shoot has members to sweep.
+func (adapter) OptedIn(context.Context, string) ([]teardown.ClusterRef, error) { return nil, nil }
+
+// ReadControlPlane implements machines.Clusters.
+func (a adapter) ReadControlPlane(ctx context.Context, cluster teardown.ClusterRef) (teardown.ControlPlane, error) {
+	m := teardown.Machine{Target: cluster.Target(), Cluster: teardown.Cluster{Hosted: true}}
+	if err := plain.ReadNamespace(ctx, a.Client, &m); err != nil || m.Cluster.UID != cluster.UID {
+		return teardown.ControlPlane{Cluster: teardown.Cluster{Gone: err == nil}}, err
+	}
+	return teardown.ControlPlane{Cluster: m.Cluster, Mode: m.Mode}, nil
 }

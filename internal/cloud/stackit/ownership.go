@@ -1,0 +1,75 @@
+package stackit
+
+import (
+	"slices"
+
+	iaas "github.com/stackitcloud/stackit-sdk-go/services/iaas/v2api"
+)
+
+// labelPrefixes are those of the provider's labels, now and in its earlier versions.
+var labelPrefixes = []string{"kubernetes.io/", "mcm.gardener.cloud/"}
+
+// label returns the value of one of the provider's labels, or "".
+func label(server *iaas.Server, name string) string {
+	for _, prefix := range labelPrefixes {
+		if value, _ := server.Labels[prefix+name].(string); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// clusterKey is what OpenStack's provider tagged a shoot's servers with. Gardener names it after the namespace.
+func (d detail) clusterKey() string { return "kubernetes.io-cluster-" + d.Namespace }
+
+func (d detail) hasClusterKey(server *iaas.Server) bool {
+	_, inMetadata := server.Metadata[d.clusterKey()]
+	_, inLabels := server.Labels[d.clusterKey()]
+	return inMetadata || inLabels
+}
+
+// mayBe reports whether a server could be that of a Machine with no provider ID. Migrated servers have no labels.
+func (d detail) mayBe(server *iaas.Server) bool {
+	return label(server, "machine") == d.Machine || d.Migrated && server.Name == d.Machine
+}
+
+// owns reports whether something beyond its name ties a server to the Machine.
+func (d detail) owns(server *iaas.Server) bool {
+	if machine := label(server, "machine"); machine != "" {
+		class := label(server, "machineclass")
+		return machine == d.Machine && (class == "" || class == d.Class || d.IDForm != noForm)
+	}
+	return server.Name == d.Machine && (d.IDForm != noForm || d.Migrated && d.hasClusterKey(server))
+}
+
+// isNeighbour reports whether a server is of the Machine's pool or shoot.
+func (d detail) isNeighbour(server *iaas.Server) bool {
+	return label(server, "machineclass") == d.Class || d.hasClusterKey(server)
+}
+
+// fate is what becomes of a NIC once the server is gone.
+type fate int
+
+const (
+	// ignored NICs are somebody else's.
+	ignored fate = iota
+	// reported NICs may be the machine's, but the proof falls short.
+	reported
+	deleted
+)
+
+// fateOf judges a NIC. server is the ID of the machine's server, if known; recorded are the NICs seen on it.
+func (d detail) fateOf(nic *iaas.NIC, server string, recorded []string) fate {
+	id, network, device := nic.GetId(), nic.GetNetworkId(), nic.GetDevice()
+	if !isUUID(id) || slices.Contains(d.UserNICs, id) || device != "" && device != server || nic.GetType() == "gateway" || nic.GetType() == "metadata" {
+		return ignored
+	}
+	named, seen := d.Migrated && nic.GetName() == d.Machine, slices.Contains(recorded, id)
+	switch {
+	case named && isUUID(network) && (network == d.Network || d.Network == "" && seen):
+		return deleted
+	case seen, named && (d.Network == "" || network == ""):
+		return reported
+	}
+	return ignored
+}
