@@ -21,7 +21,7 @@ func followDestroy(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	case err != nil:
 		return teardown.Outcome{}, err
 	case a.session == nil:
-		return a.leftToProvider(), nil
+		return a.unfollowed(), nil
 	case vm == teardown.PowerUnlisted && a.inventory.Instance.ID == "":
 		return teardown.Skip("not verified: the cloud lists no VM for the Machine, but nothing proves that it was asked in the right scope"), nil
 	case vm == teardown.PowerUnlisted:
@@ -37,6 +37,14 @@ func followDestroy(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	}
 	a.vm = vm
 	return a.judgeFollowedRemains(ctx)
+}
+
+// unfollowed is the outcome of a cloud step for which there is no session.
+func (a *attempt) unfollowed() teardown.Outcome {
+	if a.inventory.Instance.NoID == "" {
+		return teardown.Skip("not verified: the Machine was gone before its VM could be recorded")
+	}
+	return a.leftToProvider()
 }
 
 func (a *attempt) destroyMissed(ctx context.Context) (vm teardown.Power, err error) {
@@ -88,7 +96,7 @@ func deleteFollowedNICs(ctx context.Context, a *attempt) (teardown.Outcome, erro
 	case err != nil:
 		return teardown.Outcome{Leftovers: recorded}, err
 	case a.session == nil:
-		return a.leftToProvider(), nil
+		return a.unfollowed(), nil
 	case vm == teardown.PowerEnding:
 		return teardown.Outcome{Leftovers: recorded}, a.awaitEnd()
 	case !vm.Removed() && len(recorded) > 0:

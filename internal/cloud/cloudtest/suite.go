@@ -22,7 +22,10 @@ type trial struct {
 	pools    []teardown.Pool
 	// earlierChanges were made to set the trial up.
 	earlierChanges int
+	lacks          []Feature
 }
+
+func (tr trial) has(feature Feature) bool { return !slices.Contains(tr.lacks, feature) }
 
 func (tr trial) Changes() int { return tr.Fixture.Changes() - tr.earlierChanges }
 
@@ -47,12 +50,13 @@ func (tr trial) detached(t *testing.T) trial {
 type operation struct {
 	name                 string
 	afterVM, afterDetach bool
+	needs                Feature
 	pass                 func(context.Context, trial, cloud.Session, *cloud.Operation) error
 	done                 func(Truth) bool
 }
 
 func detach() operation {
-	return operation{name: "Detach", done: func(truth Truth) bool { return !truth.Attached },
+	return operation{name: "Detach", needs: Balancers, done: func(truth Truth) bool { return !truth.Attached },
 		pass: func(ctx context.Context, tr trial, s cloud.Session, op *cloud.Operation) error {
 			return s.Detach(ctx, op, tr.pools)
 		}}
@@ -61,7 +65,7 @@ func detach() operation {
 func operations() []operation {
 	return []operation{
 		detach(),
-		{name: "Attach", afterDetach: true, done: func(truth Truth) bool { return truth.Attached },
+		{name: "Attach", needs: Balancers, afterDetach: true, done: func(truth Truth) bool { return truth.Attached },
 			pass: func(ctx context.Context, tr trial, s cloud.Session, op *cloud.Operation) error {
 				return s.Attach(ctx, op, tr.pools)
 			}},
@@ -73,7 +77,7 @@ func operations() []operation {
 				}
 				return err
 			}},
-		{name: "DeleteDisks", afterVM: true, done: func(truth Truth) bool { return len(truth.OwnDisks) == 0 },
+		{name: "DeleteDisks", needs: DiskDeletion, afterVM: true, done: func(truth Truth) bool { return len(truth.OwnDisks) == 0 },
 			pass: func(ctx context.Context, _ trial, s cloud.Session, op *cloud.Operation) error {
 				return noneRemain(s.DeleteDisks(ctx, op))
 			}},
@@ -124,11 +128,13 @@ func (tr trial) blocked(t *testing.T, err error) {
 	}
 }
 
-// Run holds an adapter to the promises of cloud.Provider and cloud.Session.
-func Run(t *testing.T, newFixture func(*testing.T) Fixture) {
+// Run holds an adapter to the promises of cloud.Provider and cloud.Session. For a feature that it lacks,
+// the adapter must offer nothing and change nothing.
+func Run(t *testing.T, newFixture func(*testing.T) Fixture, lacks ...Feature) {
+	has := trial{lacks: lacks}.has
 	try := func(name string, afterVM bool, check func(*testing.T, trial)) {
 		t.Run(name, func(t *testing.T) {
-			tr := trial{Fixture: newFixture(t)}
+			tr := trial{Fixture: newFixture(t), lacks: lacks}
 			tr.instance = Sight(t, tr)
 			var err error
 			tr.pools, err = Connect(t, tr, tr.instance).Pools(t.Context())
@@ -145,17 +151,29 @@ func Run(t *testing.T, newFixture func(*testing.T) Fixture) {
 	refusals := []Fault{Throttled, Denied, ServerError, WebPage}
 
 	try("reads show the truth", false, readsShowTheTruth)
-	try("reads are whole when paged", false, readsAreWholeWhenPaged)
+	if has(Pages) {
+		try("reads are whole when paged", false, readsAreWholeWhenPaged)
+	}
 	try("the wrong account shows nothing gone", false, wrongAccountShowsNothingGone)
 	try("a VM that has ended reads as removed", true, endedVMReadsAsRemoved)
 	try("disks are only looked at without Confirm", true, disksAreOnlyLookedAt)
 	for _, fault := range refusals {
 		try("reads fail when "+string(fault), false, func(t *testing.T, tr trial) { readsFail(t, tr, fault) })
 	}
-	for name, check := range restartTrials(refusals) {
-		try("Restart/"+name, false, func(t *testing.T, tr trial) { check(t, tr, tr.gentlestRestart(t)) })
+	if has(Restarts) {
+		for name, check := range restartTrials(refusals) {
+			try("Restart/"+name, false, func(t *testing.T, tr trial) { check(t, tr, tr.gentlestRestart(t)) })
+		}
+	} else {
+		try("no restart is offered", false, offersNoRestart)
+	}
+	if !has(DiskDeletion) {
+		try("disks are only reported", true, disksAreOnlyReported)
 	}
 	for _, o := range operations() {
+		if !has(o.needs) {
+			continue
+		}
 		prepared := func(t *testing.T, tr trial) trial {
 			if o.afterDetach {
 				return tr.detached(t)
@@ -166,7 +184,9 @@ func Run(t *testing.T, newFixture func(*testing.T) Fixture) {
 			"repeated": repeated, "twice at once": twiceAtOnce, "reply lost": replyLost, "paged": paged,
 			"confirmed first": confirmedFirst, "not confirmed": notConfirmed, "wrong account": wrongAccount,
 		} {
-			try(o.name+"/"+name, o.afterVM, func(t *testing.T, tr trial) { check(t, prepared(t, tr), o) })
+			if name != string(Paged) || has(Pages) {
+				try(o.name+"/"+name, o.afterVM, func(t *testing.T, tr trial) { check(t, prepared(t, tr), o) })
+			}
 		}
 		for _, fault := range refusals {
 			try(o.name+"/"+string(fault), o.afterVM, func(t *testing.T, tr trial) { refused(t, prepared(t, tr), o, fault) })
@@ -181,6 +201,10 @@ func readsShowTheTruth(t *testing.T, tr trial) {
 	assert.ElementsMatch(t, tr.Truth().NICs, sighting.NICs)
 	assert.ElementsMatch(t, tr.Truth().OwnDisks, sighting.Disks)
 	assert.Subset(t, tr.Bystanders(), sighting.KeptDisks)
+	if !tr.has(Balancers) {
+		assert.Empty(t, tr.pools)
+		return
+	}
 	require.Len(t, tr.pools, 1)
 	assert.True(t, tr.pools[0].Attached)
 	assert.Len(t, tr.pools[0].Others, 2)
@@ -199,6 +223,9 @@ func wrongAccountShowsNothingGone(t *testing.T, tr trial) {
 	var power teardown.Power
 	err := tr.with(t.Context(), func(s cloud.Session) (err error) { power, _, err = s.Inspect(t.Context()); return err })
 	assert.True(t, err != nil || !power.Down(), "a running VM reads as %s", power)
+	if !tr.has(Balancers) {
+		return
+	}
 	var pools []teardown.Pool
 	err = tr.with(t.Context(), func(s cloud.Session) (err error) { pools, err = s.Pools(t.Context()); return err })
 	assert.True(t, err != nil || teardown.AnyAttached(pools), "an attached VM reads as detached")
@@ -221,7 +248,9 @@ func disksAreOnlyLookedAt(t *testing.T, tr trial) {
 func readsFail(t *testing.T, tr trial, fault Fault) {
 	tr.Disturb(fault)
 	tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, _, err := s.Inspect(t.Context()); return err }))
-	tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, err := s.Pools(t.Context()); return err }))
+	if tr.has(Balancers) {
+		tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, err := s.Pools(t.Context()); return err }))
+	}
 }
 
 func repeated(t *testing.T, tr trial, o operation) {

@@ -61,11 +61,16 @@ const (
 // fateOf judges a NIC. server is the ID of the machine's server, if known; recorded are the NICs seen on it.
 func (d detail) fateOf(nic *iaas.NIC, server string, recorded []string) fate {
 	id, network, device := nic.GetId(), nic.GetNetworkId(), nic.GetDevice()
-	if !isUUID(id) || slices.Contains(d.UserNICs, id) || device != "" && device != server || nic.GetType() == "gateway" || nic.GetType() == "metadata" {
+	if !isUUID(id) || slices.Contains(d.UserNICs, id) || nic.GetType() == "gateway" || nic.GetType() == "metadata" {
 		return ignored
 	}
 	named, seen := d.Migrated && nic.GetName() == d.Machine, slices.Contains(recorded, id)
 	switch {
+	case device != "" && server == "" && named && network == d.Network:
+		// Its device may be the server that was never seen, or another.
+		return reported
+	case device != "" && device != server:
+		return ignored
 	case named && isUUID(network) && (network == d.Network || d.Network == "" && seen):
 		return deleted
 	case seen, named && (d.Network == "" || network == ""):

@@ -28,6 +28,8 @@ var markers = []struct {
 	{"Initiate node drain", teardown.DrainingNode},
 	{"Delete Volume Attachments", teardown.DetachingVolumes},
 	{"Initiate VM deletion", teardown.DeletingVM},
+	// Only some versions, v0.61 among them, have this one.
+	{"Remove node finalizers", teardown.DeletingNode},
 	{"Initiate node object deletion", teardown.DeletingNode},
 	{"Initiate machine object finalizer removal", teardown.LettingGo},
 }

@@ -1,0 +1,70 @@
+package teardown
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestWhatFollowingTheControllerComesTo(t *testing.T) {
+	now := time.Now()
+	verdict := func(err error) string {
+		var blocker *Blocker
+		switch {
+		case err == nil:
+			return "go on"
+		case errors.As(err, &blocker):
+			return string(blocker.Reason)
+		case errors.As(err, new(*Stop)):
+			return "stop"
+		}
+		return "wait"
+	}
+	for name, c := range map[string]struct {
+		following Following
+		age       time.Duration
+		want      string
+	}{
+		"not begun":                         {Following{Holds: true}, time.Minute, "wait"},
+		"not begun for long":                {Following{Holds: true}, time.Hour, "Stalled"},
+		"a long drain":                      {Following{Holds: true, Stage: DrainingNode}, time.Hour, "wait"},
+		"a failing drain":                   {Following{Holds: true, Stage: DrainingNode, Failure: "budget"}, 0, "Eviction"},
+		"deleting the VM":                   {Following{Holds: true, Stage: DeletingVM}, 0, "wait"},
+		"failing to delete the VM":          {Following{Holds: true, Stage: DeletingVM, Failure: "denied"}, 0, "Stalled"},
+		"failing to delete the Node":        {Following{Holds: true, Stage: DeletingNode, Failure: "no route"}, 0, "go on"},
+		"finished":                          {Following{Stage: LettingGo}, 0, "go on"},
+		"moved":                             {Following{}, 0, "stop"},
+		"moved while the VM was still due":  {Following{Stage: DeletingVM}, 0, "stop"},
+		"moved after the VM had been ended": {Following{Stage: DeletingNode}, 0, "go on"},
+	} {
+		m := Machine{Part: Follows, DeletedAt: now.Add(-c.age), Following: c.following}
+		assert.Equal(t, c.want, verdict(m.AwaitController(DeletingNode, now)), name)
+		assert.Equal(t, c.want == "stop", m.Abandoned(), name)
+	}
+	live := Machine{Part: Follows, Following: Following{Stage: LettingGo}}
+	assert.Equal(t, "stop", verdict(live.AwaitController(DeletingNode, now)), "a marker on a live Machine asks for nothing")
+	assert.False(t, Machine{DeletedAt: now}.Abandoned(), "another machine API")
+}
+
+func TestOnlyAWaitThatKeepsTheNamespaceIsBounded(t *testing.T) {
+	now := time.Now()
+	for name, c := range map[string]struct {
+		idle, tried         time.Duration
+		holds, ending, want bool
+	}{
+		"a person has a day":            {idle: 23 * time.Hour, tried: 23 * time.Hour},
+		"and no more":                   {idle: 25 * time.Hour, tried: time.Hour, want: true},
+		"a try after a long outage":     {idle: 99 * time.Hour, tried: time.Minute},
+		"the controller holds it too":   {idle: 99 * time.Hour, tried: time.Hour, holds: true, ending: true},
+		"the namespace has just ended":  {idle: 9 * time.Minute, tried: 9 * time.Minute, ending: true},
+		"the namespace has waited long": {idle: 11 * time.Minute, tried: 11 * time.Minute, ending: true, want: true},
+	} {
+		m := Machine{
+			DeletedAt: now.Add(-100 * time.Hour), Cluster: Cluster{Deleting: c.ending},
+			Following: Following{Stage: LettingGo, Holds: c.holds, Updated: now.Add(-c.idle)},
+		}
+		assert.Equal(t, c.want, m.OutOfPatience(c.tried, now), name)
+	}
+}
