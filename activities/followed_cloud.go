@@ -85,28 +85,33 @@ func (a *attempt) judgeFollowedRemains(ctx context.Context) (teardown.Outcome, e
 	return outcome, nil
 }
 
-// deleteFollowedNICs relies on no earlier step, since an operator may have skipped them.
+// deleteFollowedNICs takes destroy-vm's verdict only as a reason to do nothing. Before it deletes, it reads the
+// controller's stage again, and the session sees the VM gone for itself.
 func deleteFollowedNICs(ctx context.Context, a *attempt) (teardown.Outcome, error) {
+	instance := a.inventory.Instance
+	recorded := instance.Sighting.NICs
+	switch {
+	case a.input.VM.Removed():
+	case len(recorded) > 0:
+		return teardown.Leave("the VM is not known to be gone, so its NICs stay", recorded...), nil
+	case instance.NoID != "" && instance.Scope == (teardown.Scope{}):
+		return a.leftToProvider(), nil
+	default:
+		return teardown.Skip("the VM is not known to be gone, and the cloud never showed its NICs"), nil
+	}
 	if err := a.awaitController(ctx, teardown.DeletingNode); err != nil {
 		return teardown.Outcome{}, err
 	}
-	vm, err := a.inspect(ctx)
-	recorded := a.inventory.Instance.Sighting.NICs
-	switch {
-	case err != nil:
+	session, err := a.cloudSession(ctx)
+	if err != nil {
 		return teardown.Outcome{Leftovers: recorded}, err
-	case a.session == nil:
+	}
+	if session == nil {
 		return a.unfollowed(), nil
-	case vm == teardown.PowerEnding:
-		return teardown.Outcome{Leftovers: recorded}, a.awaitEnd()
-	case !vm.Removed() && len(recorded) > 0:
-		return teardown.Leave("the VM is not known to be gone, so its NICs stay", recorded...), nil
-	case !vm.Removed():
-		return teardown.Skip("the VM is not known to be gone, and the cloud never showed its NICs"), nil
 	}
 	var remaining []string
 	pass := func(op *cloud.Operation) (err error) {
-		remaining, err = a.session.DeleteNICs(ctx, op)
+		remaining, err = session.DeleteNICs(ctx, op)
 		return err
 	}
 	if a.machine.Gone {
