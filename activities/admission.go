@@ -17,12 +17,7 @@ import (
 // has the slot. A run that must wait for either of the first two gives the slot up, or it would block the run
 // that it waits for.
 func (a *attempt) admit(ctx context.Context, guard, turn error) error {
-	refusal := turn
-	var waiting *teardown.Waiting
-	if guard != nil && (refusal == nil || errors.As(refusal, &waiting)) {
-		refusal = guard
-	}
-	if refusal != nil {
+	if refusal := refusalOf(guard, turn); refusal != nil {
 		if err := a.freeSlot(ctx); err != nil {
 			return err
 		}
@@ -37,6 +32,15 @@ func (a *attempt) admit(ctx context.Context, guard, turn error) error {
 		return err
 	}
 	return cmp.Or(slot.Take(ctx, a.Management, a.machine.Target, isOpen), teardown.ErrChanged)
+}
+
+// refusalOf prefers a guard that fails to a turn that is about to come.
+func refusalOf(guard, turn error) error {
+	var waiting *teardown.Waiting
+	if guard != nil && (turn == nil || errors.As(turn, &waiting)) {
+		return guard
+	}
+	return turn
 }
 
 func isOpen(ctx context.Context, workflowID string) (bool, error) {
@@ -62,29 +66,45 @@ func (a *attempt) admitVoter(ctx context.Context, s seat) error {
 
 // admitRemoval is the wait before a control plane's first disruptive step.
 func (a *attempt) admitRemoval(ctx context.Context) error {
-	m := a.machine
-	if !m.ControlPlane || m.ClusterEnding() != "" || a.input.Trigger != teardown.Deletion {
+	terms, err := a.termsOfRemoval(ctx)
+	switch {
+	case err != nil:
+		// Not knowing the quorum is a wait for quorum too.
+		return errors.Join(err, a.freeSlot(ctx))
+	case !terms.needsSlot:
 		return nil
 	}
-	if m.NoEtcd() != "" {
-		if m.Escaped() {
-			return nil
+	if a.machine.NoEtcd() == "" {
+		if err := a.save(ctx); err != nil {
+			return err
 		}
-		return a.admit(ctx, nil, teardown.Turn(m, time.Now()))
+	}
+	return a.admit(ctx, terms.guard, terms.turn)
+}
+
+// removalTerms are the conditions of a control plane's first disruptive step. Without needsSlot there are none.
+type removalTerms struct {
+	needsSlot   bool
+	guard, turn error
+}
+
+// termsOfRemoval only reads.
+func (a *attempt) termsOfRemoval(ctx context.Context) (removalTerms, error) {
+	m := a.machine
+	if !m.ControlPlane || m.ClusterEnding() != "" || a.input.Trigger != teardown.Deletion {
+		return removalTerms{}, nil
+	}
+	if m.NoEtcd() != "" {
+		return removalTerms{needsSlot: !m.Escaped(), turn: teardown.Turn(m, time.Now())}, nil
 	}
 	s, err := a.findSeat(ctx)
 	switch {
 	case m.Escaped():
 		// Waiting protects nothing, and would only delay the detach.
-		return nil
-	case err != nil:
-		// Not knowing the quorum is a wait for quorum too.
-		return errors.Join(err, a.freeSlot(ctx))
-	case !s.taken || s.expendable:
-		return nil
+		return removalTerms{}, nil
+	case err != nil || !s.taken || s.expendable:
+		return removalTerms{}, err
 	}
-	if err := a.save(ctx); err != nil {
-		return err
-	}
-	return a.admitVoter(ctx, s)
+	d := a.departure(s)
+	return removalTerms{needsSlot: true, guard: d.Guard(), turn: d.Turn(time.Now())}, nil
 }

@@ -135,9 +135,14 @@ func (a *attempt) servingPeers(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	servesAPI := cluster.ServesAPI
+	if a.machine.Part == teardown.Gates {
+		// decom reads no Pod there, and the balancer's own health check asks /readyz.
+		servesAPI = cluster.NodeReady
+	}
 	var serving []string
 	for _, peer := range a.machine.Peers {
-		serves, err := cluster.ServesAPI(ctx, peer.NodeName)
+		serves, err := servesAPI(ctx, peer.NodeName)
 		if err != nil {
 			return nil, err
 		}

@@ -1,10 +1,12 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/teardown"
@@ -26,7 +28,8 @@ func (v *sweepView) close() {
 }
 
 func (s *sweep) observe(ctx context.Context) (*sweepView, error) {
-	if _, err := s.controlPlaneMachines(ctx); err != nil {
+	controlPlane, err := s.controlPlane(ctx, teardown.Membership{})
+	if err != nil {
 		return nil, err
 	}
 	target := s.cluster.Target()
@@ -35,8 +38,8 @@ func (s *sweep) observe(ctx context.Context) (*sweepView, error) {
 		return nil, err
 	}
 	view := &sweepView{workload: cluster}
-	if view.etcd, err = s.openEtcd(ctx, target, cluster); err == nil {
-		err = s.gather(ctx, view)
+	if view.etcd, err = s.openEtcd(ctx, target, cluster, controlPlane.Operator); err == nil {
+		err = s.gather(ctx, view, controlPlane.Operator)
 	}
 	if err != nil {
 		view.close()
@@ -46,31 +49,70 @@ func (s *sweep) observe(ctx context.Context) (*sweepView, error) {
 }
 
 // gather reads etcd first, which is slow, so that Nodes and Machines are fresh when a removal follows.
-func (s *sweep) gather(ctx context.Context, view *sweepView) (err error) {
+func (s *sweep) gather(ctx context.Context, view *sweepView, operator teardown.EtcdOperator) (err error) {
 	view.etcd.Settle()
 	if view.Membership, err = view.etcd.Membership(ctx); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(view.Membership.Members, func(m teardown.Member) bool { return m.Health == teardown.Unreachable }) {
+	if slices.ContainsFunc(view.Membership.Members, func(m teardown.Member) bool { return m.Health != teardown.Healthy }) {
 		connected, err := view.etcd.Connected(ctx)
 		view.Connected, view.ConnectionsKnown = connected, err == nil
 	}
-	if view.Nodes, err = nodesOf(ctx, view.workload, view.Membership.Members); err != nil {
+	nodes := nodesOf
+	if operator.Present {
+		nodes = operatedNodesOf
+	}
+	if view.Nodes, err = nodes(ctx, view.workload, view.Membership.Members); err != nil {
 		return err
 	}
-	view.Machines, err = s.controlPlaneMachines(ctx)
+	controlPlane, err := s.controlPlane(ctx, view.Membership)
+	view.Machines = controlPlane.Machines
 	return err
 }
 
-func (s *sweep) controlPlaneMachines(ctx context.Context) ([]teardown.Peer, error) {
+// controlPlane returns a teardown.Stop when the members are to be left alone.
+func (s *sweep) controlPlane(ctx context.Context, members teardown.Membership) (teardown.ControlPlane, error) {
 	controlPlane, err := s.Clusters.ReadControlPlane(ctx, s.cluster)
 	if err != nil {
-		return nil, err
+		return controlPlane, err
 	}
-	if why := controlPlane.NoSweep(); why != "" {
-		return nil, &teardown.Stop{Why: why}
+	if why := cmp.Or(controlPlane.NoSweep(), controlPlane.Operator.Idle(members)); why != "" {
+		return controlPlane, &teardown.Stop{Why: why}
 	}
-	return controlPlane.Machines, nil
+	return controlPlane, controlPlane.Operator.Fault
+}
+
+// operatedNodesOf returns the Nodes that can back an operated member. A worker that has been given a dead member's
+// address, and on AWS its name with that, is none of them. A Node of the member's name that has lost its role is.
+func operatedNodesOf(ctx context.Context, cluster *workload.Cluster, members []teardown.Member) ([]teardown.Peer, error) {
+	var nodes []teardown.Peer
+	add := func(node *corev1.Node) {
+		peer := teardown.Peer{NodeName: node.Name}
+		for _, address := range node.Status.Addresses {
+			if address.Type == corev1.NodeInternalIP {
+				peer.Addresses = append(peer.Addresses, address.Address)
+			}
+		}
+		nodes = append(nodes, peer)
+	}
+	for _, role := range workload.EtcdHostRoles() {
+		if err := cluster.EachNode(ctx, add, client.HasLabels{role}); err != nil {
+			return nil, err
+		}
+	}
+	for _, member := range members {
+		if slices.ContainsFunc(nodes, func(node teardown.Peer) bool { return node.Claims(member) }) {
+			continue
+		}
+		node, err := cluster.Node(ctx, member.Name)
+		if err != nil {
+			return nil, err
+		}
+		if node != nil && !workload.IsWorker(node) {
+			add(node)
+		}
+	}
+	return nodes, nil
 }
 
 // nodesOf lists all Nodes only when some member has none of its name.

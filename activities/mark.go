@@ -50,16 +50,22 @@ func (a *attempt) markAndPause(ctx context.Context) error {
 	if err := a.edit(ctx, machines.Edit{Status: inProgress}); err != nil {
 		return err
 	}
-	infra := &a.machine.Infra
-	needed := a.traits().PauseToRemove || a.traits().PauseToDetach && a.hasBalancer()
-	if a.input.Trigger != teardown.Deletion || a.inventory.Instance.ID == "" || !needed || infra.PausedByDecom || infra.Going() {
+	if !a.needsPause() {
 		return nil
 	}
+	infra := &a.machine.Infra
 	if err := a.Machines.Pause(ctx, infra.Ref); err != nil {
 		return err
 	}
 	infra.PausedByDecom = true
 	return nil
+}
+
+// needsPause reports whether the provider has yet to be kept from undoing this run's work.
+func (a *attempt) needsPause() bool {
+	infra := a.machine.Infra
+	needed := a.traits().PauseToRemove || a.traits().PauseToDetach && a.hasBalancer()
+	return needed && a.input.Trigger == teardown.Deletion && a.inventory.Instance.ID != "" && !infra.PausedByDecom && !infra.Going()
 }
 
 func (a *attempt) describeInventory(vm teardown.Power) string {

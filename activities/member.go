@@ -62,7 +62,7 @@ func (a *attempt) membership(ctx context.Context) (teardown.Membership, error) {
 		if err != nil {
 			return teardown.Membership{}, err
 		}
-		if a.etcd, err = a.openEtcd(ctx, a.machine.Target, cluster); err != nil {
+		if a.etcd, err = a.openEtcd(ctx, a.machine.Target, cluster, a.machine.Gating.Operator); err != nil {
 			return teardown.Membership{}, err
 		}
 		if a.inventory.EtcdCluster == "" {
@@ -73,10 +73,16 @@ func (a *attempt) membership(ctx context.Context) (teardown.Membership, error) {
 	return a.etcd.Membership(ctx)
 }
 
-func (a *Activities) openEtcd(ctx context.Context, target teardown.Target, cluster *workload.Cluster) (*etcd.Cluster, error) {
+func (a *Activities) openEtcd(ctx context.Context, target teardown.Target, cluster *workload.Cluster, operator teardown.EtcdOperator) (*etcd.Cluster, error) {
+	if operator.Fault != nil {
+		return nil, operator.Fault
+	}
 	tlsConfig, err := a.Machines.EtcdTLS(ctx, target)
 	if err != nil {
 		return nil, err
+	}
+	if operator.Present {
+		return etcd.OpenDirect(ctx, operator.Endpoints, tlsConfig), nil
 	}
 	endpoints, err := etcd.Tunnels(ctx, cluster, tlsConfig)
 	if err != nil {

@@ -17,13 +17,20 @@ import (
 
 // Cluster is a connection to every member that could be reached.
 type Cluster struct {
+	// ReadOnly makes Remove and MoveLeader fail without sending anything.
+	ReadOnly bool
+
 	// probes have ended; pending more will arrive.
 	probes    []*probe
 	pending   int
 	arrivals  chan *probe
 	cancel    context.CancelFunc
 	clusterID uint64
+	// direct is set when members are dialled at their own addresses.
+	direct *direct
 }
+
+var errReadOnly = errors.New("this connection to etcd may only read")
 
 // Open starts to probe every endpoint, each on a connection of its own.
 func Open(ctx context.Context, endpoints []Endpoint) *Cluster {
@@ -65,9 +72,12 @@ func (c *Cluster) Membership(ctx context.Context) (teardown.Membership, error) {
 	defer cancel()
 	list, err := via.client.MemberList(ctx)
 	if err != nil {
-		return teardown.Membership{}, unreachable("listing etcd's members", err)
+		return teardown.Membership{}, c.unreachable("listing etcd's members", err)
 	}
 	c.clusterID = list.Header.GetClusterId()
+	if c.direct != nil {
+		c.probeListed(list.Members)
+	}
 	c.await(func() bool {
 		return !slices.ContainsFunc(list.Members, func(m *etcdserverpb.Member) bool { return m.Name != "" && c.probeOf(formatID(m.ID)) == nil })
 	})
@@ -78,6 +88,7 @@ func (c *Cluster) Membership(ctx context.Context) (teardown.Membership, error) {
 	for _, listed := range list.Members {
 		member := teardown.Member{
 			ID: formatID(listed.ID), Name: listed.Name, Learner: listed.IsLearner, Leader: listed.ID == via.leaderID, Health: teardown.Unreachable,
+			Operated: c.direct != nil,
 		}
 		if p := c.probeOf(member.ID); p != nil {
 			member.Health = p.health
@@ -97,14 +108,17 @@ func (c *Cluster) Settle() { c.await(func() bool { return false }) }
 
 // MoveLeader hands leadership from one member of the last Membership to another.
 func (c *Cluster) MoveLeader(ctx context.Context, from, to string) error {
+	if c.ReadOnly {
+		return errReadOnly
+	}
 	leader, successor := c.probeOf(from), c.probeOf(to)
 	if leader == nil || successor == nil {
-		return unreachable("moving etcd's leadership away from member "+from, errors.New("that member does not answer"))
+		return c.unreachable("moving etcd's leadership away from member "+from, errors.New("that member does not answer"))
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if _, err := leader.maintenance().MoveLeader(ctx, successor.memberID); err != nil && !errors.Is(err, rpctypes.ErrNotLeader) {
-		return unreachable("moving etcd's leadership away from member "+from, err)
+		return c.unreachable("moving etcd's leadership away from member "+from, err)
 	}
 	return nil
 }
@@ -112,6 +126,9 @@ func (c *Cluster) MoveLeader(ctx context.Context, from, to string) error {
 // Remove removes a member of the last Membership, through another member. It returns nil only when a
 // fresh list lacks that ID. After an error the removal may still commit.
 func (c *Cluster) Remove(ctx context.Context, id string) error {
+	if c.ReadOnly {
+		return errReadOnly
+	}
 	number, err := strconv.ParseUint(id, 16, 64)
 	if err != nil {
 		return fmt.Errorf("etcd member ID %q: %w", id, err)
@@ -131,7 +148,7 @@ func (c *Cluster) Remove(ctx context.Context, id string) error {
 	case errors.Is(err, rpctypes.ErrUnhealthy):
 		return teardown.Wait("etcd to accept the removal of member %s; it refuses for some seconds after a member connects", id)
 	case err != nil && !errors.Is(err, rpctypes.ErrMemberNotFound):
-		return unreachable("removing etcd member "+id, err)
+		return c.unreachable("removing etcd member "+id, err)
 	}
 	after, err := c.Membership(ctx)
 	if _, listed := after.Find(id); listed {
@@ -156,7 +173,7 @@ func (c *Cluster) voter() (*probe, error) {
 				faults = append(faults, teardown.Clip(p.fault.Error(), 200))
 			}
 		}
-		return nil, unreachable("no etcd voter is healthy", errors.New(teardown.Some(faults)))
+		return nil, c.unreachable("no etcd voter is healthy", errors.New(teardown.Some(faults)))
 	}
 	return c.probes[i], nil
 }
@@ -182,7 +199,10 @@ func (c *Cluster) probeOf(id string) *probe {
 	return nil
 }
 
-func unreachable(action string, err error) error {
-	return teardown.Block(teardown.ReasonEtcdUnreachable, fmt.Sprintf("%s: %v", action, err),
-		"check etcd's health and alarms, and that a port-forward to its Pods in kube-system works")
+func (c *Cluster) unreachable(action string, err error) error {
+	path := "a port-forward to its Pods in kube-system works"
+	if c.direct != nil {
+		path = "decom's workers can reach port 2379 of the control-plane Nodes"
+	}
+	return teardown.Block(teardown.ReasonEtcdUnreachable, fmt.Sprintf("%s: %v", action, err), "check etcd's health and alarms, and that "+path)
 }

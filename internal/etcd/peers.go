@@ -32,7 +32,7 @@ func (c *Cluster) Connected(ctx context.Context) ([]string, error) {
 		if p.health == teardown.Healthy && !p.learner {
 			asking.Go(func() (err error) {
 				if views[i], err = p.activePeers(ctx); err != nil {
-					return unreachable("reading the metrics of etcd member "+formatID(p.memberID), err)
+					return c.unreachable("reading the metrics of etcd member "+formatID(p.memberID), err)
 				}
 				return nil
 			})

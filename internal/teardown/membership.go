@@ -25,6 +25,8 @@ type Member struct {
 	Learner   bool
 	Leader    bool
 	Health    Health
+	// Operated members belong to an EtcdOperator, which knows them by peer address alone.
+	Operated bool
 }
 
 // Membership is a linearizable member list, with each member's health.
@@ -42,8 +44,12 @@ func (ms Membership) Find(id string) (Member, bool) {
 	return ms.Members[i], true
 }
 
-// Claims reports whether the member runs on this Machine, by Node name or by peer address.
+// Claims reports whether the member runs on this Machine, by Node name or by peer address. For an operated
+// member the name counts only while the addresses are unknown.
 func (p Peer) Claims(member Member) bool {
+	if member.Operated && len(p.Addresses) > 0 {
+		return ShareAddress(p.Addresses, member.PeerHosts)
+	}
 	return member.Name != "" && member.Name == p.NodeName || ShareAddress(p.Addresses, member.PeerHosts)
 }
 
@@ -56,7 +62,7 @@ func ShareAddress(some, others []string) bool {
 
 func canonical(host string) string {
 	if ip, err := netip.ParseAddr(host); err == nil {
-		return ip.Unmap().String()
+		return ip.Unmap().WithZone("").String()
 	}
 	return host
 }

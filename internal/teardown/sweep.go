@@ -36,6 +36,7 @@ type ControlPlane struct {
 	Paused   string
 	Moving   bool
 	Machines []Peer
+	Operator EtcdOperator
 }
 
 // NoSweep says why the cluster's members are to be left alone, or returns "".
@@ -49,6 +50,8 @@ func (c ControlPlane) NoSweep() string {
 		return c.Paused + " is paused"
 	case c.Moving:
 		return "the Cluster is being moved to another management cluster"
+	case c.Operator.Idle(Membership{}) != "":
+		return c.Operator.Idle(Membership{})
 	}
 	return Machine{ControlPlane: true, Cluster: c.Cluster}.NoEtcd()
 }
@@ -64,6 +67,7 @@ const (
 	MayBeJoining Verdict = "may-be-joining"
 	StillLeaving Verdict = "still-leaving"
 	Unbacked     Verdict = "unbacked"
+	StrayLearner Verdict = "stray-learner"
 	Unproven     Verdict = "unproven"
 	NoQuorum     Verdict = "no-quorum"
 	Dead         Verdict = "dead"
@@ -80,7 +84,7 @@ type Finding struct {
 
 // NeedsPerson reports whether the finding is worth a Warning event.
 func (f Finding) NeedsPerson() bool {
-	return slices.Contains([]Verdict{Misnamed, Unbacked, Unproven, NoQuorum, Failed}, f.Verdict)
+	return slices.Contains([]Verdict{Misnamed, Unbacked, StrayLearner, Unproven, NoQuorum, Failed}, f.Verdict)
 }
 
 // SweepReport is the result of a sweep.
@@ -110,12 +114,14 @@ func Judge(member Member, e Evidence) Finding {
 	find := func(verdict Verdict, why string) Finding {
 		return Finding{Member: member.ID, Verdict: verdict, Why: why}
 	}
+	if member.Operated {
+		return find(judgeOperated(member, e))
+	}
 	claims := func(p Peer) bool { return p.Claims(member) || member.Name != "" && member.Name == p.Name }
 	live := slices.DeleteFunc(slices.Clone(e.Machines), Peer.Deleting)
 	// A Machine whose addresses are known would have claimed its member by now.
 	unplaced := func(p Peer) bool { return p.NodeName == "" && len(p.Addresses) == 0 }
 	alive := member.Health != Unreachable || slices.Contains(e.Connected, member.ID)
-	t := count(e.Membership, member.ID, nil)
 	switch {
 	case slices.ContainsFunc(e.Nodes, func(node Peer) bool {
 		return node.Claims(member) && (member.Name == "" || node.NodeName == member.Name)
@@ -133,8 +139,38 @@ func Judge(member Member, e Evidence) Finding {
 		return find(Unbacked, "it is alive but matches no Node or Machine, so it is kept")
 	case !e.ConnectionsKnown:
 		return find(Unproven, "it has no Node or Machine, but the other members' metrics cannot be read, so it is kept")
-	case len(t.healthy) < Quorum(t.voters):
-		return find(NoQuorum, fmt.Sprintf("it is dead, but only %d of %s are healthy, so it is kept", len(t.healthy), Count(t.voters, "voter")))
 	}
-	return find(Dead, "it has no Node and no live Machine, and no other member hears from it")
+	return find(judgeDead(member, e, "no other member hears from it"))
+}
+
+// judgeOperated is Judge where the member is dialled at its own address, as the healthy ones are. Its failure is
+// evidence then, and the survivors' connections, which not every etcd shows, can only save it.
+func judgeOperated(member Member, e Evidence) (Verdict, string) {
+	claims := func(p Peer) bool { return p.Claims(member) }
+	leaving := slices.ContainsFunc(e.Machines, claims)
+	alive := member.Health == Healthy || slices.Contains(e.Connected, member.ID)
+	switch {
+	case slices.ContainsFunc(e.Nodes, claims):
+		return HasNode, "it has a Node"
+	case slices.ContainsFunc(e.Machines, func(p Peer) bool { return !p.Deleting() && claims(p) }):
+		return HasMachine, "it has no Node, but its Machine is alive"
+	case member.Learner && leaving:
+		return StillLeaving, "it is a learner, which the etcd operator removes with its Machine"
+	case member.Learner:
+		return StrayLearner, "it is a learner with no Node or Machine, and keeps others from joining; remove it with etcdctl"
+	case member.Name == "" && !leaving:
+		return Unproven, "it has never started and matches no Machine, so it is kept; remove it with etcdctl if nobody is adding it"
+	case alive && leaving:
+		return Unbacked, "it is alive although its Node is gone and its Machine is deleting, so it is left to the etcd operator"
+	case alive:
+		return Unbacked, "it is alive but matches no Node or Machine, so it is kept"
+	}
+	return judgeDead(member, e, "it fails its health check")
+}
+
+func judgeDead(member Member, e Evidence, proof string) (Verdict, string) {
+	if t := count(e.Membership, member.ID, nil); len(t.healthy) < Quorum(t.voters) {
+		return NoQuorum, fmt.Sprintf("it is dead, but only %d of %s are healthy, so it is kept", len(t.healthy), Count(t.voters, "voter"))
+	}
+	return Dead, "it has no Node and no live Machine, and " + proof
 }

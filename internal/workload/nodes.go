@@ -11,15 +11,27 @@ import (
 )
 
 const (
-	controlPlaneRole = "node-role.kubernetes.io/control-plane"
+	// ControlPlaneRole is the label of a control-plane Node.
+	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 	nodePageSize     = 500
 )
 
-// EachNode visits every Node, a page at a time.
-func (c *Cluster) EachNode(ctx context.Context, visit func(*corev1.Node)) error {
+// EtcdHostRoles are the labels of the Nodes on which an etcd operator runs members. Any one is enough.
+func EtcdHostRoles() []string {
+	return []string{ControlPlaneRole, "node-role.kubernetes.io/master", "node-role.kubernetes.io/arbiter"}
+}
+
+// IsWorker reports whether a Node is labelled as a worker, and as nothing that hosts etcd.
+func IsWorker(node *corev1.Node) bool {
+	has := func(role string) bool { return metav1.HasLabel(node.ObjectMeta, role) }
+	return has("node-role.kubernetes.io/worker") && !slices.ContainsFunc(EtcdHostRoles(), has)
+}
+
+// EachNode visits every Node that the options select, a page at a time.
+func (c *Cluster) EachNode(ctx context.Context, visit func(*corev1.Node), options ...client.ListOption) error {
 	for next := ""; ; {
 		var page corev1.NodeList
-		if err := c.Client.List(ctx, &page, client.Limit(nodePageSize), client.Continue(next)); err != nil {
+		if err := c.Client.List(ctx, &page, append([]client.ListOption{client.Limit(nodePageSize), client.Continue(next)}, options...)...); err != nil {
 			return c.Failed("listing Nodes", err)
 		}
 		for i := range page.Items {
@@ -31,11 +43,11 @@ func (c *Cluster) EachNode(ctx context.Context, visit func(*corev1.Node)) error 
 	}
 }
 
-// FollowControlPlanes calls seen with the UIDs of the control-plane Nodes, now and whenever one comes or goes,
+// FollowControlPlanes calls seen with the UIDs of the Nodes of one role, now and whenever one comes or goes,
 // until ctx or the watch ends.
-func (c *Cluster) FollowControlPlanes(ctx context.Context, seen func(uids []string)) error {
+func (c *Cluster) FollowControlPlanes(ctx context.Context, role string, seen func(uids []string)) error {
 	nodes := c.Clientset.CoreV1().Nodes()
-	list, err := nodes.List(ctx, metav1.ListOptions{LabelSelector: controlPlaneRole})
+	list, err := nodes.List(ctx, metav1.ListOptions{LabelSelector: role})
 	if err != nil {
 		return c.Failed("listing the control-plane Nodes", err)
 	}
@@ -44,7 +56,7 @@ func (c *Cluster) FollowControlPlanes(ctx context.Context, seen func(uids []stri
 		uids = append(uids, string(node.UID))
 	}
 	seen(slices.Clone(uids))
-	watcher, err := nodes.Watch(ctx, metav1.ListOptions{LabelSelector: controlPlaneRole, ResourceVersion: list.ResourceVersion})
+	watcher, err := nodes.Watch(ctx, metav1.ListOptions{LabelSelector: role, ResourceVersion: list.ResourceVersion})
 	if err != nil {
 		return c.Failed("watching the control-plane Nodes", err)
 	}

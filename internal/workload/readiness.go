@@ -29,10 +29,15 @@ func Readiness(node *corev1.Node) corev1.ConditionStatus {
 	return ""
 }
 
+// NodeReady reports whether a Node of this name exists and is Ready.
+func (c *Cluster) NodeReady(ctx context.Context, nodeName string) (bool, error) {
+	node, err := c.Node(ctx, nodeName)
+	return node != nil && Readiness(node) == corev1.ConditionTrue, err
+}
+
 // ServesAPI reports whether a control-plane Node is Ready, and its API server's Pod too where it has one.
 func (c *Cluster) ServesAPI(ctx context.Context, nodeName string) (bool, error) {
-	node, err := c.Node(ctx, nodeName)
-	if err != nil || node == nil || Readiness(node) != corev1.ConditionTrue {
+	if ready, err := c.NodeReady(ctx, nodeName); !ready {
 		return false, err
 	}
 	pod, err := c.apiServerPod(ctx, nodeName)

@@ -33,13 +33,9 @@ const (
 
 // logIn returns a link that acts as the last identity of the chain.
 func (p *Provider) logIn(ctx context.Context, chain []identity, region string) (link, error) {
-	base, err := p.configs.get([]string{region}, func() (sdk.Config, time.Time, error) {
-		loaded, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithHTTPClient(p.http), config.WithLogger(logging.Nop{}))
-		return loaded, time.Now().Add(configLifetime), err
-	})
+	base, err := p.baseConfig(ctx, region)
 	if err != nil {
-		return link{}, teardown.Block(teardown.ReasonBadInput, "decom's own AWS configuration cannot be loaded: "+teardown.Clip(err.Error(), 200),
-			"correct the AWS_ variables in decom's environment, and the files that they name")
+		return link{}, err
 	}
 	keys, err := p.firstKeys(ctx, chain[0], base)
 	if err != nil {
@@ -55,6 +51,19 @@ func (p *Provider) logIn(ctx context.Context, chain []identity, region string) (
 	return current, nil
 }
 
+// baseConfig is decom's own configuration. Loading it fetches no credentials.
+func (p *Provider) baseConfig(ctx context.Context, region string) (sdk.Config, error) {
+	base, err := p.configs.get([]string{region}, func() (sdk.Config, time.Time, error) {
+		loaded, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithHTTPClient(p.http), config.WithLogger(logging.Nop{}))
+		return loaded, time.Now().Add(configLifetime), err
+	})
+	if err != nil {
+		return base, teardown.Block(teardown.ReasonBadInput, "decom's own AWS configuration cannot be loaded: "+teardown.Clip(err.Error(), 200),
+			"correct the AWS_ variables in decom's environment, and the files that they name")
+	}
+	return base, nil
+}
+
 // newLink paces by identity, which has to do until the account is known.
 func (p *Provider) newLink(base sdk.Config, id identity, keys sdk.Credentials) link {
 	settings := base.Copy()
@@ -67,16 +76,7 @@ func (p *Provider) newLink(base sdk.Config, id identity, keys sdk.Credentials) l
 
 func (p *Provider) firstKeys(ctx context.Context, id identity, base sdk.Config) (keys sdk.Credentials, err error) {
 	if id.ref.Kind == controllerIdentity {
-		if keys, err = base.Credentials.Retrieve(ctx); err == nil {
-			return keys, nil
-		}
-		// The error is not quoted, since it may hold a credential program's output.
-		what := "decom has no AWS credentials of its own, which " + id.ref.String() + " stands for"
-		var refusal smithy.APIError
-		if errors.As(err, &refusal) {
-			what += " (AWS answered " + teardown.Clip(refusal.ErrorCode(), 80) + ")"
-		}
-		return keys, teardown.Block(teardown.ReasonCloudDenied, what, "give decom's Pod a role, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		return ownKeys(ctx, base, id.ref)
 	}
 	if id.Spec.SecretRef == "" {
 		return keys, teardown.Block(teardown.ReasonBadInput, id.ref.String()+" names no Secret", "set its spec.secretRef")
@@ -92,6 +92,21 @@ func (p *Provider) firstKeys(ctx context.Context, id identity, base sdk.Config) 
 	keys.SessionToken = secret.Optional("SessionToken")
 	keys.SecretAccessKey, err = secret.Required("SecretAccessKey")
 	return keys, err
+}
+
+// ownKeys returns the credentials of decom's own process, for which standIn asks.
+func ownKeys(ctx context.Context, base sdk.Config, standIn teardown.ObjectRef) (sdk.Credentials, error) {
+	keys, err := base.Credentials.Retrieve(ctx)
+	if err == nil {
+		return keys, nil
+	}
+	// The error is not quoted, since it may hold a credential program's output.
+	what := "decom has no AWS credentials of its own, which " + standIn.String() + " stands for"
+	var refusal smithy.APIError
+	if errors.As(err, &refusal) {
+		what += " (AWS answered " + teardown.Clip(refusal.ErrorCode(), 80) + ")"
+	}
+	return keys, teardown.Block(teardown.ReasonCloudDenied, what, "give decom's Pod a role, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 }
 
 // assume caches by all that goes into the request, so a changed identity or Secret leads to a new one.

@@ -40,10 +40,10 @@ func (s *session) look(ctx context.Context) (teardown.Power, error) {
 	power := powerOf(vm)
 	// EC2 drops a terminated instance's tags before the instance.
 	if untagged := power == teardown.PowerGone && len(vm.Tags) == 0; !untagged && !s.ownsByTags(vm.Tags) {
+		clusterKey, machineKey, machine := s.placement.ownership()
 		return "", teardown.Block(teardown.ReasonIdentity,
-			fmt.Sprintf("instance %s is not tagged as this machine's: it needs %s=owned and %s=%s",
-				s.instance.ID, clusterTagPrefix+s.placement.Cluster, machineTag, s.machineName()),
-			"correct the AWSMachine's instance ID; or, if the instance is this machine's, restore those tags")
+			fmt.Sprintf("instance %s is not tagged as this machine's: it needs %s=owned and %s=%s", s.instance.ID, clusterKey, machineKey, machine),
+			"correct the machine's instance ID; or, if the instance is this machine's, restore those tags")
 	}
 	seen := &s.instance.Sighting
 	seen.Endpoint, seen.Owner = s.placement.Region, s.account
@@ -122,10 +122,9 @@ func (s *session) describeInstances(ctx context.Context, input *ec2.DescribeInst
 	}
 }
 
-func (s *session) machineName() string { return s.placement.Namespace + "/" + s.placement.Machine }
-
 func (s *session) ownsByTags(tags []types.Tag) bool {
-	return tag(tags, clusterTagPrefix+s.placement.Cluster) == "owned" && tag(tags, machineTag) == s.machineName()
+	clusterKey, machineKey, machine := s.placement.ownership()
+	return tag(tags, clusterKey) == "owned" && tag(tags, machineKey) == machine
 }
 
 func tag(tags []types.Tag, key string) string {

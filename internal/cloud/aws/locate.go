@@ -35,6 +35,25 @@ type placement struct {
 	Established bool `json:"established,omitempty"`
 	// Leaving means that the machine will never be attached again.
 	Leaving bool `json:"leaving,omitempty"`
+
+	// OpenShift means that OpenShift's provider launched the instance, and tagged it in its own way.
+	OpenShift bool `json:"openShift,omitempty"`
+	// Classics is how many of the first balancers are classic ones, where there can be several.
+	Classics int `json:"classics,omitempty"`
+	// Addresses are those by which a target group of type ip can have the instance.
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+func (p placement) isClassic(balancer int) bool {
+	return balancer < p.Classics || balancer == 0 && p.ClassicPrimary
+}
+
+// ownership returns the key of the tag that the cluster's own resources have as "owned", and the Machine's tag.
+func (p placement) ownership() (clusterKey, machineKey, machineValue string) {
+	if p.OpenShift {
+		return "kubernetes.io/cluster/" + p.Cluster, "Name", p.Machine
+	}
+	return clusterTagPrefix + p.Cluster, machineTag, p.Namespace + "/" + p.Machine
 }
 
 func (p placement) valid() bool {
@@ -126,13 +145,7 @@ func (p *Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Ins
 			fmt.Sprintf("spec.region %q of %s is not a region", teardown.Clip(cluster.Spec.Region, 80), ref), "write it like eu-west-1")
 	}
 
-	instance := teardown.Instance{ID: id, Scope: teardown.Scope{Credentials: identityRef(cluster.Spec.IdentityRef)}}
-	for _, peer := range m.Peers {
-		if neighbour, ok := parseProviderID(peer.ProviderID); ok {
-			instance.Neighbours = append(instance.Neighbours, neighbour)
-		}
-	}
-	slices.Sort(instance.Neighbours)
+	instance := teardown.Instance{ID: id, Scope: teardown.Scope{Credentials: identityRef(cluster.Spec.IdentityRef)}, Neighbours: neighbours(m)}
 	where := placement{
 		Region: cluster.Spec.Region, Namespace: m.Target.Namespace, Machine: m.Target.Name,
 		Cluster:  cmp.Or(cluster.Spec.EKSClusterName, m.Target.Cluster),
@@ -149,6 +162,16 @@ func (p *Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Ins
 	}
 	instance.Detail, err = json.Marshal(where)
 	return instance, err
+}
+
+func neighbours(m teardown.Machine) (ids []string) {
+	for _, peer := range m.Peers {
+		if id, ok := parseProviderID(peer.ProviderID); ok {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 const eksKind = "AWSManagedControlPlane"

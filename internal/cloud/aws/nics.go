@@ -69,9 +69,10 @@ func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string
 
 // candidateNICs finds by their tags those that came after the last sighting, or that there was no sighting for.
 func (s *session) candidateNICs(ctx context.Context) (map[string]types.NetworkInterface, error) {
+	clusterKey, machineKey, machine := s.placement.ownership()
 	searches := [][]types.Filter{
 		filter("tag:"+instanceTag, s.instance.ID),
-		append(filter("tag:"+machineTag, s.machineName()), filter("tag:"+clusterTagPrefix+s.placement.Cluster, "owned")...),
+		append(filter("tag:"+machineKey, machine), filter("tag:"+clusterKey, "owned")...),
 	}
 	if seen := s.instance.Sighting.NICs; len(seen) > 0 {
 		searches = append(searches, filter("network-interface-id", seen...))

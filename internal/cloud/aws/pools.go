@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/teardown"
@@ -18,6 +19,10 @@ const balancerNotFound = "LoadBalancerNotFound"
 type pool struct {
 	teardown.Pool
 	classic bool
+	// byAddress is set for a target group of type ip.
+	byAddress bool
+	// own are the instance's targets, as a target group lists them.
+	own []types.TargetDescription
 	// defaultPort is a target group's own, and ports are those on which the instance is registered.
 	defaultPort int32
 	ports       []int32
@@ -47,7 +52,7 @@ func (s *session) latestPools(ctx context.Context) ([]pool, error) {
 			return nil, err
 		}
 		read := s.readTargetGroups
-		if i == 0 && s.placement.ClassicPrimary {
+		if s.placement.isClassic(i) {
 			read = s.readClassic
 		}
 		pools, err := read(ctx, balancer.ID)

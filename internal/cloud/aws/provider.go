@@ -1,4 +1,5 @@
-// Package aws adapts Amazon EC2 and Elastic Load Balancing, as cluster-api-provider-aws uses them.
+// Package aws adapts Amazon EC2 and Elastic Load Balancing, as cluster-api-provider-aws and OpenShift's
+// Machine API use them.
 package aws
 
 import (
@@ -71,17 +72,24 @@ func (*Provider) Traits() cloud.Traits {
 
 // Connect implements cloud.Provider. It checks the identities again, since the instance may be a recorded one.
 func (p *Provider) Connect(ctx context.Context, instance teardown.Instance) (cloud.Session, error) {
+	return p.open(ctx, instance, func(where placement) (link, error) {
+		chain, err := p.identityChain(ctx, instance.Scope.Credentials, where.Namespace)
+		if err != nil {
+			return link{}, err
+		}
+		return p.logIn(ctx, chain, where.Region)
+	})
+}
+
+// open returns a session once the credentials are known to lead where the instance was seen.
+func (p *Provider) open(ctx context.Context, instance teardown.Instance, logIn func(placement) (link, error)) (_ cloud.Session, err error) {
 	s := &session{instance: instance}
 	if json.Unmarshal(instance.Detail, &s.placement) != nil || !s.placement.valid() || !instanceIDForm.MatchString(instance.ID) ||
 		len(instance.Sighting.Detail) > 0 && json.Unmarshal(instance.Sighting.Detail, &s.recorded) != nil {
 		return nil, teardown.Block(teardown.ReasonBadInput, fmt.Sprintf("the record of instance %q cannot be read", teardown.Clip(instance.ID, 80)),
 			"undo the edit to the Machine's record, or use `decom release`")
 	}
-	chain, err := p.identityChain(ctx, instance.Scope.Credentials, s.placement.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	if s.link, err = p.logIn(ctx, chain, s.placement.Region); err != nil {
+	if s.link, err = logIn(s.placement); err != nil {
 		return nil, err
 	}
 	if s.account, err = p.accountOf(ctx, s.link); err != nil {

@@ -32,7 +32,7 @@ func (s *session) readTargetGroups(ctx context.Context, balancer string) ([]pool
 		if err != nil {
 			return nil, err
 		}
-		p.read(s.instance.ID, health.TargetHealthDescriptions)
+		p.read(s.targetIDs(p), health.TargetHealthDescriptions)
 		if !known || p.Attached || p.Draining || len(s.recorded[p.ID]) > 0 {
 			pools = append(pools, p)
 		}
@@ -41,7 +41,7 @@ func (s *session) readTargetGroups(ctx context.Context, balancer string) ([]pool
 }
 
 // read takes every state but two for registered: "unhealthy.draining" and most kinds of "unused" are.
-func (p *pool) read(instanceID string, targets []types.TargetHealthDescription) {
+func (p *pool) read(ownIDs []string, targets []types.TargetHealthDescription) {
 	var registered []teardown.Backend
 	anyHealthy := false
 	for _, target := range targets {
@@ -52,14 +52,19 @@ func (p *pool) read(instanceID string, targets []types.TargetHealthDescription) 
 		if target.TargetHealth != nil {
 			health = *target.TargetHealth
 		}
-		backend, healthy := teardown.Backend{InstanceID: sdk.ToString(target.Target.Id)}, health.State == types.TargetHealthStateEnumHealthy
+		id, healthy := sdk.ToString(target.Target.Id), health.State == types.TargetHealthStateEnumHealthy
+		backend := teardown.Backend{InstanceID: id}
+		if p.byAddress {
+			backend = teardown.Backend{Address: id}
+		}
 		anyHealthy = anyHealthy || healthy
-		switch own := backend.InstanceID == instanceID; {
+		switch own := teardown.ShareAddress(ownIDs, []string{id}); {
 		case health.Reason == types.TargetHealthReasonEnumNotRegistered:
 		case health.State == types.TargetHealthStateEnumDraining:
 			p.Draining = p.Draining || own
 		case own:
 			p.Attached, p.ports = true, append(p.ports, sdk.ToInt32(target.Target.Port))
+			p.own = append(p.own, types.TargetDescription{Id: target.Target.Id, Port: target.Target.Port})
 		case healthy:
 			p.Others = append(p.Others, backend)
 		case health.Reason != types.TargetHealthReasonEnumInvalidState:
@@ -73,7 +78,7 @@ func (p *pool) read(instanceID string, targets []types.TargetHealthDescription) 
 	}
 }
 
-// targetGroups lists a balancer's groups that take instances, once in a session.
+// targetGroups lists a balancer's groups that can have the instance, once in a session.
 func (s *session) targetGroups(ctx context.Context, balancer string) ([]pool, error) {
 	if groups, listed := s.groups[balancer]; listed {
 		return groups, nil
@@ -98,8 +103,9 @@ func (s *session) targetGroups(ctx context.Context, balancer string) ([]pool, er
 			return nil, err
 		}
 		for _, g := range page.TargetGroups {
-			if g.TargetType == types.TargetTypeEnumInstance {
-				groups = append(groups, pool{Pool: teardown.Pool{ID: sdk.ToString(g.TargetGroupArn)}, defaultPort: sdk.ToInt32(g.Port)})
+			byAddress := g.TargetType == types.TargetTypeEnumIp && len(s.placement.Addresses) > 0
+			if byAddress || g.TargetType == types.TargetTypeEnumInstance {
+				groups = append(groups, pool{Pool: teardown.Pool{ID: sdk.ToString(g.TargetGroupArn)}, byAddress: byAddress, defaultPort: sdk.ToInt32(g.Port)})
 			}
 		}
 		input.Marker = page.NextMarker
@@ -113,7 +119,7 @@ func (s *session) targetGroups(ctx context.Context, balancer string) ([]pool, er
 
 func (s *session) leaveTargetGroup(ctx context.Context, op *cloud.Operation, p pool) error {
 	_, err := change(ctx, s.link, op, "elasticloadbalancing:DeregisterTargets", s.elb.DeregisterTargets,
-		&elb.DeregisterTargetsInput{TargetGroupArn: &p.ID, Targets: s.targets(p.ports)})
+		&elb.DeregisterTargetsInput{TargetGroupArn: &p.ID, Targets: p.own})
 	return err
 }
 
@@ -124,14 +130,22 @@ func (s *session) joinTargetGroup(ctx context.Context, op *cloud.Operation, p po
 		ports = []int32{p.defaultPort}
 	}
 	_, err := change(ctx, s.link, op, "elasticloadbalancing:RegisterTargets", s.elb.RegisterTargets,
-		&elb.RegisterTargetsInput{TargetGroupArn: &p.ID, Targets: s.targets(ports)})
+		&elb.RegisterTargetsInput{TargetGroupArn: &p.ID, Targets: targets(s.targetIDs(p)[0], ports)})
 	return err
 }
 
-func (s *session) targets(ports []int32) []types.TargetDescription {
+// targetIDs are what a target group may call the instance.
+func (s *session) targetIDs(p pool) []string {
+	if p.byAddress {
+		return s.placement.Addresses
+	}
+	return []string{s.instance.ID}
+}
+
+func targets(id string, ports []int32) []types.TargetDescription {
 	var all []types.TargetDescription
 	for _, port := range ports {
-		all = append(all, types.TargetDescription{Id: &s.instance.ID, Port: &port})
+		all = append(all, types.TargetDescription{Id: &id, Port: &port})
 	}
 	return all
 }

@@ -1,20 +1,131 @@
-// Package openshift adapts OpenShift's Machine API.
+// Package openshift adapts OpenShift's Machine API, and reads its etcd operator.
 package openshift
 
 import (
 	"context"
-	"errors"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/machines/plain"
+	"github.com/decom/decom/internal/teardown"
 )
 
-// Group is the API group whose presence shows that it is installed.
-const Group = "machine.openshift.io"
+const (
+	// Group is the API group whose presence shows that it is installed.
+	Group = "machine.openshift.io"
+	// Namespace is the only one whose Machines the Machine API serves. One elsewhere is nobody's machine, and must
+	// have no say in the cluster's etcd.
+	Namespace = "openshift-machine-api"
+)
 
-// Connect returns the adapter.
-func Connect(context.Context, *rest.Config, client.WithWatch) (machines.Adapter, error) {
-	return nil, errors.ErrUnsupported
+// API implements machines.Adapter.
+type API struct{ plain.Machines }
+
+// Connect returns the adapter. c reads the cluster uncached.
+func Connect(_ context.Context, config *rest.Config, c client.WithWatch) (machines.Adapter, error) {
+	return &API{plain.Machines{
+		Config: config, Client: c, API: teardown.OpenShift, Part: teardown.Gates,
+		Kind:     schema.GroupVersionKind{Group: Group, Version: "v1beta1", Kind: "Machine"},
+		Describe: describe, Apply: applyHooks,
+	}}, nil
+}
+
+// covers reports whether a namespace, or "" for all, has the Machines.
+func covers(namespace string) bool { return namespace == "" || namespace == Namespace }
+
+// Read implements machines.API.
+func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machine, error) {
+	if target.Namespace != Namespace {
+		return teardown.Machine{Target: target, Part: teardown.Gates, Gone: true, Cluster: teardown.Cluster{Gone: true}}, nil
+	}
+	m, err := a.Machines.Read(ctx, target)
+	if err != nil {
+		return m, err
+	}
+	// Deleting the Namespace deletes every Machine of a cluster that is meant to live, so it waives no guard.
+	m.Cluster.Deleting = false
+	masters, err := a.masters(ctx)
+	if err != nil {
+		return m, err
+	}
+	m.Peers = slices.DeleteFunc(masters.peers, func(p teardown.Peer) bool { return !m.Gone && p.Name == target.Name })
+	if m.ControlPlane || m.Gone {
+		m.Gating.Operator = a.readOperator(ctx, masters)
+		m.Cluster.ExternalEtcd = m.Gating.Operator.HandedOver
+	}
+	return m, nil
+}
+
+// Find implements machines.API.
+func (a *API) Find(ctx context.Context, namespace, name string) (teardown.Machine, error) {
+	if namespace != Namespace {
+		return teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name, API: teardown.OpenShift}, Part: teardown.Gates, Gone: true}, nil
+	}
+	return a.Machines.Find(ctx, namespace, name)
+}
+
+// All implements machines.API.
+func (a *API) All(ctx context.Context, namespace string) ([]teardown.Machine, error) {
+	if !covers(namespace) {
+		return nil, nil
+	}
+	return a.Machines.All(ctx, Namespace)
+}
+
+// Follow implements machines.Source.
+func (a *API) Follow(ctx context.Context, namespace string, handle machines.Handler) error {
+	if !covers(namespace) {
+		<-ctx.Done()
+		return nil
+	}
+	return a.Machines.Follow(ctx, Namespace, handle)
+}
+
+// InUse implements machines.API.
+func (a *API) InUse(ctx context.Context, instanceID string) (bool, error) {
+	all, err := a.All(ctx, Namespace)
+	return slices.ContainsFunc(all, func(m teardown.Machine) bool {
+		return !m.Deleting() && m.AsPeer().Is(teardown.Backend{InstanceID: instanceID})
+	}), err
+}
+
+// Workload implements machines.API. A Machine is in the same cluster as its Node.
+func (a *API) Workload(context.Context, teardown.Target) (*rest.Config, error) {
+	return rest.CopyConfig(a.Config), nil
+}
+
+// OptedIn implements machines.Clusters.
+func (a *API) OptedIn(ctx context.Context, namespace string) ([]teardown.ClusterRef, error) {
+	if !covers(namespace) {
+		return nil, nil
+	}
+	cluster, err := a.readNamespace(ctx)
+	if err != nil || cluster.Mode != teardown.ModeEnforce {
+		return nil, err
+	}
+	return []teardown.ClusterRef{{Namespace: Namespace, Name: Namespace, UID: cluster.Cluster.UID, API: teardown.OpenShift}}, nil
+}
+
+// ReadControlPlane implements machines.Clusters.
+func (a *API) ReadControlPlane(ctx context.Context, ref teardown.ClusterRef) (teardown.ControlPlane, error) {
+	controlPlane, err := a.readNamespace(ctx)
+	if err != nil || ref.Namespace != Namespace || ref.UID != controlPlane.Cluster.UID {
+		return teardown.ControlPlane{Cluster: teardown.Cluster{Gone: err == nil}}, err
+	}
+	masters, err := a.masters(ctx)
+	if err != nil {
+		return teardown.ControlPlane{}, err
+	}
+	controlPlane.Machines, controlPlane.Operator = masters.peers, a.readOperator(ctx, masters)
+	return controlPlane, nil
+}
+
+func (a *API) readNamespace(ctx context.Context) (teardown.ControlPlane, error) {
+	outsider := teardown.Machine{Target: teardown.Target{Namespace: Namespace}}
+	err := plain.ReadNamespace(ctx, a.Client, &outsider)
+	return teardown.ControlPlane{Cluster: outsider.Cluster, Mode: outsider.Mode}, err
 }

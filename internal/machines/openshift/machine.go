@@ -1,0 +1,149 @@
+package openshift
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/machines/marks"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Keys of the Machine API's.
+const (
+	roleLabel           = "machine.openshift.io/cluster-api-machine-role"
+	excludeDraining     = "machine.openshift.io/exclude-node-draining"
+	controllerFinalizer = "machine.machine.openshift.io"
+	operatorHook        = "EtcdQuorumOperator"
+)
+
+// machine has only fields whose type the CRD enforces, so that no providerSpec can keep it from being read.
+type machine struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		ProviderID string `json:"providerID"`
+		Hooks      struct {
+			PreDrain     []hook `json:"preDrain"`
+			PreTerminate []hook `json:"preTerminate"`
+		} `json:"lifecycleHooks"`
+	} `json:"spec"`
+	Status struct {
+		Phase            string                 `json:"phase"`
+		NodeRef          corev1.ObjectReference `json:"nodeRef"`
+		Addresses        []corev1.NodeAddress   `json:"addresses"`
+		Conditions       conditions             `json:"conditions"`
+		AuthoritativeAPI string                 `json:"authoritativeAPI"`
+	} `json:"status"`
+}
+
+type condition struct {
+	Type    string                 `json:"type"`
+	Status  corev1.ConditionStatus `json:"status"`
+	Message string                 `json:"message"`
+}
+
+type conditions []condition
+
+func (all conditions) find(conditionType string) condition {
+	if i := slices.IndexFunc(all, func(c condition) bool { return c.Type == conditionType }); i >= 0 {
+		return all[i]
+	}
+	return condition{}
+}
+
+func (m machine) hostsEtcd() bool {
+	return m.Labels[roleLabel] == "master" || m.Labels[roleLabel] == "arbiter"
+}
+
+func (m machine) asPeer() teardown.Peer {
+	peer := teardown.Peer{
+		Name: m.Name, NodeName: m.Status.NodeRef.Name, ProviderID: m.Spec.ProviderID,
+		DeletedAt: ptr.Deref(m.DeletionTimestamp, metav1.Time{}).Time,
+	}
+	for _, address := range m.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			peer.Addresses = append(peer.Addresses, address.Address)
+		}
+	}
+	if peer.Deleting() {
+		record, err := teardown.ParseRecord(m.Annotations[marks.RecordAnnotation], string(m.UID))
+		peer.Served = err == nil && slices.Contains(record.Served, teardown.Deletion)
+	}
+	return peer
+}
+
+func describe(raw *unstructured.Unstructured, m *teardown.Machine) error {
+	object, err := kube.Decode[machine](raw)
+	if err != nil {
+		return err
+	}
+	peer := object.asPeer()
+	m.ControlPlane, m.NodeName, m.ProviderID, m.Addresses = object.hostsEtcd(), peer.NodeName, peer.ProviderID, peer.Addresses
+	m.Provisioned = m.ProviderID != ""
+	m.Infra.Ref = teardown.ObjectRef{Group: Group, Kind: providerKind(raw, m.ProviderID), Namespace: object.Namespace, Name: object.Name, UID: m.Target.UID}
+	// Its value does not count: "false" skips the drain too.
+	m.Drain.SkipPods = metav1.HasAnnotation(object.ObjectMeta, excludeDraining)
+	if authority := object.Status.AuthoritativeAPI; authority != "" && authority != "MachineAPI" {
+		m.Paused = "Machine " + m.Target.String() + ", whose authoritative API is " + authority + ","
+	}
+
+	m.Holds.Drain, m.Holds.OthersDrain = splitHooks(object.Spec.Hooks.PreDrain)
+	m.Holds.Terminate, m.Holds.OthersTerminate = splitHooks(object.Spec.Hooks.PreTerminate)
+	if slices.Contains(m.Holds.OthersDrain, operatorHook) {
+		m.Gating.OperatorHook = operatorHook
+	}
+	drained := object.Status.Conditions.find("Drained")
+	if m.Holds.Drained = drained.Status == corev1.ConditionTrue; !m.Holds.Drained {
+		m.Gating.DrainFault = drained.Message
+	}
+	m.Gating.LetGo = m.Deleting() && !slices.Contains(object.Finalizers, controllerFinalizer)
+	return nil
+}
+
+// providerKind is the kind of the inline providerSpec, which the Machine API lets a user leave out.
+func providerKind(raw *unstructured.Unstructured, providerID string) string {
+	switch kind, _, _ := unstructured.NestedString(raw.Object, "spec", "providerSpec", "value", "kind"); {
+	case kind != "":
+		return kind
+	case strings.HasPrefix(providerID, "aws://"):
+		return "AWSMachineProviderConfig"
+	}
+	return "providerSpec"
+}
+
+// masters are the Machines that host etcd.
+type masters struct {
+	peers      []teardown.Peer
+	anyRunning bool
+}
+
+func (a *API) masters(ctx context.Context) (masters, error) {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(a.Kind.GroupVersion().WithKind("MachineList"))
+	selector, err := labels.Parse(roleLabel + " in (master,arbiter)")
+	if err == nil {
+		err = a.Client.List(ctx, list, client.InNamespace(Namespace), client.MatchingLabelsSelector{Selector: selector})
+	}
+	if err != nil {
+		return masters{}, kube.Failed("listing the control-plane Machines", err)
+	}
+	var found masters
+	for i := range list.Items {
+		object, err := kube.Decode[machine](&list.Items[i])
+		if err != nil {
+			return masters{}, err
+		}
+		found.peers = append(found.peers, object.asPeer())
+		found.anyRunning = found.anyRunning || object.Status.Phase == "Running"
+	}
+	return found, nil
+}
