@@ -102,7 +102,7 @@ func leaveGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		outcome = teardown.Skip(m.NoEtcd())
 	case a.inventory.EtcdMember == "":
 		outcome = teardown.Skip("no etcd member has this machine's address")
-	case m.Unordered() && (m.Holds.Terminate || !a.inventory.PastNoReturn):
+	case m.Unordered() && (m.Gating.LetGo || !a.inventory.PastNoReturn):
 		outcome = teardown.Skip("nothing holds the VM until its member has left; prune-etcd verifies that it does")
 	}
 	return outcome, a.releaseHolds(ctx)

@@ -20,14 +20,6 @@ type direct struct {
 // OpenDirect is Open for an etcd that an operator runs in decom's own network. The addresses need only lead to one
 // healthy voter: the others are dialled where the member list says that they are.
 func OpenDirect(ctx context.Context, addresses []netip.Addr, tlsConfig *tls.Config) *Cluster {
-	var first []string
-	for _, address := range addresses {
-		first = append(first, netip.AddrPortFrom(address, clientPort).String())
-	}
-	return openAt(ctx, first, tlsConfig)
-}
-
-func openAt(ctx context.Context, addresses []string, tlsConfig *tls.Config) *Cluster {
 	ctx, cancel := context.WithCancel(ctx)
 	c := &Cluster{arrivals: make(chan *probe), cancel: cancel}
 	c.direct = &direct{dialled: map[string]bool{}, start: func(address string) {
@@ -35,7 +27,7 @@ func openAt(ctx context.Context, addresses []string, tlsConfig *tls.Config) *Clu
 		go func() { c.arrivals <- newProbe(ctx, endpointAt(address, tlsConfig)) }()
 	}}
 	for _, address := range addresses {
-		c.direct.probe(address)
+		c.direct.probe(netip.AddrPortFrom(address, clientPort).String())
 	}
 	return c
 }

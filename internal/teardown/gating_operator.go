@@ -13,7 +13,7 @@ const bootstrapMember = "etcd-bootstrap"
 // The zero value is a cluster without one.
 type EtcdOperator struct {
 	Present bool
-	// Fault is why it could not be read. Nothing below counts then.
+	// Fault is why it could not be read in full.
 	Fault error
 
 	Bootstrapping bool
@@ -34,7 +34,7 @@ type EtcdOperator struct {
 // are not among the reasons: a dead member can keep both going for ever.
 func (o EtcdOperator) Idle(ms Membership) string {
 	switch {
-	case !o.Present || o.Fault != nil:
+	case !o.Present:
 		return ""
 	case o.Bootstrapping || slices.ContainsFunc(ms.Members, func(m Member) bool { return m.Name == bootstrapMember }):
 		return "the cluster's bootstrap is not complete"

@@ -27,6 +27,9 @@ func (s *session) readClassic(ctx context.Context, name string) ([]pool, error) 
 		return slices.ContainsFunc(listed.LoadBalancerDescriptions[0].Instances, func(i types.Instance) bool { return sdk.ToString(i.InstanceId) == id })
 	}
 	p := pool{Pool: teardown.Pool{ID: name, Attached: registered(s.instance.ID)}, classic: true}
+	if check := listed.LoadBalancerDescriptions[0].HealthCheck; check != nil {
+		p.healthCheck = sdk.ToString(check.Target)
+	}
 
 	settings, err := call(ctx, s.link, "elasticloadbalancing:DescribeLoadBalancerAttributes", s.classic.DescribeLoadBalancerAttributes,
 		&classic.DescribeLoadBalancerAttributesInput{LoadBalancerName: &name})

@@ -19,6 +19,8 @@ const balancerNotFound = "LoadBalancerNotFound"
 type pool struct {
 	teardown.Pool
 	classic bool
+	// healthCheck starts with the check's protocol.
+	healthCheck string
 	// byAddress is set for a target group of type ip.
 	byAddress bool
 	// own are the instance's targets, as a target group lists them.

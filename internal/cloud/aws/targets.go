@@ -105,7 +105,10 @@ func (s *session) targetGroups(ctx context.Context, balancer string) ([]pool, er
 		for _, g := range page.TargetGroups {
 			byAddress := g.TargetType == types.TargetTypeEnumIp && len(s.placement.Addresses) > 0
 			if byAddress || g.TargetType == types.TargetTypeEnumInstance {
-				groups = append(groups, pool{Pool: teardown.Pool{ID: sdk.ToString(g.TargetGroupArn)}, byAddress: byAddress, defaultPort: sdk.ToInt32(g.Port)})
+				groups = append(groups, pool{
+					Pool: teardown.Pool{ID: sdk.ToString(g.TargetGroupArn)}, byAddress: byAddress,
+					defaultPort: sdk.ToInt32(g.Port), healthCheck: string(g.HealthCheckProtocol),
+				})
 			}
 		}
 		input.Marker = page.NextMarker

@@ -78,7 +78,7 @@ func (a *API) readEtcdObject(ctx context.Context, operator *teardown.EtcdOperato
 
 func (a *API) readBootstrap(ctx context.Context, operator *teardown.EtcdOperator) error {
 	data, err := a.configMap(ctx, metav1.NamespaceSystem, "bootstrap")
-	operator.Bootstrapping = data["status"] != "complete"
+	operator.Bootstrapping = err == nil && data["status"] != "complete"
 	return err
 }
 
