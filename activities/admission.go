@@ -88,10 +88,10 @@ type removalTerms struct {
 	guard, turn error
 }
 
-// termsOfRemoval only reads.
+// termsOfRemoval only reads. Where decom does not lead there are none, and gated steps ask passGate at each attempt.
 func (a *attempt) termsOfRemoval(ctx context.Context) (removalTerms, error) {
 	m := a.machine
-	if !m.ControlPlane || m.ClusterEnding() != "" || a.input.Trigger != teardown.Deletion {
+	if !m.ControlPlane || m.Part != teardown.Leads || m.ClusterEnding() != "" || a.input.Trigger != teardown.Deletion {
 		return removalTerms{}, nil
 	}
 	if m.NoEtcd() != "" {

@@ -69,11 +69,20 @@ func drainGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 			return teardown.Outcome{}, teardown.Wait("the etcd operator to take its hook %s off, now that the member has left", hook)
 		}
 	}
+	record := a.machine.Record
+	if record.DrainStarted.IsZero() && len(m.Holds.OthersDrain) == 0 {
+		record.DrainStarted = time.Now().UTC()
+	}
 	// Other hooks hold the drain by themselves, and their owners may be waiting to be last.
-	if err := a.edit(ctx, machines.Edit{ReleaseDrain: m.Holds.Drain}); err != nil {
+	if err := a.edit(ctx, machines.Edit{Record: &record, ReleaseDrain: m.Holds.Drain}); err != nil {
 		return teardown.Outcome{}, err
 	}
-	return teardown.Did(teardown.Native, "the Machine API drained Node "+m.NodeName), a.machine.AwaitDrained()
+	return teardown.Did(teardown.Native, "the Machine API drained Node "+m.NodeName), a.machine.AwaitDrained(a.drainOverdue())
+}
+
+func (a *attempt) drainOverdue() bool {
+	started := a.machine.Record.DrainStarted
+	return !started.IsZero() && time.Since(started) >= a.ProviderGrace
 }
 
 // leaveGated releases the pre-terminate hook, which alone is sure to hold: a skipped drain passes every pre-drain hook.
@@ -123,7 +132,7 @@ func destroyGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	case vm == teardown.PowerEnding:
 		return teardown.Outcome{}, a.awaitEnd()
 	case !vm.Removed() && !letGo:
-		return teardown.Outcome{}, cmp.Or(m.AwaitRelease(), a.awaitController())
+		return teardown.Outcome{}, cmp.Or(m.AwaitRelease(a.drainOverdue()), a.awaitController())
 	case id == "":
 		return a.leftToProvider(), nil
 	}

@@ -17,6 +17,7 @@ func clouds(management client.Client, options Options) []cloud.Provider {
 	return []cloud.Provider{
 		cloudstack.New(management),
 		aws.New(management, awsOptions),
+		aws.NewOpenShift(management, awsOptions),
 		hetznerCloud, hetznerBareMetal,
 		stackit.New(management, stackit.Options{}),
 	}

@@ -15,8 +15,6 @@ const (
 type Gating struct {
 	// LetGo means that the controller's finalizer is off the deleting Machine, so that it does nothing more.
 	LetGo bool
-	// DrainFault is what the controller says of a drain that has not ended.
-	DrainFault string
 	// OperatorHook is the name of the etcd operator's hook, while that is among Holds.OthersDrain.
 	OperatorHook string
 	// Operator is read for a control plane, and for a Machine that is gone.
@@ -42,23 +40,25 @@ func (m Machine) NoGatedDrain() string {
 	return ""
 }
 
-// AwaitDrained returns nil once the native controller has nothing left to do before termination.
-func (m Machine) AwaitDrained() error {
+// AwaitDrained returns nil once the native controller has nothing left to do before termination. It tells of a
+// drain that fails only in its events, so one that is overdue counts as blocked.
+func (m Machine) AwaitDrained(overdue bool) error {
 	switch {
 	case m.Holds.Drained || m.NoGatedDrain() != "":
 		return nil
 	case len(m.Holds.OthersDrain) > 0:
 		return foreignLifecycleHooks("preDrain", m.Holds.OthersDrain)
-	case m.Gating.DrainFault != "":
-		return Block(ReasonEviction, fmt.Sprintf("the Machine API cannot drain Node %s yet: %s", m.NodeName, Clip(m.Gating.DrainFault, 500)),
-			"give the disruption budget room, or delete the Pods that do not stop")
+	case overdue:
+		return Block(ReasonEviction, "the Machine API has not finished draining Node "+m.NodeName,
+			fmt.Sprintf("`oc describe machine -n %s %s` shows why; give the disruption budget room, or delete the Pods that do not stop",
+				m.Target.Namespace, m.Target.Name))
 	}
 	return Wait("the Machine API to drain Node %s", m.NodeName)
 }
 
 // AwaitRelease returns nil once nothing keeps the native controller from terminating the VM.
-func (m Machine) AwaitRelease() error {
-	if err := m.AwaitDrained(); err != nil || len(m.Holds.OthersTerminate) == 0 {
+func (m Machine) AwaitRelease(drainOverdue bool) error {
+	if err := m.AwaitDrained(drainOverdue); err != nil || len(m.Holds.OthersTerminate) == 0 {
 		return err
 	}
 	return foreignLifecycleHooks("preTerminate", m.Holds.OthersTerminate)

@@ -134,17 +134,16 @@ func TestAGatedDrainGivesWayToACordonedNode(t *testing.T) {
 
 func TestAGatedTerminationNamesWhatHoldsIt(t *testing.T) {
 	m := newGatedScene().Machine
-	m.Holds.OthersTerminate, m.Gating.DrainFault = []string{"Backup"}, "a budget refuses"
-	assert.Regexp(t, "^ForeignHook: .*preDrain hook Quorum", gateInWords(m.AwaitRelease()))
+	m.Holds.OthersTerminate = []string{"Backup"}
+	assert.Regexp(t, "^ForeignHook: .*preDrain hook Quorum", gateInWords(m.AwaitRelease(false)))
 	excluded := m
 	excluded.Drain.SkipPods = true
-	assert.NoError(t, excluded.AwaitDrained())
+	assert.NoError(t, excluded.AwaitDrained(true))
 	m.Holds.OthersDrain = nil
-	assert.Regexp(t, "^Eviction: .*a budget refuses", gateInWords(m.AwaitRelease()))
-	m.Gating.DrainFault = ""
-	assert.Equal(t, "waiting for the Machine API to drain Node node-0", gateInWords(m.AwaitRelease()))
+	assert.Regexp(t, "^Eviction: .*draining Node node-0", gateInWords(m.AwaitRelease(true)))
+	assert.Equal(t, "waiting for the Machine API to drain Node node-0", gateInWords(m.AwaitRelease(false)))
 	m.Holds.Drained = true
-	assert.Regexp(t, "^ForeignHook: .*preTerminate hook Backup", gateInWords(m.AwaitRelease()))
+	assert.Regexp(t, "^ForeignHook: .*preTerminate hook Backup", gateInWords(m.AwaitRelease(false)))
 	m.Holds.OthersTerminate = nil
-	assert.NoError(t, m.AwaitRelease())
+	assert.NoError(t, m.AwaitRelease(false))
 }

@@ -46,18 +46,14 @@ type machine struct {
 }
 
 type condition struct {
-	Type    string                 `json:"type"`
-	Status  corev1.ConditionStatus `json:"status"`
-	Message string                 `json:"message"`
+	Type   string                 `json:"type"`
+	Status corev1.ConditionStatus `json:"status"`
 }
 
 type conditions []condition
 
-func (all conditions) find(conditionType string) condition {
-	if i := slices.IndexFunc(all, func(c condition) bool { return c.Type == conditionType }); i >= 0 {
-		return all[i]
-	}
-	return condition{}
+func (all conditions) hold(conditionType string) bool {
+	return slices.Contains(all, condition{Type: conditionType, Status: corev1.ConditionTrue})
 }
 
 func (m machine) hostsEtcd() bool {
@@ -101,10 +97,7 @@ func describe(raw *unstructured.Unstructured, m *teardown.Machine) error {
 	if slices.Contains(m.Holds.OthersDrain, operatorHook) {
 		m.Gating.OperatorHook = operatorHook
 	}
-	drained := object.Status.Conditions.find("Drained")
-	if m.Holds.Drained = drained.Status == corev1.ConditionTrue; !m.Holds.Drained {
-		m.Gating.DrainFault = drained.Message
-	}
+	m.Holds.Drained = object.Status.Conditions.hold("Drained")
 	m.Gating.LetGo = m.Deleting() && !slices.Contains(object.Finalizers, controllerFinalizer)
 	return nil
 }

@@ -143,7 +143,6 @@ func TestEachFieldShowsInTheReading(t *testing.T) {
 	for patch, shows := range map[string]func(teardown.Machine) bool{
 		`{"metadata":{"annotations":{"machine.openshift.io/exclude-node-draining":"false"}}}`: func(m teardown.Machine) bool { return m.NoGatedDrain() != "" },
 		`{"status":{"conditions":[{"type":"Drained","status":"True"}]}}`:                      func(m teardown.Machine) bool { return m.Holds.Drained },
-		`{"status":{"conditions":[{"type":"Drained","status":"False","message":"budget"}]}}`:  func(m teardown.Machine) bool { return m.Gating.DrainFault == "budget" },
 		`{"status":{"authoritativeAPI":"Migrating"}}`:                                         func(m teardown.Machine) bool { return m.Paused != "" },
 	} {
 		f := newFixture(t)

@@ -71,7 +71,7 @@ func (a *API) readEtcdObject(ctx context.Context, operator *teardown.EtcdOperato
 	latest := object.Status.LatestRevision
 	operator.RollingOut = latest == 0 || slices.ContainsFunc(object.Status.Nodes, func(n nodeRevision) bool { return n.Current != latest })
 	// Only a two-node cluster ever gets this condition.
-	operator.HandedOver = object.Status.Conditions.find("ExternalEtcdHasCompletedTransition").Status == corev1.ConditionTrue
+	operator.HandedOver = object.Status.Conditions.hold("ExternalEtcdHasCompletedTransition")
 	operator.Size = ptr.Deref(object.Spec.Overrides.ControlPlane.Replicas, ptr.Deref(object.Spec.Observed.ControlPlane.Replicas, 0))
 	return nil
 }
