@@ -91,10 +91,11 @@ type GatedExit struct {
 // VMOut reports whether the cloud shows that the VM serves nothing, and has no connections to finish.
 func (e GatedExit) VMOut() bool { return e.VM.Down() || e.VM == PowerEnding }
 
-// down tells a member that has failed from one that a rollout restarts, whose API server goes on serving.
+// down tells a member that has failed from one that a rollout restarts or that sits out an election: their API servers
+// go on serving.
 func (e GatedExit) down() bool {
-	restarting := e.Machine.Gating.Operator.RollingOut && e.Node.Ready && !e.VMOut()
-	return e.Member.Health != Healthy && !restarting
+	passing := e.Machine.Gating.Operator.RollingOut || e.Member.Health == Unhealthy
+	return e.Member.Health != Healthy && (!passing || !e.Node.Ready || e.VMOut())
 }
 
 // MayDetach returns nil when the machine is to leave its load balancers: its member is down or has left, its end is

@@ -92,6 +92,7 @@ func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *te
 		"a learner":            {changes{func(s *gatedScene) { s.Member.Learner = true }}, false, false, removal},
 
 		"the member is down":            {changes{fail}, true, false, removal},
+		"it sits out an election":       {changes{func(s *gatedScene) { s.Member.Health = teardown.Unhealthy }}, false, false, removal},
 		"it restarts in a rollout":      {changes{fail, rollOut}, false, false, "^EtcdOperator: .*revision"},
 		"its VM is off in a rollout":    {changes{fail, rollOut, stopVM}, true, false, "^EtcdOperator: .*revision"},
 		"a tombstone in a rollout":      {changes{fail, rollOut, loseNode}, true, false, "^waiting for the sweep"},
