@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +19,8 @@ import (
 	temporalclient "go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/decom/decom/lab"
 )
 
 // evidence is text that decom produced.
@@ -114,6 +117,22 @@ func auditOutput(ctx context.Context, everyTestRan bool) error {
 	fmt.Printf("Searched %d logs, %d histories and descriptions, and %d outputs for %d secrets.\n",
 		len(logs.texts), len(histories.texts), len(outputs.texts), len(secrets))
 	return errors.Join(faults...)
+}
+
+// auditPermissions runs after the last test, and fails if decom lacked a permission, even one that it did without.
+func auditPermissions() error {
+	faults, _, err := shared.Forbidden()
+	return errors.Join(err, expect(len(faults) == 0, "deploy/chart/templates/_permissions.tpl lacks a rule:\n%s", strings.Join(faults, "\n")))
+}
+
+func TestTheAuditSeesWhatRBACRefuses(t *testing.T) {
+	result := decomWith(t, shared.DecomWith().As(lab.Nobody).ExpectingForbidden(), "release", "-n", "default", "refused")
+	requireRefusal(t, result, "is forbidden")
+	eventually(t, "the API server has logged it", func() error {
+		_, provoked, err := shared.Forbidden()
+		found := slices.ContainsFunc(provoked, func(refusal string) bool { return strings.HasSuffix(refusal, "/namespaces/default/machines/refused") })
+		return errors.Join(err, expect(found, "the refusals are %q", provoked))
+	})
 }
 
 func TestTheAuditFindsAKeyInsideAPayload(t *testing.T) {

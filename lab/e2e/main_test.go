@@ -6,11 +6,14 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	temporalclient "go.temporal.io/sdk/client"
@@ -40,9 +43,9 @@ func runInLab(ctx context.Context, m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "decom")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/decom/decom").CombinedOutput(); err != nil {
-		return fmt.Errorf("build decom: %w\n%s", err, output)
+	binary, err := buildAsTheDockerfileDoes(ctx, dir)
+	if err != nil {
+		return err
 	}
 	if shared, err = lab.Start(ctx, lab.Options{Decom: binary, Progress: os.Stderr}); err != nil {
 		return err
@@ -55,13 +58,32 @@ func runInLab(ctx context.Context, m *testing.M) error {
 	defer temporal.Close()
 
 	code := m.Run()
-	if err := auditOutput(ctx, everyTestRan()); err != nil {
+	if err := errors.Join(auditOutput(ctx, everyTestRan()), auditPermissions()); err != nil {
 		return fmt.Errorf("%w\nthe logs are in %s", err, shared.LogDir)
 	}
 	if code != 0 {
 		return fmt.Errorf("the logs are in %s", shared.LogDir)
 	}
 	return os.RemoveAll(filepath.Dir(shared.LogDir))
+}
+
+// buildAsTheDockerfileDoes runs the image's build command in the checkout, and returns the file that the image takes.
+func buildAsTheDockerfileDoes(ctx context.Context, dir string) (binary string, _ error) {
+	dockerfile, err := os.ReadFile("../../Dockerfile")
+	if err != nil {
+		return "", err
+	}
+	command := regexp.MustCompile(`(?m)^RUN (.*go build .*)$`).FindSubmatch(dockerfile)
+	taken := regexp.MustCompile(`(?m)^COPY --from=build /out/(\S+) `).FindSubmatch(dockerfile)
+	if command == nil || taken == nil {
+		return "", errors.New("the Dockerfile has no go build, or takes nothing from /out")
+	}
+	build := exec.CommandContext(ctx, "sh", "-c", strings.ReplaceAll(string(command[1]), "/out/", `"$OUT"/`))
+	build.Dir, build.Env = "../..", append(os.Environ(), "OUT="+dir)
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build decom: %w\n%s", err, output)
+	}
+	return filepath.Join(dir, string(taken[1])), nil
 }
 
 func everyTestRan() bool {
