@@ -8,8 +8,7 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# Every machine API that the cluster has: cluster-api, openshift, gardener. decom serves all that it finds, and gets
-# permissions for those named here.
+# The machine APIs that decom gets permissions for, and so serves: cluster-api, openshift, gardener.
 machineAPIs: [cluster-api]
 # The Cluster API providers whose objects decom may use. Drop those that you lack.
 clouds: [aws, cloudstack, hetzner]

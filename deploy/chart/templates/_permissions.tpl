@@ -93,6 +93,8 @@ The end-to-end tests run under these rules, and fail on any request that they re
 {{- $mapi := "openshift-machine-api" }}
 - {to: {{ $everyone }}, in: {{ $mapi }}, group: machine.openshift.io, resources: [machines], verbs: [get, list, watch]}
 - {to: {{ $editors }}, in: {{ $mapi }}, group: machine.openshift.io, resources: [machines], verbs: [patch]}
+# Where a cluster has several machine APIs, decom serves those whose Machines it may list.
+- {to: {{ $everyone }}, in: "", group: machine.openshift.io, resources: [machines], verbs: [list]}
 - {to: [uninstall], in: "", group: "", resources: [namespaces], names: [{{ $mapi }}], verbs: [get]}
 - {to: {{ $readers }}, in: "", group: "", resources: [nodes], verbs: [get, list, watch]}
 - {to: {{ $steps }}, in: {{ $mapi }}, group: "", resources: [secrets], names: {{ toJson .Values.rbac.openshiftSecrets }}, verbs: [get]}
