@@ -132,7 +132,7 @@ func destroyGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	case vm == teardown.PowerEnding:
 		return teardown.Outcome{}, a.awaitEnd()
 	case !vm.Removed() && !letGo:
-		return teardown.Outcome{}, cmp.Or(m.AwaitRelease(a.drainOverdue()), a.awaitController())
+		return teardown.Outcome{}, cmp.Or(m.AwaitRelease(a.drainOverdue()), a.awaitGatedTermination())
 	case id == "":
 		return a.leftToProvider(), nil
 	}
@@ -150,9 +150,9 @@ func destroyGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	return teardown.Did(teardown.Native, fmt.Sprintf("VM %s is gone", id)), err
 }
 
-// awaitController turns into a blocker in time, since the controller retries a refusal for ever and says so only
+// awaitGatedTermination turns into a blocker in time, since the controller retries a refusal for ever and says so only
 // in its events.
-func (a *attempt) awaitController() error {
+func (a *attempt) awaitGatedTermination() error {
 	m := a.machine
 	if time.Since(a.began) < a.ProviderGrace || a.inventory.Instance.ID == "" {
 		return teardown.Wait("the Machine API to terminate the VM of Machine %s", m.Target.Name)
