@@ -1,0 +1,99 @@
+package gardener
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	machinecontroller "github.com/gardener/machine-controller-manager/pkg/util/provider/machinecontroller"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Shoot is one cluster's namespace, with the machine controller that serves it.
+type Shoot struct {
+	Namespace string
+
+	site           *Site
+	stopController context.CancelFunc
+}
+
+// NewShoot creates a namespace or takes an existing one, opts it in to decom, and starts its controller.
+func (s *Site) NewShoot(ctx context.Context, namespace string) (*Shoot, error) {
+	optedIn := applycorev1.Namespace(namespace).WithLabels(map[string]string{"decom.dev/mode": "enforce"})
+	if _, err := s.core.CoreV1().Namespaces().Apply(ctx, optedIn, metav1.ApplyOptions{FieldManager: "lab"}); err != nil {
+		return nil, err
+	}
+	running, stop := context.WithCancel(s.ctx)
+	if err := s.runController(running, namespace); err != nil {
+		stop()
+		return nil, fmt.Errorf("start the machine controller of %s: %w", namespace, err)
+	}
+	return &Shoot{Namespace: namespace, site: s, stopController: stop}, nil
+}
+
+// CheckHeld fails if a live Machine of the shoot lacks a finalizer of decom's.
+func (s *Shoot) CheckHeld(ctx context.Context) error {
+	machines, err := s.site.mcm.MachineV1alpha1().Machines(s.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, machine := range machines.Items {
+		if machine.DeletionTimestamp == nil && !Held(&machine) {
+			return fmt.Errorf("decom does not hold Machine %s", machine.Name)
+		}
+	}
+	return nil
+}
+
+// Held reports whether a Machine has a finalizer of decom's.
+func Held(machine *v1alpha1.Machine) bool {
+	return slices.ContainsFunc(machine.Finalizers, func(name string) bool { return strings.HasPrefix(name, "decom.dev/") })
+}
+
+// MoveAway does what Gardener does when it moves the shoot's control plane to another seed. It stops the
+// controller, strips its finalizers, and deletes the Machines, classes and Secrets. Every server is meant to live on.
+func (s *Shoot) MoveAway(ctx context.Context) error {
+	s.stopController()
+	for _, kind := range []schema.GroupVersionKind{
+		v1alpha1.SchemeGroupVersion.WithKind("MachineList"),
+		v1alpha1.SchemeGroupVersion.WithKind("MachineClassList"),
+		corev1.SchemeGroupVersion.WithKind("SecretList"),
+	} {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(kind)
+		if err := s.site.API.Client.List(ctx, list, client.InNamespace(s.Namespace)); err != nil {
+			return err
+		}
+		for _, object := range list.Items {
+			if err := s.abandon(ctx, &object); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Shoot) abandon(ctx context.Context, object client.Object) error {
+	api := s.site.API.Client
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := api.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
+			return err
+		}
+		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool {
+			return name == machinecontroller.MCMFinalizerName || name == machinecontroller.MCFinalizerName
+		}))
+		return api.Update(ctx, object)
+	})
+	if err != nil {
+		return err
+	}
+	return api.Delete(ctx, object)
+}

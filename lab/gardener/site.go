@@ -1,0 +1,142 @@
+// Package gardener runs the real machine controller of Gardener's MCM on a simulated STACKIT.
+// See docs/lab-gardener.md for what is real and what is simulated.
+package gardener
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/gardener/machine-controller-manager/pkg/client/clientset/versioned"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/decom/decom/deploy"
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/journal"
+	"github.com/decom/decom/lab/kubelet"
+	"github.com/decom/decom/lab/server"
+	"github.com/decom/decom/lab/stackit"
+	"github.com/decom/decom/lab/tools"
+)
+
+// Site is a cloud and one API server, which holds both the Machines and their Nodes.
+// Its methods are safe for concurrent use.
+type Site struct {
+	API   *lab.APIServer
+	Cloud *stackit.Cloud
+	// CloudURL is the endpoint of the simulated IaaS API.
+	CloudURL string
+	// Decom runs decom against this site, under the chart's accounts.
+	Decom lab.Decom
+
+	lab *lab.Lab
+	// ctx lasts until Stop, unlike the context given to Start.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	core     kubernetes.Interface
+	mcm      versioned.Interface
+	fleet    *kubelet.Fleet
+	kubelets sync.Map // of *kubelet.Kubelet, by server ID
+}
+
+// Start starts a site with no shoot. ctx bounds only the start, and Lab.Stop ends the site at the latest.
+func Start(ctx context.Context, l *lab.Lab) (*Site, error) {
+	source, err := tools.MachineControllerDir(ctx)
+	if err != nil {
+		return nil, err
+	}
+	crds, err := server.ReadCRDs(os.DirFS(source), "kubernetes/crds")
+	if err != nil {
+		return nil, err
+	}
+	api, err := l.StartAPIServer(ctx, "gardener", crds...)
+	if err != nil {
+		return nil, err
+	}
+	s := &Site{API: api, Cloud: stackit.New(stackit.Settings{OnToken: l.KeepSecret}), lab: l}
+	s.ctx, s.cancel = context.WithCancel(l.Context())
+	l.OnStop(s.Stop)
+	if err := s.start(ctx); err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Site) start(ctx context.Context) (err error) {
+	if s.CloudURL, err = s.lab.Serve(ctx, s.Cloud); err != nil {
+		return err
+	}
+	if s.core, err = kubernetes.NewForConfig(s.API.Config); err != nil {
+		return err
+	}
+	if s.mcm, err = versioned.NewForConfig(s.API.Config); err != nil {
+		return err
+	}
+	if s.Decom, err = s.lab.InstallDecom(ctx, s.API, deploy.Gardener); err != nil {
+		return err
+	}
+	for _, variable := range s.endpoints() {
+		s.Decom = s.Decom.With(variable.Name + "=" + variable.Value)
+	}
+	s.Cloud.Observe(s.onCloudEvent)
+	s.fleet = kubelet.NewFleet(s.core, s.API.Trust().CA, &journal.Journal{})
+	return s.fleet.Watch(s.ctx)
+}
+
+// Stop ends the site and deletes its data. It may be called twice.
+func (s *Site) Stop() {
+	s.cancel()
+	s.Cloud.Close()
+	for id := range s.kubelets.Range {
+		s.powerOff(id.(string))
+	}
+	s.API.Stop()
+}
+
+// Environment points kubectl, temporal and decom at the site.
+func (s *Site) Environment() []lab.Variable {
+	return slices.Concat(s.lab.Environment(s.API), s.endpoints())
+}
+
+func (s *Site) endpoints() []lab.Variable {
+	return []lab.Variable{
+		{Name: "STACKIT_IAAS_ENDPOINT", Value: s.CloudURL},
+		{Name: "STACKIT_TOKEN_BASEURL", Value: s.CloudURL + stackit.TokenPath},
+	}
+}
+
+// onCloudEvent has each server that the provider creates join as a Node.
+func (s *Site) onCloudEvent(event stackit.Event) {
+	vm := event.Server
+	switch {
+	case event.Kind == stackit.VMDestroyed:
+		s.powerOff(vm.ID)
+	case event.Kind == stackit.VMStarted && vm.Labels[machineLabel] != "":
+		go func() {
+			if err := s.boot(s.ctx, vm, providerID(vm.Project, vm.ID)); err != nil {
+				s.lab.Logger().Error("A server did not join.", "server", vm.Name, "error", err)
+			}
+		}()
+	}
+}
+
+func (s *Site) boot(ctx context.Context, vm stackit.Server, providerID string) error {
+	agent, err := s.fleet.Start(ctx, kubelet.Host{NodeName: vm.Name, ProviderID: providerID, IP: s.lab.NextAddress(), BootID: vm.ID})
+	if err != nil {
+		return fmt.Errorf("start the kubelet of %s: %w", vm.Name, err)
+	}
+	s.kubelets.Store(vm.ID, agent)
+	if s.ctx.Err() != nil || !s.Cloud.Server(vm.ID).Exists() {
+		s.powerOff(vm.ID)
+	}
+	return nil
+}
+
+func (s *Site) powerOff(serverID string) {
+	if agent, running := s.kubelets.LoadAndDelete(serverID); running {
+		agent.(*kubelet.Kubelet).Kill()
+	}
+}
