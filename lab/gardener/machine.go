@@ -12,6 +12,7 @@ import (
 	machinecontroller "github.com/gardener/machine-controller-manager/pkg/util/provider/machinecontroller"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/decom/decom/lab/proc"
@@ -91,6 +92,13 @@ func (m *Machine) Get(ctx context.Context) (*v1alpha1.Machine, error) {
 // Delete deletes the Machine object, and does not wait.
 func (m *Machine) Delete(ctx context.Context) error {
 	return m.api.Machines(m.Namespace).Delete(ctx, m.Name, metav1.DeleteOptions{})
+}
+
+// RewriteID gives the Machine the stackit:// form of its server's ID, as a person would.
+func (m *Machine) RewriteID(ctx context.Context) error {
+	patch := fmt.Appendf(nil, `{"spec":{"providerID":%q}}`, providerID(m.Project.Project, m.Server))
+	_, err := m.api.Machines(m.Namespace).Patch(ctx, m.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
 // create makes the class last: the controller leaves a Machine alone until then, so it sees none half made.

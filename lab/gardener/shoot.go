@@ -46,16 +46,12 @@ func (s *Shoot) CheckHeld(ctx context.Context) error {
 		return err
 	}
 	for _, machine := range machines.Items {
-		if machine.DeletionTimestamp == nil && !Held(&machine) {
+		held := slices.ContainsFunc(machine.Finalizers, func(name string) bool { return strings.HasPrefix(name, "decom.dev/") })
+		if !held && machine.DeletionTimestamp == nil {
 			return fmt.Errorf("decom does not hold Machine %s", machine.Name)
 		}
 	}
 	return nil
-}
-
-// Held reports whether a Machine has a finalizer of decom's.
-func Held(machine *v1alpha1.Machine) bool {
-	return slices.ContainsFunc(machine.Finalizers, func(name string) bool { return strings.HasPrefix(name, "decom.dev/") })
 }
 
 // MoveAway does what Gardener does when it moves the shoot's control plane to another seed. It stops the

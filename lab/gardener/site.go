@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/gardener/machine-controller-manager/pkg/client/clientset/versioned"
@@ -98,7 +97,7 @@ func (s *Site) Stop() {
 
 // Environment points kubectl, temporal and decom at the site.
 func (s *Site) Environment() []lab.Variable {
-	return slices.Concat(s.lab.Environment(s.API), s.endpoints())
+	return append([]lab.Variable{{Name: "KUBECONFIG", Value: s.API.Kubeconfig}, {Name: "TEMPORAL_ADDRESS", Value: s.lab.Temporal.Address()}}, s.endpoints()...)
 }
 
 func (s *Site) endpoints() []lab.Variable {
