@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/decom/decom/lab/server"
 	"github.com/decom/decom/lab/tools"
 )
 
@@ -27,11 +28,17 @@ func (c *Cluster) Environment() []Variable {
 		{"KUBECONFIG", c.lab.Management.Kubeconfig},
 		{"WORKLOAD_KUBECONFIG", c.Endpoint.Kubeconfig},
 		{"TEMPORAL_ADDRESS", c.lab.Temporal.Address()},
+	}, EtcdctlVariables(c.Trust, endpoints), c.lab.endpoints, c.estate.credentials())
+}
+
+// EtcdctlVariables point etcdctl at some members.
+func EtcdctlVariables(trust *server.Trust, endpoints []string) []Variable {
+	return []Variable{
 		{"ETCDCTL_ENDPOINTS", strings.Join(endpoints, ",")},
-		{"ETCDCTL_CACERT", c.Trust.EtcdCA.CertFile},
-		{"ETCDCTL_CERT", c.Trust.EtcdClient.CertFile},
-		{"ETCDCTL_KEY", c.Trust.EtcdClient.KeyFile},
-	}, c.lab.endpoints, c.estate.credentials())
+		{"ETCDCTL_CACERT", trust.EtcdCA.CertFile},
+		{"ETCDCTL_CERT", trust.EtcdClient.CertFile},
+		{"ETCDCTL_KEY", trust.EtcdClient.KeyFile},
+	}
 }
 
 // ClientPath provides kubectl and etcdctl, and returns the directories to put in front of PATH.

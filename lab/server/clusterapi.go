@@ -16,7 +16,7 @@ import (
 	"github.com/decom/decom/lab/proc"
 )
 
-// ReadCRDs reads the CRDs in dir. It keeps only their stored versions, since no conversion webhook is registered.
+// ReadCRDs is ReadCRD for every file in dir.
 func ReadCRDs(files fs.FS, dir string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	entries, err := fs.ReadDir(files, dir)
 	if err != nil {
@@ -24,20 +24,29 @@ func ReadCRDs(files fs.FS, dir string) ([]*apiextensionsv1.CustomResourceDefinit
 	}
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for _, entry := range entries {
-		text, err := fs.ReadFile(files, path.Join(dir, entry.Name()))
+		crd, err := ReadCRD(files, path.Join(dir, entry.Name()))
 		if err != nil {
 			return nil, err
 		}
-		crd := &apiextensionsv1.CustomResourceDefinition{}
-		if err := yaml.Unmarshal(text, crd); err != nil {
-			return nil, fmt.Errorf("read CRD %s: %w", entry.Name(), err)
-		}
-		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
-			return !v.Storage
-		})
 		crds = append(crds, crd)
 	}
 	return crds, nil
+}
+
+// ReadCRD reads a CRD. It keeps only its stored version, since no conversion webhook is registered.
+func ReadCRD(files fs.FS, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
+	text, err := fs.ReadFile(files, name)
+	if err != nil {
+		return nil, err
+	}
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	if err := yaml.Unmarshal(text, crd); err != nil {
+		return nil, fmt.Errorf("read CRD %s: %w", name, err)
+	}
+	crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return !v.Storage
+	})
+	return crd, nil
 }
 
 // StartClusterAPI starts one of Cluster API's managers and waits until it is up.

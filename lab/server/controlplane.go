@@ -82,6 +82,8 @@ type ControlPlane struct {
 	ExternalEtcd netip.Addr
 	// Endpoints are further addresses by which clients reach the API server.
 	Endpoints []netip.Addr
+	// ClientPort, if set, replaces EtcdClientPort for a member that no API server uses.
+	ClientPort uint16
 }
 
 // StartEtcd starts the member, on its old data if it ran before. tap may be nil.
@@ -98,7 +100,7 @@ func (c ControlPlane) StartEtcd(tap io.Writer) (*proc.Process, error) {
 	if c.Joining {
 		state = "existing"
 	}
-	clientURL, peerURL, ca := URL(c.Self.IP, EtcdClientPort), URL(c.Self.IP, EtcdPeerPort), c.Trust.EtcdCA.CertFile
+	clientURL, peerURL, ca := URL(c.Self.IP, cmp.Or(c.ClientPort, EtcdClientPort)), URL(c.Self.IP, EtcdPeerPort), c.Trust.EtcdCA.CertFile
 	return c.start("etcd", tap,
 		"--name="+c.Self.Name, "--data-dir="+filepath.Join(c.DataDir, "etcd"), "--unsafe-no-fsync", "--initial-cluster-state="+state,
 		"--initial-cluster="+strings.Join(founders, ","), "--initial-cluster-token="+c.Trust.EtcdCA.CertFile,

@@ -2,12 +2,23 @@ package main
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 
 	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/openshift"
 )
 
-func upOpenShift(context.Context, *lab.Lab, upOptions, io.Writer) (site, error) {
-	return site{}, errors.ErrUnsupported
+func upOpenShift(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (site, error) {
+	fmt.Fprintf(progress, "Starting OpenShift cluster demo (masters: %d, workers: %d), with its Machines in %s\n",
+		options.controlPlanes, options.workers, openshift.Namespace)
+	cluster, err := openshift.Start(ctx, l, openshift.Spec{Name: "demo", Masters: options.controlPlanes, Workers: options.workers, Replaces: true})
+	if err != nil {
+		return site{}, err
+	}
+	// They serve the disruption budgets of whoever tries one.
+	if err := cluster.API.StartControllers("disruption-controller", "garbage-collector-controller"); err != nil {
+		return site{}, err
+	}
+	return site{environment: cluster.Environment(), decom: cluster.Decom, checkHeld: cluster.CheckHeld}, nil
 }
