@@ -62,11 +62,14 @@ func (c *Cluster) launch(ctx context.Context, name string, isMaster bool) (*Mach
 	return m, nil
 }
 
-// Terminate ends the instance behind the Machine API's back, and marks its Node as the node controller would.
+// Terminate ends the instance behind the Machine API's back.
 func (m *Machine) Terminate(ctx context.Context) error {
 	m.cluster.lab.AWS.SetState(m.InstanceID, aws.Terminated)
-	return m.host.kubelet.SetReachable(ctx, false)
+	return m.CutOff(ctx)
 }
+
+// CutOff silences the kubelet, and marks its Node as the node controller would.
+func (m *Machine) CutOff(ctx context.Context) error { return m.host.kubelet.SetReachable(ctx, false) }
 
 // StopEtcd kills the machine's member, and leaves all else running.
 func (m *Machine) StopEtcd() {

@@ -1,0 +1,200 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/lab/aws"
+	"github.com/decom/decom/lab/journal"
+	"github.com/decom/decom/lab/openshift"
+)
+
+func TestOnOpenShift(t *testing.T) {
+	parallel(t)
+	together(t, subtests{"deletions": testOpenShiftDeletions, "in a rollout that never ends": testOpenShiftSweep})
+}
+
+func testOpenShiftDeletions(t *testing.T) {
+	c := newOpenShift(t, "shift", 3)
+	backup := []openshift.Hook{backupLifecycleHook}
+	added, err := c.AddMachine(t.Context(), openshift.MachineSpec{Name: c.Name + "-hooked", Hooks: openshift.Hooks{PreDrain: backup, PreTerminate: backup}})
+	require.NoError(t, err)
+	masters, hooked := c.masters(t), c.follow(t, added)
+	c.startDecom(t)
+
+	inOrder(t, "hooks are placed beside other owners'", func(t *testing.T) {
+		hooked.requireHeldBeside(t, backup, backup)
+		for _, m := range masters {
+			m.requireHeldBeside(t, []openshift.Hook{openshift.OperatorHook()}, nil)
+		}
+	})
+	together(t, subtests{
+		"a worker waits for other owners' hooks":           hooked.testHookedWorker,
+		"an instance that is gone is cleaned up after":     c.testInstanceAlreadyGone,
+		"stock credentials, which cannot see an interface": c.testStockCredentials,
+		"masters": func(t *testing.T) {
+			// Each case leaves its replacements in masters, which outlive it.
+			inOrder(t, "one is replaced", func(t *testing.T) { c.testMasterReplacement(t, masters) })
+			inOrder(t, "two deleted together go one at a time", func(t *testing.T) { c.testTwoMasters(t, masters) })
+			inOrder(t, "one whose member is down is detached at once", func(t *testing.T) { c.testMasterDown(t, masters) })
+		},
+	})
+}
+
+func (m openShiftMachine) requireHeldBeside(t *testing.T, preDrain, preTerminate []openshift.Hook) {
+	t.Helper()
+	object := m.object(t)
+	require.ElementsMatch(t, append(slices.Clone(preDrain), decomLifecycleHook), object.Spec.Hooks.PreDrain)
+	require.ElementsMatch(t, append(slices.Clone(preTerminate), decomLifecycleHook), object.Spec.Hooks.PreTerminate)
+	require.ElementsMatch(t, []string{"machine.machine.openshift.io", openShiftFinalizer}, object.Finalizers)
+}
+
+func (m openShiftMachine) testHookedWorker(t *testing.T) {
+	m = m.cluster.follow(t, m.Machine)
+	letStop := m.addSlowPod(t)
+	m.attachENI(aws.Interface{Tags: map[string]string{cniTag: m.InstanceID}})
+
+	m.delete(t)
+	m.run.awaitBlocked(t, teardown.Drain, teardown.ReasonForeignHook, backupLifecycleHook.Name)
+	require.False(t, m.disrupted())
+	// This is why the hooks have to be there beforehand.
+	require.ErrorContains(t, m.Edit(t.Context(), func(o *openshift.Object) {
+		o.Spec.Hooks.PreTerminate = append(o.Spec.Hooks.PreTerminate, openshift.Hook{Name: "late", Owner: "test"})
+	}), "cannot be added")
+
+	m.edit(t, func(o *openshift.Object) { o.Spec.Hooks.PreDrain = withoutBackupHook(o.Spec.Hooks.PreDrain) })
+	m.awaitEvent(t, journal.PodDeletionBegan)
+	require.Contains(t, m.object(t).Spec.Hooks.PreTerminate, decomLifecycleHook)
+	letStop()
+	m.run.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook, backupLifecycleHook.Name)
+	require.Equal(t, openshift.Hooks{PreTerminate: []openshift.Hook{backupLifecycleHook}}, m.object(t).Spec.Hooks)
+	require.Equal(t, aws.Running, m.Instance().State)
+
+	m.edit(t, func(o *openshift.Object) { o.Spec.Hooks.PreTerminate = nil })
+	run := m.awaitRemoved(t)
+	m.requireOrder(t, journal.NodeCordoned, journal.PodGone, journal.VMDestroyed)
+	require.Equal(t, teardown.Skipped, run.Outcome(teardown.DetachLB).State)
+	require.Equal(t, teardown.Native, run.Outcome(teardown.Drain).Actor)
+	require.Equal(t, teardown.Native, run.Outcome(teardown.DestroyVM).Actor)
+}
+
+func (c openShiftCluster) testInstanceAlreadyGone(t *testing.T) {
+	m := c.add(t, openshift.MachineSpec{Name: c.Name + "-gone"})
+	tags := map[string]string{cniTag: m.InstanceID}
+	m.attachENI(aws.Interface{Tags: tags})
+	managed := m.attachENI(aws.Interface{Tags: tags, RequesterManaged: true})
+	require.NoError(t, m.Terminate(t.Context()))
+	eventually(t, "the Machine has failed", func() error { return expect(m.object(t).Status.Phase == openshift.Failed, "not yet") })
+	require.Len(t, m.interfaces(), 2)
+
+	m.delete(t)
+	run := m.awaitRemoved(t, managed)
+	require.Equal(t, runs.LeftOver, run.State)
+	require.Equal(t, []string{managed}, run.Outcome(teardown.DeleteNICs).Leftovers)
+}
+
+func (c openShiftCluster) testStockCredentials(t *testing.T) {
+	m := c.add(t, openshift.MachineSpec{Name: c.Name + "-stock", StockCredentials: true})
+	unseen := m.attachENI(aws.Interface{Tags: map[string]string{cniTag: m.InstanceID}})
+
+	m.delete(t)
+	outcome := m.awaitRemoved(t, unseen).Outcome(teardown.DeleteNICs)
+	require.NotEqual(t, teardown.Done, outcome.State)
+	require.Contains(t, outcome.Summary, "ec2:DescribeNetworkInterfaces")
+}
+
+func (c openShiftCluster) testMasterReplacement(t *testing.T, masters []openShiftMachine) {
+	m := c.follow(t, masters[2].Machine)
+	m.attachENI(aws.Interface{Tags: map[string]string{cniTag: m.InstanceID}})
+	m.attachENI(aws.Interface{Tags: m.Instance().Tags})
+	masters[0].attachENI(aws.Interface{Tags: masters[0].Instance().Tags})
+	neighbours := masters[0].interfaces()
+	m.addSlowPod(t)()
+
+	m.delete(t)
+	m.awaitReplacementWanted(t)
+	spec := m.Replacement()
+	spec.Annotations = map[string]string{openshift.HoldLearnerAnnotation: ""}
+	replacement := c.add(t, spec)
+	replacement.awaitEvent(t, journal.MemberAdded)
+	never(t, "it is disrupted while its replacement is only a learner", m.disrupted)
+
+	replacement.edit(t, func(o *openshift.Object) { delete(o.Annotations, openshift.HoldLearnerAnnotation) })
+	run := m.awaitRemoved(t)
+	require.True(t, replacement.awaitEvent(t, journal.MemberPromoted).Before(m.awaitEvent(t, journal.LeftRule)))
+	m.requireOrder(t, journal.LeftRule, journal.NodeCordoned, journal.PodGone, journal.VMDestroyed)
+	m.requireDetachedByDecom(t)
+	m.requireLeftToOperator(t)
+	require.Equal(t, neighbours, masters[0].interfaces())
+	masters[2] = replacement
+	c.requireVoters(t, masters...)
+	recordHistory(t, "openshift-master", run)
+}
+
+func (m openShiftMachine) awaitReplacementWanted(t *testing.T) {
+	t.Helper()
+	m.run.awaitBlocked(t, teardown.DetachLB, teardown.ReasonEtcdOperator, "replacement")
+	require.Contains(t, m.object(t).Spec.Hooks.PreDrain, openshift.OperatorHook())
+	require.False(t, m.disrupted())
+}
+
+// testTwoMasters replaces the later one first. The other skips its drain, and with it the pre-drain hooks and the
+// Machine API's own rule of one master at a time, so that only decom keeps its instance alive.
+func (c openShiftCluster) testTwoMasters(t *testing.T, masters []openShiftMachine) {
+	undrained, drained := c.follow(t, masters[0].Machine), c.follow(t, masters[1].Machine)
+	undrained.excludeDraining(t)
+	letStop := drained.addSlowPod(t)
+
+	undrained.delete(t)
+	drained.delete(t)
+	undrained.awaitReplacementWanted(t)
+	drained.awaitReplacementWanted(t)
+
+	masters[1] = c.add(t, drained.Replacement())
+	drained.awaitEvent(t, journal.PodDeletionBegan)
+	undrained.awaitReplacementWanted(t)
+
+	masters[0] = c.add(t, undrained.Replacement())
+	undrained.awaitEvent(t, journal.MemberRemoved)
+	undrained.run.awaitRun(t, "waits for "+drained.Name, func(run runs.Run) bool {
+		step := run.Current()
+		return step != nil && step.Blocker != nil && step.Blocker.Reason == teardown.ReasonSlot && strings.Contains(step.Blocker.What, drained.Name)
+	})
+	require.Equal(t, aws.Running, undrained.Instance().State)
+
+	letStop()
+	for _, m := range []openShiftMachine{drained, undrained} {
+		m.awaitRemoved(t)
+		m.requireDetachedByDecom(t)
+		m.requireLeftToOperator(t)
+	}
+	require.True(t, drained.awaitEvent(t, journal.VMExpunged).Before(undrained.awaitEvent(t, journal.VMDestroyed)))
+	c.requireVoters(t, masters...)
+}
+
+// testMasterDown stalls the operator, so that the member is still listed when the machine is detached.
+func (c openShiftCluster) testMasterDown(t *testing.T, masters []openShiftMachine) {
+	m := c.follow(t, masters[2].Machine)
+	require.NoError(t, c.StallRevisions(t.Context()))
+	m.StopEtcd()
+	require.NoError(t, m.CutOff(t.Context()))
+
+	m.delete(t)
+	m.run.awaitBlocked(t, teardown.Drain, teardown.ReasonEtcdOperator, "revision")
+	require.Empty(t, m.ServedGroups())
+	require.Equal(t, aws.Running, m.Instance().State)
+	c.requireVoters(t, masters...)
+
+	require.NoError(t, c.ResumeRevisions(t.Context()))
+	m.awaitRemoved(t)
+	m.requireDetachedByDecom(t)
+	m.requireLeftToOperator(t)
+	c.requireVoters(t, masters[:2]...)
+}
