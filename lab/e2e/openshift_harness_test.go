@@ -27,7 +27,7 @@ import (
 const openShiftFinalizer = "decom.dev/teardown"
 
 var (
-	decomLifecycleHook  = openshift.Hook{Name: "decom.dev/decom", Owner: "decom"}
+	decomLifecycleHook  = openshift.Hook{Name: "decom.dev/teardown", Owner: "decom"}
 	backupLifecycleHook = openshift.Hook{Name: "example.com/backup", Owner: "backup"}
 )
 
