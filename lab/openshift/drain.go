@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// drain is one pass of the drain controller over a deleting Machine.
+// drain is one pass of the drain controller over a deleting Machine. A drain that fails leaves no condition.
 func (c *Cluster) drain(ctx context.Context, o *Object) error {
 	// Either of these gets past every pre-drain hook, the etcd operator's too.
 	if _, excluded := o.Annotations[ExcludeDrainAnnotation]; !excluded && o.Status.NodeRef != nil {
@@ -29,7 +29,7 @@ func (c *Cluster) drain(ctx context.Context, o *Object) error {
 func (c *Cluster) drainNode(ctx context.Context, name string) (done bool, _ error) {
 	node := &corev1.Node{}
 	if err := c.API.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
-		return apierrors.IsNotFound(err), err
+		return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 	}
 	if !node.Spec.Unschedulable {
 		return false, c.cordon(ctx, node)
