@@ -105,7 +105,8 @@ func (c openShiftCluster) testStockCredentials(t *testing.T) {
 	unseen := m.attachENI(aws.Interface{Tags: map[string]string{cniTag: m.InstanceID}})
 
 	m.delete(t)
-	outcome := m.awaitRemoved(t, unseen).Outcome(teardown.DeleteNICs)
+	run := m.awaitRemoved(t, unseen)
+	outcome := run.Outcome(teardown.DeleteNICs)
 	require.NotEqual(t, teardown.Done, outcome.State)
 	require.Contains(t, outcome.Summary, "ec2:DescribeNetworkInterfaces")
 }
