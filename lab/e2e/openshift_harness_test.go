@@ -34,12 +34,13 @@ var (
 // openShiftCluster has an API server and a task queue of its own.
 type openShiftCluster struct{ *openshift.Cluster }
 
-// newOpenShift starts a cluster with no worker and no decom.
-func newOpenShift(t *testing.T, name string, masters int) openShiftCluster {
+// newOpenShift starts a cluster with no decom.
+func newOpenShift(t *testing.T, spec openshift.Spec) openShiftCluster {
 	t.Helper()
+	spec.Name = fmt.Sprintf("%s%d", spec.Name, namespaces.Add(1))
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
-	started, err := openshift.Start(ctx, shared, openshift.Spec{Name: fmt.Sprintf("%s%d", name, namespaces.Add(1)), Masters: masters})
+	started, err := openshift.Start(ctx, shared, spec)
 	require.NoError(t, err)
 	t.Cleanup(started.Close)
 	return openShiftCluster{started}

@@ -22,7 +22,7 @@ func TestOnOpenShift(t *testing.T) {
 }
 
 func testOpenShiftDeletions(t *testing.T) {
-	c := newOpenShift(t, "shift", 3)
+	c := newOpenShift(t, openshift.Spec{Name: "shift", Masters: 3})
 	backup := []openshift.Hook{backupLifecycleHook}
 	added, err := c.AddMachine(t.Context(), openshift.MachineSpec{Name: c.Name + "-hooked", Hooks: openshift.Hooks{PreDrain: backup, PreTerminate: backup}})
 	require.NoError(t, err)
@@ -36,9 +36,8 @@ func testOpenShiftDeletions(t *testing.T) {
 		}
 	})
 	together(t, subtests{
-		"a worker waits for other owners' hooks":           hooked.testHookedWorker,
-		"an instance that is gone is cleaned up after":     c.testInstanceAlreadyGone,
-		"stock credentials, which cannot see an interface": c.testStockCredentials,
+		"a worker waits for other owners' hooks":       hooked.testHookedWorker,
+		"an instance that is gone is cleaned up after": c.testInstanceAlreadyGone,
 		"masters": func(t *testing.T) {
 			// Each case leaves its replacements in masters, which outlive it.
 			inOrder(t, "one is replaced", func(t *testing.T) { c.testMasterReplacement(t, masters) })
@@ -101,7 +100,7 @@ func (c openShiftCluster) testInstanceAlreadyGone(t *testing.T) {
 }
 
 func (c openShiftCluster) testStockCredentials(t *testing.T) {
-	m := c.add(t, openshift.MachineSpec{Name: c.Name + "-stock", StockCredentials: true})
+	m := c.add(t, openshift.MachineSpec{Name: c.Name + "-stock"})
 	unseen := m.attachENI(aws.Interface{Tags: map[string]string{cniTag: m.InstanceID}})
 
 	m.delete(t)

@@ -14,7 +14,7 @@ import (
 
 // testOpenShiftSweep has five masters, so that one can restart while another is dead.
 func testOpenShiftSweep(t *testing.T) {
-	c := newOpenShift(t, "stalled", 5)
+	c := newOpenShift(t, openshift.Spec{Name: "stalled", Masters: 5, StockCredentials: true})
 	masters := c.masters(t)
 	c.startDecom(t)
 	require.NoError(t, c.StallRevisions(t.Context()))
@@ -45,6 +45,7 @@ func testOpenShiftSweep(t *testing.T) {
 		m.edit(t, func(o *openshift.Object) { o.Spec.Hooks.PreTerminate = withoutBackupHook(o.Spec.Hooks.PreTerminate) })
 		m.awaitRemoved(t)
 	})
+	inOrder(t, "a worker goes although the stock credentials cannot see its interfaces", c.testStockCredentials)
 }
 
 // takeAway removes a master out of band, and returns when it began to.

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	defaultCredentials = "aws-cloud-credentials"
-	stockCredentials   = "stock-cloud-credentials"
+	stockCredentials = "aws-cloud-credentials"
+	decomCredentials = "decom-aws-credentials"
 
 	apiPort           = 6443
 	machineConfigPort = 22623
@@ -46,9 +46,7 @@ type awsStatus struct {
 func (c *Cluster) awsConfig(spec MachineSpec) awsConfig {
 	config := awsConfig{TypeMeta: metav1.TypeMeta{APIVersion: machineVersion, Kind: "AWSMachineProviderConfig"}}
 	config.Placement.Region, config.Placement.Zone = c.Place.Region, c.Place.Region+"a"
-	if config.Credentials.Name = defaultCredentials; spec.StockCredentials {
-		config.Credentials.Name = stockCredentials
-	}
+	config.Credentials.Name = stockCredentials
 	if spec.Master {
 		config.LoadBalancers = []balancerRef{{Name: c.Name + "-int", Type: "network"}, {Name: c.Name + "-ext", Type: "network"}}
 	}

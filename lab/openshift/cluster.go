@@ -41,6 +41,8 @@ type Spec struct {
 	Masters, Workers int
 	// Replaces has a new Machine made for each one that is deleted, as the machine sets would.
 	Replaces bool
+	// StockCredentials gives decom no AWS key of its own, but only the Machine API's, which cannot see interfaces.
+	StockCredentials bool
 }
 
 // Cluster is a running cluster. Its methods are safe for concurrent use.

@@ -41,9 +41,11 @@ func upstreamCRDs(ctx context.Context) ([]*apiextensionsv1.CustomResourceDefinit
 func (c *Cluster) install(ctx context.Context) error {
 	objects := []client.Object{
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: map[string]string{"decom.dev/mode": string(lab.Enforce)}}},
-		c.credentials(defaultCredentials, c.key),
 		c.credentials(stockCredentials, c.newStockKey()),
 		&corev1.ConfigMap{ObjectMeta: bootstrapMeta(), Data: map[string]string{"status": "complete"}},
+	}
+	if !c.StockCredentials {
+		objects = append(objects, c.credentials(decomCredentials, c.key))
 	}
 	for _, namespace := range []string{etcdNamespace, "openshift-etcd-operator", "openshift-config"} {
 		pair := c.etcdTrust.EtcdClient

@@ -30,8 +30,6 @@ type MachineSpec struct {
 	Master      bool
 	Annotations map[string]string
 	Hooks       Hooks
-	// StockCredentials names a Secret whose key has only the permissions that OpenShift asks for.
-	StockCredentials bool
 }
 
 // Machine is the instance of a Machine object, with what runs on it.
