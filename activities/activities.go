@@ -20,6 +20,8 @@ type Activities struct {
 	Machines machines.API
 	Clusters machines.Clusters
 	Remedies machines.Remedies
+	// Events, if set, records blockers on Machines.
+	Events machines.Events
 	// Management is an uncached client for the management cluster.
 	Management client.Client
 	Clouds     []cloud.Provider
@@ -52,7 +54,7 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 		teardown.Finish:          finish,
 	} {
 		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
-			return newExecution(ctx, a, step, in).persist(ctx, byPart(step, try))
+			return newExecution(ctx, a, step, in).persist(ctx, steered(byPart(step, try)))
 		}, activity.RegisterOptions{Name: string(step)})
 	}
 	registry.RegisterActivityWithOptions(a.listClusters, activity.RegisterOptions{Name: teardown.ListClusters})

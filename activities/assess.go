@@ -35,7 +35,11 @@ func assess(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if err != nil {
 		return teardown.Outcome{}, errors.Join(err, a.freeTurn(ctx))
 	}
-	if t.NoReboot = teardown.NoReboot(c); t.NoReboot != "" {
+	t.NoReboot = teardown.NoReboot(c)
+	if err := a.awaitApproval(ctx, t.NoReboot); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if t.NoReboot != "" {
 		return teardown.Did(teardown.Decom, "no reboot: "+t.NoReboot), a.saveTreatment(ctx, t)
 	}
 	if err := a.admitReboot(ctx, c.VM); err != nil {

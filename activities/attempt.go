@@ -140,7 +140,7 @@ func (a *attempt) save(ctx context.Context) error { return a.edit(ctx, machines.
 
 // showStatus puts a blocker where `kubectl describe machine` shows it. Each write wakes Cluster API, so
 // a step that runs smoothly makes none.
-func (a *attempt) showStatus(ctx context.Context, err error) {
+func (a *attempt) showStatus(ctx context.Context, blocker *teardown.Blocker) {
 	m := &a.machine
 	if a.step == teardown.Finish || m.Target.UID == "" || m.Gone || m.Paused != "" || m.BadRecord != nil {
 		return
@@ -149,10 +149,8 @@ func (a *attempt) showStatus(ctx context.Context, err error) {
 	if a.input.Trigger == teardown.Remediation {
 		status = inTreatment
 	}
-	if err != nil {
-		if blocker := asBlocker(err); blocker != nil {
-			status = fmt.Sprintf("blocked at %s: %v", a.step, blocker)
-		}
+	if blocker != nil {
+		status = blocker.Status(m.Target, a.step)
 	}
 	if status == m.Status {
 		return
@@ -162,7 +160,28 @@ func (a *attempt) showStatus(ctx context.Context, err error) {
 	record.Open = a.input.Trigger
 	if err := a.Machines.Edit(ctx, m, machines.Edit{Status: status, Record: &record}); err != nil {
 		a.log.Debug("Could not show the status on the Machine", "error", err.Error())
+		return
 	}
+	if blocker == nil || a.Events == nil {
+		return
+	}
+	event := machines.Event{Warning: true, Reason: "Blocked", Message: teardown.OneLine(fmt.Sprintf("%s (%s): %s. Fix: %s",
+		a.step, blocker.Reason, teardown.Clip(blocker.What, 500), blocker.Fix))}
+	if err := a.Events.Record(ctx, m.Target, event); err != nil {
+		a.log.Debug("Could not record an event on the Machine", "error", err.Error())
+	}
+}
+
+// blockerOf returns what keeps this attempt from ending the step, or nil if that needs nobody.
+func (a *attempt) blockerOf(err error) *teardown.Blocker {
+	if err == nil {
+		return nil
+	}
+	blocker := asBlocker(err)
+	if blocker != nil {
+		blocker.Skippable = teardown.SkipHelps(a.step, a.input.Trigger, a.machine.Part, blocker.Reason)
+	}
+	return blocker
 }
 
 const inProgress = "being taken out of service; `decom status` shows the steps"

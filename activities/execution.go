@@ -60,7 +60,7 @@ type execution struct {
 func newExecution(ctx context.Context, a *Activities, step teardown.Step, in teardown.StepInput) *execution {
 	log := a.Logger.With("machine", in.Machine.String(), "step", step)
 	return &execution{
-		Activities: a, step: step, input: in, known: in.Inventory, log: log, progress: resumeProgress(ctx, log),
+		Activities: a, step: step, input: in, known: in.Inventory, log: log, progress: resumeProgress(ctx, log, in.Progress),
 		wake: make(chan struct{}, 1), jobs: map[teardown.Step]string{},
 	}
 }
@@ -72,6 +72,9 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 	defer end()
 	e.lifetime = ctx
 	go e.progress.beat(ctx)
+	if e.input.Pause == nil {
+		go e.progress.tellWorkflow(ctx, e.step)
+	}
 
 	for e.began = time.Now(); ; {
 		result, err := e.once(ctx, try)
@@ -79,16 +82,19 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 		if errors.As(err, &stop) {
 			result.Outcome, result.Stop, err = teardown.Skip(stop.Why), true, nil
 		}
+		if result.Unfinished != nil {
+			return result, nil
+		}
 		if err == nil {
 			result.Outcome.Step, result.Outcome.WasBlockedBy = e.step, e.progress.snapshot().WasBlockedBy
 			e.log.Info("Step ended", "state", result.Outcome.State, "summary", result.Outcome.Summary)
 			return result, nil
 		}
 		if err := sleep(ctx, e.rest, nil); err != nil {
-			return teardown.StepResult{}, err
+			return teardown.StepResult{}, e.interrupted(ctx, err)
 		}
 		if err := sleep(ctx, pauseAfter(err, time.Since(e.began))-e.rest, e.wake); err != nil {
-			return teardown.StepResult{}, err
+			return teardown.StepResult{}, e.interrupted(ctx, err)
 		}
 	}
 }
@@ -124,8 +130,12 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 		return teardown.StepResult{Outcome: a.takenOver(), Inventory: a.inventory, Takeover: true}, a.freeTurn(bounded)
 	}
 	if ctx.Err() == nil && !errors.As(err, &stop) && !errors.Is(err, teardown.ErrChanged) {
-		e.progress.report(err)
-		a.showStatus(ctx, err)
+		if e.input.Order != nil && err != nil {
+			return e.answerOrder(err), nil
+		}
+		blocker := a.blockerOf(err)
+		e.progress.report(err, blocker)
+		a.showStatus(ctx, blocker)
 		a.informRequest(ctx, outcome, err)
 	}
 	if err != nil && a.machine.Target.UID != "" {

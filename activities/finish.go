@@ -31,7 +31,7 @@ func finish(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	}
 	edit := machines.Edit{Unmark: true}
 	if record := m.Record; record.Open != "" {
-		record.Open = ""
+		record.Open, record.Paused = "", false
 		switch {
 		case remediation:
 			// The Machine may live for years, in which its Node and member can change.

@@ -43,6 +43,9 @@ func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 			fmt.Sprintf("no health check has marked Machine %s as failed, and nothing is replaced without that", m.Target),
 			"delete its MachineRemediation, which a health check makes again together with the mark, or delete the Machine")
 	}
+	if err := a.awaitApproval(ctx, whyReplace(t)); err != nil {
+		return teardown.Outcome{}, err
+	}
 	if err := a.breaker(ctx); err != nil {
 		return teardown.Outcome{}, err
 	}

@@ -16,6 +16,9 @@ import (
 const (
 	heartbeatInterval = 1500 * time.Millisecond
 	blockersKept      = 5
+	// newsInterval keeps a blocker that passes at once out of the history.
+	newsInterval  = time.Second
+	signalTimeout = 10 * time.Second
 )
 
 // progress is a step's heartbeat, which `decom status` and the Temporal UI show.
@@ -28,10 +31,11 @@ type progress struct {
 	state teardown.Progress
 }
 
-func resumeProgress(ctx context.Context, log *slog.Logger) *progress {
-	p := &progress{activity: ctx, log: log}
-	if activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &p.state) != nil {
-		p.state = teardown.Progress{}
+func resumeProgress(ctx context.Context, log *slog.Logger, before teardown.Progress) *progress {
+	p := &progress{activity: ctx, log: log, state: before}
+	var last teardown.Progress
+	if activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &last) == nil {
+		p.state = last
 	}
 	return p
 }
@@ -60,12 +64,39 @@ func (p *progress) beat(ctx context.Context) {
 	}
 }
 
+// tellWorkflow signals changes of the blocker, since a workflow cannot read heartbeats. No attempt waits for it.
+func (p *progress) tellWorkflow(ctx context.Context, step teardown.Step) {
+	for ticks := time.Tick(newsInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		state, now := p.snapshot(), time.Now().UTC()
+		if !state.Told.Due(state.Blocker, now) {
+			continue
+		}
+		told, run := state.Told.After(state.Blocker, now), activity.GetInfo(ctx).WorkflowExecution
+		call, cancel := context.WithTimeout(ctx, signalTimeout)
+		err := activity.GetClient(ctx).SignalWorkflow(call, run.ID, run.RunID, teardown.BlockerSignal, teardown.BlockerNews{Step: step, Blocker: state.Blocker})
+		cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			// It may have arrived all the same, so it counts towards the back-off.
+			told.Digest = "unknown"
+			p.log.Debug("Could not tell the workflow of the blocker", "error", err.Error())
+		}
+		p.update(func(state *teardown.Progress) { state.Told = told })
+	}
+}
+
 // report publishes why an attempt did not end the step.
-func (p *progress) report(err error) {
+func (p *progress) report(err error, blocker *teardown.Blocker) {
 	if err == nil {
 		return
 	}
-	blocker := asBlocker(err)
 	p.update(func(state *teardown.Progress) {
 		last := state.Blocker
 		if state.Detail, state.Blocker = "", blocker; blocker == nil {

@@ -129,6 +129,9 @@ func (a *attempt) nextRestart(ctx context.Context, last teardown.Treatment, node
 	case !escalating:
 		way = c.Restarts.Ways[0]
 	}
+	if err := a.awaitApproval(ctx, ""); err != nil {
+		return teardown.Outcome{}, err
+	}
 	if err := a.admitReboot(ctx, c.VM); err != nil {
 		return teardown.Outcome{}, err
 	}

@@ -11,24 +11,28 @@ import (
 
 // restore puts a machine that is kept back as it was.
 func restore(ctx context.Context, a *attempt) (teardown.Outcome, error) {
-	t := a.machine.Record.Treatment
 	outcome := teardown.Skip("the machine was in no load balancer, or never left it")
-	if t.Detached {
+	if a.machine.Record.Treatment.Detached {
 		var err error
 		if outcome, err = a.reattach(ctx); err != nil {
 			return outcome, err
 		}
-		// The provider attaches at once when it is unpaused, so that comes second.
+	}
+	// The provider attaches at once when it is unpaused, so that comes second.
+	return outcome, a.returnToProvider(ctx)
+}
+
+func (a *attempt) returnToProvider(ctx context.Context) error {
+	if t := a.machine.Record.Treatment; t.Detached {
 		if err := a.unpause(ctx); err != nil {
-			return outcome, err
+			return err
 		}
-		t = a.machine.Record.Treatment
 		t.Detached = false
 		if err := a.saveTreatment(ctx, t); err != nil {
-			return outcome, err
+			return err
 		}
 	}
-	return outcome, a.freeTurn(ctx)
+	return a.freeTurn(ctx)
 }
 
 func (a *attempt) reattach(ctx context.Context) (teardown.Outcome, error) {

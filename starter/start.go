@@ -30,20 +30,40 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 	if request.Trigger == "" {
 		return 0, nil
 	}
-	run, err := s.Temporal.ExecuteWorkflow(call, client.StartWorkflowOptions{
+	run, err := runs.Start(call, s.Temporal, cached, client.StartWorkflowOptions{
 		ID:                       request.Machine.WorkflowID(),
 		TaskQueue:                s.TaskQueue,
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		WorkflowTaskTimeout:      5 * time.Second,
 		Memo:                     map[string]any{teardown.ReportMemo: teardown.NewReport(request)},
-		StaticSummary:            fmt.Sprintf("%s of `%s`", request.Trigger, teardown.Clip(request.Machine.String(), 160)),
+		StaticSummary:            teardown.Headline(titles[request.Trigger], cached),
+		StaticDetails:            introduce(cached),
 	}, workflows.DecommissionName, request)
 	if err != nil {
 		return 0, cannotStart(request.Machine, err)
 	}
 	s.Logger.Info("Started a run", "machine", request.Machine.String(), "trigger", request.Trigger, "workflowID", run.GetID(), "runID", run.GetRunID())
 	return soon, nil
+}
+
+var titles = map[teardown.Trigger]string{
+	teardown.Deletion:      "Deletion",
+	teardown.InfraDeletion: "Deletion of the infrastructure",
+	teardown.Remediation:   "Remediation",
+}
+
+// introduce words what the Temporal UI shows of a run even when no worker is alive.
+func introduce(m teardown.Machine) string {
+	facts := fmt.Sprintf("Cluster `%s`", m.Target.Cluster)
+	if m.NodeName != "" {
+		facts += fmt.Sprintf(", Node `%s`", teardown.Clip(m.NodeName, 253))
+	}
+	if m.ProviderID != "" {
+		facts += fmt.Sprintf(", instance `%s`", teardown.Clip(m.ProviderID, 253))
+	}
+	return teardown.Markdown(facts) + ".\n\nEach step is an activity. Once the run has ended, its result lists what each step did and what was left over. " +
+		teardown.Markdown(fmt.Sprintf("`%s` shows the same, and needs no worker.", m.Target.Command("status")))
 }
 
 func cannotStart(machine teardown.Target, err error) error {

@@ -11,17 +11,30 @@ import (
 // DecommissionName is the workflow type of a removal.
 const DecommissionName = "Decommission"
 
+// Workflows holds what the workflows must know of their worker.
+type Workflows struct {
+	// Searchable reports, without blocking, whether Temporal still has decom's search attributes.
+	// If it is nil, a run that was started with them counts on them.
+	Searchable func() bool
+}
+
+// Register registers the zero Workflows, which is enough to replay any history.
+func Register(registry worker.WorkflowRegistry) { Workflows{}.Register(registry) }
+
 // Register registers the workflows under their fixed names.
-func Register(registry worker.WorkflowRegistry) {
-	registry.RegisterWorkflowWithOptions(decommission, workflow.RegisterOptions{Name: DecommissionName})
+func (w Workflows) Register(registry worker.WorkflowRegistry) {
+	registry.RegisterWorkflowWithOptions(w.decommission, workflow.RegisterOptions{Name: DecommissionName})
 	registry.RegisterWorkflowWithOptions(sweepMembers, workflow.RegisterOptions{Name: SweepMembersName})
 	registry.RegisterWorkflowWithOptions(sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
 	registerObserving(registry)
 }
 
 // decommission takes one machine out of service, unless it is only unhealthy and a reboot cures it.
-func decommission(ctx workflow.Context, request teardown.Request) (teardown.Report, error) {
-	r := newRun(request)
+func (w Workflows) decommission(ctx workflow.Context, request teardown.Request) (teardown.Report, error) {
+	r := newRun(request, newIndex(ctx, w.Searchable))
+	if err := r.listen(ctx); err != nil {
+		return r.report, err
+	}
 	if request.Trigger == teardown.Remediation {
 		r.treat(ctx, teardown.Assess)
 		r.treat(ctx, teardown.DetachLB)

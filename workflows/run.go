@@ -2,6 +2,8 @@ package workflows
 
 import (
 	"cmp"
+	"errors"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -22,10 +24,34 @@ type run struct {
 	vm        teardown.Power
 	// err is why the run was cut short by Temporal, as by a cancellation.
 	err error
+
+	// tasks are the steps under way.
+	tasks []*task
+	// pause is the intervention that paused the run, while that lasts.
+	pause *teardown.Intervention
+	// skipped are the steps of this trigger that an operator has skipped.
+	skipped []teardown.Step
+	ending  bool
+	index   *index
 }
 
-func newRun(request teardown.Request) *run {
-	return &run{report: teardown.NewReport(request), trigger: request.Trigger}
+// task is a step under way. An intervention reaches it by cancelling its activity and starting another.
+type task struct {
+	step     teardown.Step
+	activity workflow.Future
+	cancel   workflow.CancelFunc
+	// interrupted is set from an intervention until the activity has ended.
+	interrupted bool
+	// order is a skip or an approval that has no answer yet.
+	order    *order
+	progress teardown.Progress
+	// blocker is the latest that the step has signalled, at the time heard.
+	blocker *teardown.Blocker
+	heard   time.Time
+}
+
+func newRun(request teardown.Request, index *index) *run {
+	return &run{report: teardown.NewReport(request), trigger: request.Trigger, index: index}
 }
 
 // stepOptions hold for every step. A step waits inside its activity for as long as it must, so only the
@@ -54,54 +80,102 @@ func (r *run) do(ctx workflow.Context, steps ...teardown.Step) {
 		}
 		return
 	}
-	running := workflow.NewSelector(ctx)
 	for _, step := range steps {
 		*r.report.Outcome(step) = teardown.Outcome{Step: step, State: teardown.Running, Started: workflow.Now(ctx)}
-		running.AddFuture(workflow.ExecuteActivity(stepOptions(ctx), string(step), r.input()), func(f workflow.Future) { r.ended(ctx, step, f) })
+		t := &task{step: step}
+		r.tasks = append(r.tasks, t)
+		r.launch(ctx, t)
 	}
-	for range steps {
+	for len(r.tasks) > 0 {
 		r.publish(ctx)
+		running := workflow.NewSelector(ctx)
+		for _, t := range r.tasks {
+			running.AddFuture(t.activity, func(workflow.Future) { r.returned(ctx, t) })
+		}
 		running.Select(ctx)
 	}
 }
 
-func (r *run) input() teardown.StepInput {
-	return teardown.StepInput{Request: teardown.Request{Machine: r.report.Machine, Trigger: r.trigger}, Inventory: r.inventory, VM: r.vm}
+func (r *run) launch(ctx workflow.Context, t *task) {
+	input := teardown.StepInput{
+		Request:   teardown.Request{Machine: r.report.Machine, Trigger: r.trigger},
+		Inventory: r.inventory, VM: r.vm, Skipped: r.skipped, Progress: t.progress,
+		Completed: t.step == teardown.Finish && r.report.Stopped == "",
+	}
+	if t.order != nil {
+		input.Order, t.order.sent = new(r.report.Interventions[t.order.entry]), true
+	} else {
+		input.Pause = r.pause
+	}
+	ctx, t.cancel = workflow.WithCancel(stepOptions(ctx))
+	options := workflow.GetActivityOptions(ctx)
+	options.Summary = r.summarise(t.step, input)
+	t.activity, t.interrupted = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(t.step), input), false
 }
 
-func (r *run) ended(ctx workflow.Context, step teardown.Step, future workflow.Future) {
+// returned ends a task whose activity has ended, or goes on with it after an intervention.
+func (r *run) returned(ctx workflow.Context, t *task) {
 	var result teardown.StepResult
-	if err := future.Get(ctx, &result); err != nil {
+	err := t.activity.Get(ctx, &result)
+	switch {
+	case err != nil && t.interrupted && ctx.Err() == nil:
+		result = r.salvage(t, err)
+	case err != nil:
 		r.err = err
 		result = teardown.StepResult{Outcome: teardown.Skip("the run was cancelled"), Inventory: r.inventory, Stop: true}
 	}
+	r.inventory, r.vm = result.Inventory, cmp.Or(result.VM, r.vm)
+	r.answer(t, result)
+	if result.Unfinished != nil {
+		t.progress = *result.Unfinished
+		if blocker := t.progress.Blocker; r.pause != nil || blocker != nil && blocker.Reason == teardown.ReasonPaused {
+			t.progress.Blocker, t.progress.Detail, t.blocker = nil, "", nil
+		}
+		t.progress.Told = teardown.Knowing(t.blocker)
+		r.launch(ctx, t)
+		return
+	}
+
+	r.tasks = slices.DeleteFunc(r.tasks, func(other *task) bool { return other == t })
 	if result.Stop {
 		r.report.Stopped = result.Outcome.Summary
 	}
-	r.inventory, r.vm = result.Inventory, cmp.Or(result.VM, r.vm)
-	outcome := r.report.Outcome(step)
-	result.Outcome.Step, result.Outcome.Started, result.Outcome.Finished = step, outcome.Started, workflow.Now(ctx)
+	outcome := r.report.Outcome(t.step)
+	result.Outcome.Step, result.Outcome.Started, result.Outcome.Finished = t.step, outcome.Started, workflow.Now(ctx)
 	*outcome = result.Outcome
 	if result.Takeover {
-		r.trigger = teardown.Deletion
+		r.trigger, r.skipped = teardown.Deletion, nil
 		r.report.Plan(teardown.Steps())
 	}
 }
 
+// salvage returns what an interrupted activity handed back. One whose worker died hands back nothing.
+func (r *run) salvage(t *task, err error) teardown.StepResult {
+	var result teardown.StepResult
+	var cancelled *temporal.CanceledError
+	if errors.As(err, &cancelled) && cancelled.HasDetails() && cancelled.Details(&result) == nil && result.Unfinished != nil {
+		return result
+	}
+	return teardown.StepResult{Inventory: r.inventory, Unfinished: &t.progress}
+}
+
+// publish stores the report where reading it needs no worker. Blockers stay out of it: heartbeats have fresher ones.
 func (r *run) publish(ctx workflow.Context) {
 	if err := workflow.UpsertMemo(ctx, map[string]any{teardown.ReportMemo: r.report}); err != nil {
 		workflow.GetLogger(ctx).Warn("Could not publish the report", "error", err)
 	}
+	r.show(ctx)
 }
 
 // finish removes the run's marks on every exit, a cancellation included.
 func (r *run) finish(ctx workflow.Context) (teardown.Report, error) {
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	t := &task{step: teardown.Finish}
+	r.tasks, r.ending, r.pause, r.report.Paused = []*task{t}, true, nil, false
 	r.publish(ctx)
-	input := r.input()
-	input.Completed = r.report.Stopped == ""
-	uncancellable, _ := workflow.NewDisconnectedContext(ctx)
-	if err := workflow.ExecuteActivity(stepOptions(uncancellable), string(teardown.Finish), input).Get(uncancellable, nil); err != nil {
-		return r.report, err
-	}
-	return r.report, r.err
+	r.launch(ctx, t)
+	err := t.activity.Get(ctx, nil)
+	r.tasks = nil
+	r.show(ctx)
+	return r.report, cmp.Or(err, r.err)
 }

@@ -29,6 +29,7 @@ const (
 	ReasonStorm            Reason = "Storm"
 	ReasonOwner            Reason = "Owner"
 	ReasonNotServing       Reason = "NotServing"
+	ReasonApproval         Reason = "Approval"
 	ReasonUnexpected       Reason = "Unexpected"
 )
 
@@ -40,6 +41,8 @@ type Blocker struct {
 	// Fix says what would resolve it.
 	Fix   string    `json:"fix"`
 	Since time.Time `json:"since,omitzero"`
+	// Skippable means that `decom skip` is worth trying.
+	Skippable bool `json:"skippable,omitempty"`
 }
 
 // Block returns a Blocker as an error.

@@ -25,6 +25,10 @@ type Record struct {
 	// Treatment is the remediation under way; LastReboot outlasts it.
 	Treatment  Treatment `json:"treatment,omitzero"`
 	LastReboot time.Time `json:"lastReboot,omitzero"`
+	// Approved is the UID of the remediation request that an operator approved.
+	Approved string `json:"approved,omitempty"`
+	// Paused is set from an operator's pause until the run has its turn back.
+	Paused bool `json:"paused,omitempty"`
 	// Job is a cloud job under way, to be resumed and not sent again.
 	Job Job `json:"job,omitzero"`
 }

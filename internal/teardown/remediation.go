@@ -22,13 +22,15 @@ type Policy struct {
 	Cooldown          time.Duration
 	DeleteOwnerless   bool
 	ForceDrainWhenOff bool
+	RequireApproval   bool
 }
 
 // Care is what Kubernetes says about a Machine's health.
 type Care struct {
 	// Request is the UID of the standing remediation request, or "".
-	Request string
-	Policy  Policy
+	Request   string
+	Requested time.Time
+	Policy    Policy
 	// CheckFailed is the health check's verdict. It lags the Node by some seconds.
 	CheckFailed bool
 	// ReplacementAsked and RebootForbidden name the annotation or condition that says so.
@@ -83,6 +85,11 @@ type Treatment struct {
 	Detached   bool `json:"detached,omitempty"`
 	Cured      bool `json:"cured,omitempty"`
 	HandedOver bool `json:"handedOver,omitempty"`
+}
+
+// UnderWay reports whether a restart has been sent that may yet take the machine down.
+func (t Treatment) UnderWay(now time.Time) bool {
+	return t.Tries > 0 && !t.Booted && now.Before(t.Sent.Add(t.Timeout))
 }
 
 // NodeState is one reading of a Machine's Node.

@@ -52,17 +52,29 @@ type StepInput struct {
 	VM Power `json:"vm,omitempty"`
 	// Completed tells Finish that the trigger was served.
 	Completed bool `json:"completed,omitempty"`
+	// Order is a skip or an approval to carry out instead of the step. It is a request, and never authority.
+	Order *Intervention `json:"order,omitempty"`
+	// Pause is set while an operator's pause lasts.
+	Pause *Intervention `json:"pause,omitempty"`
+	// Skipped are the earlier steps that an operator has skipped.
+	Skipped []Step `json:"skipped,omitempty"`
+	// Progress is how far the step had come when an intervention interrupted it.
+	Progress Progress `json:"progress,omitzero"`
 }
 
 // StepResult is what every activity returns.
 type StepResult struct {
-	Outcome   Outcome   `json:"outcome"`
+	Outcome   Outcome   `json:"outcome,omitzero"`
 	Inventory Inventory `json:"inventory,omitzero"`
 	VM        Power     `json:"vm,omitempty"`
 	// Stop says that the run may not go on; the outcome gives the reason.
 	Stop bool `json:"stop,omitempty"`
 	// Takeover says that the Machine of a remediation is deleting now.
 	Takeover bool `json:"takeover,omitempty"`
+	// Unfinished is set instead of an outcome when an intervention came between. The step goes on from there.
+	Unfinished *Progress `json:"unfinished,omitempty"`
+	// Refused is why the input's order was not carried out.
+	Refused string `json:"refused,omitempty"`
 }
 
 // Report is the state of a run: its result, and its memo while it is open.
@@ -81,6 +93,18 @@ type Report struct {
 
 // ReportMemo is the memo key under which a run publishes its Report, so that reading it needs no worker.
 const ReportMemo = "report"
+
+// The search attributes of a run. BlockedAttribute is a Bool, and the others are Keywords.
+const (
+	ClusterAttribute = "DecomCluster"
+	MachineAttribute = "DecomMachine"
+	RoleAttribute    = "DecomRole"
+	StepAttribute    = "DecomStep"
+	BlockedAttribute = "DecomBlocked"
+)
+
+// NoStep is the value of StepAttribute before a run's first step and after its last.
+const NoStep = "none"
 
 // NewReport returns the report of a run that has not begun.
 func NewReport(request Request) Report {
@@ -120,4 +144,6 @@ type Progress struct {
 	Acted bool `json:"acted,omitempty"`
 	// Affected counts the things acted on, such as evicted Pods.
 	Affected int `json:"affected,omitempty"`
+	// Told is what the workflow has heard of the blocker.
+	Told Told `json:"told,omitzero"`
 }

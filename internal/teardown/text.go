@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const namesShown = 5
@@ -31,4 +32,55 @@ func Clip(text string, limit int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// OneLine keeps text that came from outside from breaking a line or steering a terminal.
+func OneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " ")
+}
+
+// Markdown keeps text from becoming markup or a link, anywhere but at the start of a line. What is between
+// backticks stays code, in which nothing is markup.
+func Markdown(text string) string {
+	var out strings.Builder
+	parts := strings.Split(OneLine(text), "`")
+	for i, part := range parts {
+		opened, closed := i%2 == 1, i+1 < len(parts)
+		// A table splits its cells before it looks for code.
+		if opened && closed && strings.TrimSpace(part) != "" && !strings.ContainsAny(part, `|\`) {
+			out.WriteString("`" + part + "`")
+			continue
+		}
+		if opened {
+			part = "`" + part
+			if closed {
+				part += "`"
+			}
+		}
+		for at, r := range part {
+			if strings.ContainsRune("\\`*_[]<>|&~#!$^{}:", r) || r == '.' && strings.HasSuffix(strings.ToLower(part[:at]), "www") {
+				out.WriteByte('\\')
+			}
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// wrap breaks text into lines of at most width bytes. It keeps what is between backticks on one line, if that fits.
+func wrap(text string, width int) []string {
+	var lines []string
+	for text = OneLine(text); len(text) > width; {
+		cut := strings.LastIndexByte(text[:width+1], ' ')
+		if head := text[:max(cut, 0)]; strings.Count(head, "`")%2 == 1 {
+			if before := strings.LastIndexByte(head[:strings.LastIndexByte(head, '`')], ' '); before > 0 {
+				cut = before
+			}
+		}
+		if cut <= 0 {
+			cut = len(strings.ToValidUTF8(text[:width], ""))
+		}
+		lines, text = append(lines, text[:cut]), strings.TrimSpace(text[cut:])
+	}
+	return append(lines, text)
 }

@@ -33,11 +33,11 @@ func TestAnInvalidRemediationPolicyIsRefusedWithItsField(t *testing.T) {
 		try := func(setting string) error {
 			return tryManifest(t, fmt.Sprintf("{apiVersion: decom.dev/v1alpha1, kind: %s, metadata: {name: p}, spec: "+spec+"}", kind, setting))
 		}
-		require.NoError(t, try("maxReboots: 0, rebootTimeout: 1h30m, cooldown: 0s, deleteOwnerless: true, forceDrainWhenOff: true"))
+		require.NoError(t, try("maxReboots: 0, rebootTimeout: 1h30m, cooldown: 0s, deleteOwnerless: true, forceDrainWhenOff: true, requireApproval: true"))
 		for _, setting := range []string{
 			"maxReboots: -1", "maxReboots: 11", "maxReboots: many", "maxReboot: 2",
 			"rebootTimeout: 0s", "rebootTimeout: 25h", "rebootTimeout: soon", "rebootTimeout: 300",
-			"cooldown: -5m", "cooldown: 1d", "deleteOwnerless: please", "forceDrainWhenOff: 1",
+			"cooldown: -5m", "cooldown: 1d", "deleteOwnerless: please", "forceDrainWhenOff: 1", "requireApproval: always",
 		} {
 			field, _, _ := strings.Cut(setting, ":")
 			err := try(setting)

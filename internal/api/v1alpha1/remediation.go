@@ -41,6 +41,11 @@ type Policy struct {
 	// is unreachable and the cloud shows its VM off.
 	// +optional
 	ForceDrainWhenOff bool `json:"forceDrainWhenOff,omitempty"`
+
+	// requireApproval makes each request wait for "decom approve" before its machine is detached, rebooted
+	// or replaced.
+	// +optional
+	RequireApproval bool `json:"requireApproval,omitempty"`
 }
 
 // Status is how far a remediation has come.

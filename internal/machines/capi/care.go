@@ -105,7 +105,9 @@ func (a *API) readRequest(ctx context.Context, reader client.Reader, m *teardown
 		Cooldown:          ptr.Deref(spec.Cooldown, metav1.Duration{}).Duration,
 		DeleteOwnerless:   spec.DeleteOwnerless,
 		ForceDrainWhenOff: spec.ForceDrainWhenOff,
+		RequireApproval:   spec.RequireApproval,
 	}
+	m.Care.Requested = request.CreationTimestamp.Time
 	return nil
 }
 

@@ -1,0 +1,137 @@
+package teardown
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// SkipCase is all that an operator's skip depends on.
+type SkipCase struct {
+	Step    Step
+	Trigger Trigger
+	Machine Machine
+	Now     time.Time
+
+	// LastBackend is for detach-lb: GuardDetach's refusal, or why the load balancers could not be read.
+	LastBackend error
+	// Seated is for destroy-vm under decom's pause: why etcd is not known to be rid of the member.
+	Seated error
+	// ProviderTakesDisks is for destroy-vm too. VM and KeptDisks are then the cloud's word of just now, if it gave one.
+	ProviderTakesDisks bool
+	VM                 Power
+	KeptDisks          []string
+}
+
+// NeverSkipped returns why no state of the cluster lets an operator skip the step, or nil.
+func NeverSkipped(step Step, t Target) error {
+	status := "resolve what `" + t.Command("status") + "` shows"
+	switch step {
+	case DetachLB, Reboot, Drain, DestroyVM, DeleteNICs, PruneEtcd, Restore:
+		return nil
+	case MarkDeleting:
+		return refuseSkip(step, "it records which VM this is, and holds a control plane for the quorum guard", status)
+	case LeaveEtcd:
+		return refuseSkip(step, "it holds the quorum guard, and the last hook", status)
+	case Assess:
+		return refuseSkip(step, "it holds the quorum guard, the storm limits and the approval",
+			status+"; to have the machine replaced, delete the Machine")
+	case HandOver:
+		return refuseSkip(step, "the request would only start another run", "delete the Machine to replace it, or repair it")
+	case AwaitWithdrawal:
+		return refuseSkip(step, "the next run would take the standing request for a relapse",
+			"wait for the health check, or delete the MachineRemediation")
+	default:
+		return refuseSkip(step, "there is no such step", "name one that `"+t.Command("status")+"` shows")
+	}
+}
+
+// MaySkip returns nil if going on without the step breaks no rule, and otherwise says what to do instead.
+func MaySkip(c SkipCase) error {
+	m := c.Machine
+	if err := NeverSkipped(c.Step, m.Target); err != nil {
+		return err
+	}
+	steps := Steps()
+	if c.Trigger == Remediation {
+		steps = RemediationSteps()
+	}
+	switch {
+	case !slices.Contains(steps, c.Step), c.Step == Reboot && c.Trigger != Remediation, c.Step == Drain && c.Trigger != Deletion:
+		return refuseSkip(c.Step, fmt.Sprintf("it does nothing in this %s", c.Trigger), "let it end by itself")
+	case c.Step == DetachLB && c.LastBackend != nil:
+		return refuseSkip(c.Step, "the last backend must stay, and "+what(c.LastBackend), fixOf(c.LastBackend))
+	case c.Step == Reboot && m.ControlPlane && m.Record.Treatment.UnderWay(c.Now):
+		return refuseSkip(c.Step, "a reboot has been sent, and no other control plane may be disrupted until it is over",
+			"wait for the reboot's timeout, or delete the Machine")
+	case c.Step == Drain:
+		return maySkipDrain(m)
+	case c.Step == DestroyVM && c.Trigger == Deletion && !m.Gone:
+		return maySkipDestroy(c)
+	}
+	return nil
+}
+
+func maySkipDrain(m Machine) error {
+	switch {
+	case m.Part != Leads:
+		// On some machine APIs the switch that ends a drain also passes over the hook that protects etcd.
+		return refuseSkip(Drain, "the Machine's own controller drains, and decom only watches", "give the Pods' budgets room, or delete the Pods")
+	case !m.Deleting():
+		return refuseSkip(Drain, "no deleting Machine asks for a drain", "let it end by itself")
+	case len(m.Holds.OthersDrain) > 0:
+		hooks := ForeignHooks("pre-drain", m.Holds.OthersDrain)
+		return refuseSkip(Drain, what(hooks), fixOf(hooks))
+	}
+	return nil
+}
+
+// maySkipDestroy judges the destroy that the provider will make once decom has let go.
+func maySkipDestroy(c SkipCase) error {
+	m := c.Machine
+	var early error
+	switch {
+	case m.Part == Leads:
+		early = m.MayDestroy()
+	case len(m.Holds.OthersTerminate) > 0:
+		early = ForeignHooks("pre-terminate", m.Holds.OthersTerminate)
+	case m.Holds.Drain || m.Holds.Terminate:
+		early = Wait("decom to release its hooks")
+	}
+	if err := cmp.Or(early, c.Seated); err != nil {
+		return refuseSkip(DestroyVM, "the VM's end is not due: "+what(err), fixOf(err))
+	}
+	switch {
+	case !c.ProviderTakesDisks || c.VM.Removed():
+		return nil
+	case c.VM == "" || c.VM == PowerUnlisted:
+		return refuseSkip(DestroyVM, "the provider would destroy the VM with every attached disk, and the cloud does not show which those are",
+			"restore decom's access to the cloud")
+	case len(c.KeptDisks) > 0:
+		return refuseSkip(DestroyVM, "the provider would destroy disk "+Some(c.KeptDisks)+" with the VM, which may be a PersistentVolume's",
+			"detach it in the cloud, and skip again")
+	}
+	return nil
+}
+
+func refuseSkip(step Step, why, instead string) error {
+	return Block(ReasonBadInput, fmt.Sprintf("%s cannot be skipped: %s", Clip(string(step), 40), why), instead)
+}
+
+// SkipHelps reports whether a skip is worth offering against a blocker. MaySkip has the last word.
+func SkipHelps(step Step, trigger Trigger, part Part, reason Reason) bool {
+	cloud := reason == ReasonCloudUnavailable || reason == ReasonCloudDenied || reason == ReasonCloudRefused
+	switch step {
+	case Drain:
+		return trigger == Deletion && part == Leads && (reason == ReasonEviction || reason == ReasonVolumes || reason == ReasonWorkloadAPI)
+	case DetachLB, Reboot, DestroyVM, DeleteNICs:
+		return cloud
+	case Restore:
+		return cloud || reason == ReasonNotServing
+	case PruneEtcd:
+		return reason == ReasonWorkloadAPI || reason == ReasonEtcdUnreachable || reason == ReasonQuorum
+	default:
+		return false
+	}
+}

@@ -1,0 +1,198 @@
+package workflows
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// The UI passes the details to its renderer in a URL, so they must stay short.
+const (
+	longestCell        = 240
+	interventionsShown = 5
+)
+
+var purposes = map[teardown.Step]string{
+	teardown.MarkDeleting:    "Record the machine, and wait for its turn",
+	teardown.DetachLB:        "Take it out of the API load balancers",
+	teardown.Reboot:          "Reboot it, if that can cure it",
+	teardown.Drain:           "Move its Pods and volumes away",
+	teardown.LeaveEtcd:       "Take its member out of etcd, and release the last hook",
+	teardown.DestroyVM:       "See its VM gone",
+	teardown.DeleteNICs:      "See its network interfaces gone",
+	teardown.PruneEtcd:       "Confirm that etcd no longer lists it",
+	teardown.Assess:          "Choose between reboot and replacement",
+	teardown.HandOver:        "Have it replaced, if it is still unhealthy",
+	teardown.Restore:         "Put it back in service",
+	teardown.AwaitWithdrawal: "Wait for the health check to withdraw its request",
+}
+
+// summarise labels an activity in the history. It uses no foreign text: some views render Markdown, and some do not.
+func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
+	switch {
+	case input.Order != nil && input.Order.Action == teardown.ActionSkip:
+		return "Skip this step for an operator, if that is safe"
+	case input.Order != nil:
+		return "Record an operator's approval"
+	case input.Pause != nil:
+		return "Paused by an operator"
+	case step != teardown.Finish:
+		return purposes[step]
+	case r.report.Stopped != "":
+		return "Remove decom's marks. The run stopped early"
+	}
+	var tally []string
+	for _, state := range []teardown.State{teardown.Done, teardown.Skipped, teardown.LeftOver} {
+		others := func(o teardown.Outcome) bool { return o.State != state }
+		if n := len(slices.DeleteFunc(slices.Clone(r.report.Steps), others)); n > 0 {
+			tally = append(tally, fmt.Sprintf("%d %s", n, strings.ReplaceAll(string(state), "-", " ")))
+		}
+	}
+	return "Remove decom's marks. Steps: " + strings.Join(tally, ", ")
+}
+
+func (r *run) hearBlockers(ctx workflow.Context) {
+	signals := workflow.GetSignalChannelWithOptions(ctx, teardown.BlockerSignal, workflow.SignalChannelOptions{
+		Description: "Sent by a step when its blocker changes. It changes only what is shown",
+	})
+	for {
+		var news teardown.BlockerNews
+		signals.Receive(ctx, &news)
+		if t := r.task(news.Step); t != nil && r.pause == nil {
+			t.blocker, t.heard = news.Blocker, workflow.Now(ctx)
+			r.show(ctx)
+		}
+	}
+}
+
+// current returns the task that the run is at, a blocked one first, or nil.
+func (r *run) current() *task {
+	if len(r.tasks) == 0 {
+		return nil
+	}
+	return r.tasks[max(slices.IndexFunc(r.tasks, func(t *task) bool { return t.blocker != nil }), 0)]
+}
+
+// show brings the UI's details and the search attributes up to date.
+func (r *run) show(ctx workflow.Context) {
+	at := position{step: teardown.NoStep}
+	if t := r.current(); t != nil {
+		at = position{step: string(t.step), blocked: t.blocker != nil || r.pause != nil}
+	}
+	r.index.set(ctx, at)
+
+	shown, details := r.report, ""
+	shown.Steps = slices.Clone(shown.Steps)
+	if r.pause != nil {
+		details = paragraph("Paused", "by "+r.pause.By()) + paragraph("To go on:", "`"+shown.Machine.Command(teardown.ActionResume)+"`")
+	}
+	for _, t := range r.tasks {
+		if t.blocker == nil {
+			continue
+		}
+		details += describeBlocker(shown.Machine, t)
+		if outcome := shown.Outcome(t.step); outcome != nil {
+			outcome.State, outcome.Summary = teardown.Blocked, string(t.blocker.Reason)
+		}
+	}
+	workflow.SetCurrentDetails(ctx, details+describeReport(shown))
+}
+
+func describeBlocker(machine teardown.Target, t *task) string {
+	text := paragraph(fmt.Sprintf("Blocked at %s:", t.step),
+		fmt.Sprintf("%s (since %s; last reported %s)", teardown.Clip(t.blocker.What, 600), clock(t.blocker.Since), clock(t.heard)))
+	text += paragraph("Fix:", teardown.Clip(t.blocker.Fix, 600))
+	for _, advice := range t.blocker.Advice(machine, t.step) {
+		text += advice.When + ": " + teardown.Markdown("`"+advice.Command+"`") + "\n\n"
+	}
+	return text
+}
+
+// describeReport returns the step table, and the latest interventions, in Markdown.
+func describeReport(report teardown.Report) string {
+	text := ""
+	if report.Stopped != "" {
+		text = paragraph("Stopped:", report.Stopped)
+	}
+	text += row("Step", "State", "By", "Time", "Detail") + "|---|---|---|---|---|\n"
+	for _, o := range report.Steps {
+		state, took := string(o.State), ""
+		if !o.Finished.IsZero() {
+			took = o.Finished.Sub(o.Started).Round(100 * time.Millisecond).String()
+		} else if report.Paused && o.State == teardown.Running {
+			state = "paused"
+		}
+		text += row(string(o.Step), state, string(o.Actor), took, o.Summary)
+	}
+	if all := report.Interventions; len(all) > 0 {
+		text += "\n" + row("When", "Intervention", "Who", "Why") + "|---|---|---|---|\n"
+		for _, i := range all[max(0, len(all)-interventionsShown):] {
+			asked := fmt.Sprintf("%s at %s", i.Action, cmp.Or(i.Step, "the start"))
+			if i.Refused != "" {
+				asked += " (refused)"
+			}
+			text += row(clock(i.At), asked, "`"+i.Who+"`", i.Why)
+		}
+	}
+	return text
+}
+
+func paragraph(label, text string) string {
+	return "**" + label + "** " + teardown.Markdown(text) + "\n\n"
+}
+
+func row(cells ...string) string {
+	text := "|"
+	for _, cell := range cells {
+		text += " " + teardown.Markdown(teardown.Clip(cell, longestCell)) + " |"
+	}
+	return text + "\n"
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
+
+// position is what a run's changing search attributes say.
+type position struct {
+	step    string
+	blocked bool
+}
+
+// index keeps a run's search attributes. Setting one that Temporal does not know fails the workflow task, again
+// and again, so it sets them only if the start had them and the worker has not seen them removed.
+type index struct {
+	started    bool
+	searchable func() bool
+	last       position
+}
+
+func newIndex(ctx workflow.Context, searchable func() bool) *index {
+	_, started := workflow.GetTypedSearchAttributes(ctx).GetBool(temporal.NewSearchAttributeKeyBool(teardown.BlockedAttribute))
+	return &index{started: started, searchable: searchable, last: position{step: teardown.NoStep}}
+}
+
+func (x *index) set(ctx workflow.Context, at position) {
+	if !x.started || at == x.last {
+		return
+	}
+	// A failed task is not recorded, so its next attempt asks the worker again. Only a changed answer adds an event.
+	var searchable bool
+	answer := workflow.MutableSideEffectWithOptions(ctx, "searchable", workflow.MutableSideEffectOptions{Summary: "Note whether Temporal has decom's search attributes"},
+		func(workflow.Context) any { return x.searchable == nil || x.searchable() }, func(a, b any) bool { return a == b })
+	if err := answer.Get(&searchable); err != nil || !searchable {
+		return
+	}
+	if err := workflow.UpsertTypedSearchAttributes(ctx,
+		temporal.NewSearchAttributeKeyKeyword(teardown.StepAttribute).ValueSet(at.step),
+		temporal.NewSearchAttributeKeyBool(teardown.BlockedAttribute).ValueSet(at.blocked),
+	); err != nil {
+		workflow.GetLogger(ctx).Warn("Could not set the search attributes", "error", err)
+	}
+	x.last = at
+}
