@@ -147,11 +147,7 @@ func (a *attempt) evict(ctx context.Context) error {
 			return err
 		}
 	}
-	if a.machine.Care.Policy.ForceDrainWhenOff && node.Unreachable() {
-		// A silent Node may still be running its Pods. Only the cloud can say that it is not.
-		vm, _ := a.inspect(ctx)
-		node.Force = vm.Down()
-	}
+	node.Force = a.mayForce(ctx, node)
 	evicted, err := node.Evict(ctx)
 	if evicted > 0 {
 		a.progress.update(func(p *teardown.Progress) { p.Affected += evicted })
@@ -160,6 +156,16 @@ func (a *attempt) evict(ctx context.Context) error {
 		a.watchOwnNode(ctx)
 	}
 	return err
+}
+
+// mayForce reports whether Pods may be deleted against their budgets.
+func (a *attempt) mayForce(ctx context.Context, node drain.Node) bool {
+	if !a.machine.Care.Policy.ForceDrainWhenOff || !node.Unreachable() {
+		return false
+	}
+	// A silent Node may still be running its Pods. Only the cloud can say that it is not.
+	vm, _ := a.inspect(ctx)
+	return vm.Down()
 }
 
 // watchOwnNode wakes the step on changes to the Node and its Pods.

@@ -39,9 +39,7 @@ func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	}
 	if !m.Care.CheckFailed {
 		// An owner would only take the condition off again.
-		return teardown.Outcome{}, teardown.Block(teardown.ReasonOwner,
-			fmt.Sprintf("no health check has marked Machine %s as failed, and nothing is replaced without that", m.Target),
-			"delete its MachineRemediation, which a health check makes again together with the mark, or delete the Machine")
+		return teardown.Outcome{}, notMarkedFailed(m.Target)
 	}
 	if err := a.awaitApproval(ctx, whyReplace(t)); err != nil {
 		return teardown.Outcome{}, err
@@ -66,6 +64,12 @@ func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		return teardown.Outcome{}, err
 	}
 	return teardown.Outcome{}, ownersAnswer(m.Care)
+}
+
+func notMarkedFailed(target teardown.Target) error {
+	return teardown.Block(teardown.ReasonOwner,
+		fmt.Sprintf("no health check has marked Machine %s as failed, and nothing is replaced without that", target),
+		"delete its MachineRemediation, which a health check makes again together with the mark, or delete the Machine")
 }
 
 func ownersAnswer(care teardown.Care) error {

@@ -148,6 +148,9 @@ func (r *run) intervene(ctx workflow.Context, i teardown.Intervention) (teardown
 	if err := workflow.Await(ctx, inEffect); err != nil {
 		return i, err
 	}
+	if i.Action == teardown.ActionPause && r.ending {
+		r.report.Interventions[entry].Refused = "the run's last step ended first"
+	}
 	if why := r.report.Interventions[entry].Refused; why != "" {
 		return i, refusal(why)
 	}

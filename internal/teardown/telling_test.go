@@ -1,0 +1,74 @@
+package teardown
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestOnlyAChangedBlockerIsNews(t *testing.T) {
+	now, blocker := time.Now(), &Blocker{Reason: ReasonEviction, What: "cannot evict a"}
+	var told Told
+	require.False(t, told.Due(nil, now), "a smooth step sends nothing")
+	require.True(t, told.Due(blocker, now))
+
+	told, now = told.After(blocker, now), now.Add(time.Second)
+	require.False(t, told.Due(&Blocker{Reason: ReasonEviction, What: "cannot evict a", Since: now}, now.Add(time.Hour)))
+	require.True(t, told.Due(&Blocker{Reason: ReasonEviction, What: "cannot evict b"}, now))
+	require.True(t, told.Due(nil, now))
+
+	told.Count = 1000
+	require.False(t, told.Due(nil, told.At.Add(longestGap-time.Second)))
+	require.True(t, told.Due(nil, told.At.Add(longestGap)), "news is late, and never lost")
+}
+
+func TestTheStatusHasTheStepTheBlockerAndTheCommands(t *testing.T) {
+	target := Target{Namespace: "prod", Name: "w-1"}
+	blocker := &Blocker{Reason: ReasonEviction, What: "cannot evict\n\x1b[2JPod a", Fix: "give the budget room", Skippable: true}
+	assert.Equal(t, "blocked at drain (Eviction): cannot evict [2JPod a\n"+
+		"Fix: give the budget room\n"+
+		"Then, to try again at once: `decom retry -n prod w-1`\n"+
+		"Or, to go on without this step: `decom skip -n prod w-1 drain --reason WHY`", blocker.Status(target, Drain))
+
+	target.Name = strings.Repeat("n", 80)
+	assert.Contains(t, blocker.Status(target, Drain), "\n`decom skip -n prod "+target.Name+" drain --reason WHY`", "a command stays on one line")
+}
+
+func TestKubectlCutsNothingOffAStatus(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringMatching("([a-zé`]{1,200} ){0,8}").Draw(t, "text")
+		lines := wrap(text, statusWidth)
+		for _, line := range lines {
+			require.LessOrEqual(t, len(line), statusWidth)
+		}
+		require.Equal(t, strings.ReplaceAll(text, " ", ""), strings.ReplaceAll(strings.Join(lines, ""), " ", ""))
+	})
+}
+
+func TestForeignTextIsNoMarkup(t *testing.T) {
+	for text, want := range map[string]string{
+		"Pod default/web-1 (budget web)":   "Pod default/web-1 (budget web)",
+		"run `decom resume -n a b` now":    "run `decom resume -n a b` now",
+		"[click](https://example.com)":     `\[click\](https\://example.com)`,
+		"![](x) <img src=x> &amp; **b** _": `\!\[\](x) \<img src=x\> \&amp; \*\*b\*\* \_`,
+		"www.example.com":                  `www\.example.com`,
+		"a | b\n\n# c":                     `a \| b \# c`,
+		"`a | [b](c)`":                     "\\`a \\| \\[b\\](c)\\`",
+		"odd ` [b](c)":                     "odd \\` \\[b\\](c)",
+		"`` *a* ``":                        "\\`\\` \\*a\\* \\`\\`",
+		"\\`*a*`":                          "\\\\`*a*`",
+	} {
+		assert.Equal(t, want, Markdown(text))
+	}
+}
+
+func TestAHeadlineFitsTemporalsLimit(t *testing.T) {
+	m := Machine{Target: Target{Namespace: "prod", Name: "cp-1"}, ControlPlane: true}
+	assert.Equal(t, "Deletion of control plane `prod/cp-1`", Headline("Deletion", m))
+	m.Target.Name = strings.Repeat("n", 253)
+	assert.LessOrEqual(t, len(Headline("Deletion of the infrastructure", m)), 200)
+}
