@@ -116,7 +116,7 @@ func (a *attempt) rejoin(ctx context.Context) error {
 	case remediation && a.step == teardown.DetachLB && m.Record.Treatment.Detached && m.Care.Request != "":
 		vm, _ := a.inspect(ctx)
 		err = a.admitReboot(ctx, vm)
-	case !remediation && (a.step == teardown.DetachLB || a.step == teardown.Reboot || a.step == teardown.Drain):
+	case !remediation && m.Part == teardown.Leads && (a.step == teardown.DetachLB || a.step == teardown.Reboot || a.step == teardown.Drain):
 		err = a.admitRemoval(ctx)
 	}
 	if err != nil {

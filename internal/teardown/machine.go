@@ -113,6 +113,8 @@ type Peer struct {
 	DeletedAt  time.Time
 	// Served means that a run has seen its deletion through, so that only the object remains.
 	Served bool
+	// Paused means that an operator has paused its run, which then lets later deletions pass.
+	Paused bool
 }
 
 // Deleting reports whether the Machine has been asked to go.
