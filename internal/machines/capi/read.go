@@ -162,6 +162,7 @@ func describePeer(machine *clusterv1.Machine) teardown.Peer {
 	if peer.Deleting() {
 		record, err := teardown.ParseRecord(machine.Annotations[recordAnnotation], string(machine.UID))
 		peer.Served = err == nil && slices.Contains(record.Served, teardown.Deletion)
+		peer.Paused = err == nil && record.Paused
 	}
 	return peer
 }
