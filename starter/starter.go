@@ -14,6 +14,7 @@ import (
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -30,6 +31,8 @@ type Options struct {
 	// Management is the cluster that has the Machines.
 	Management *rest.Config
 	Temporal   client.Client
+	// TemporalNamespace is the client's, to which the search attributes are added; the default is "default".
+	TemporalNamespace string
 	// TaskQueue is the workers' queue; the default is "decom".
 	TaskQueue string
 	// Namespace, if set, is the only one watched.
@@ -59,6 +62,7 @@ func Run(ctx context.Context, options Options) error {
 	defer stop()
 	s := &starter{Options: options, machines: api, sweeps: &sweeps{Options: options, machines: api, clusters: api}}
 	go s.sweeps.keepSchedule(ctx)
+	go runs.RegisterAttributes(ctx, s.Temporal, cmp.Or(s.TemporalNamespace, client.DefaultNamespace), s.Logger)
 	s.Logger.Info("Starter is watching Machines", "namespace", cmp.Or(s.Namespace, "all"), "taskQueue", s.TaskQueue)
 	return api.Follow(ctx, s.Namespace, func(call context.Context, m teardown.Machine) (time.Duration, error) {
 		s.sweeps.watch(ctx, m)

@@ -15,6 +15,7 @@ import (
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/workflows"
 )
 
@@ -58,6 +59,7 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 		Machines:          api,
 		Clusters:          api,
 		Remedies:          api,
+		Events:            api,
 		Management:        management,
 		Clouds:            clouds(management, options),
 		Namespace:         options.Namespace,
@@ -75,11 +77,12 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), steps.Logger
+	flows := workflows.Workflows{Searchable: runs.WatchAttributes(ctx, options.Temporal)}
 
 	for {
 		fatal := make(chan error, 1)
 		w := newWorker(options.Temporal, queue, fatal)
-		workflows.Register(w)
+		flows.Register(w)
 		steps.Register(w)
 		if err := w.Start(); err != nil {
 			logger.Error("The worker cannot start yet, and will try again", "error", err.Error())

@@ -141,7 +141,7 @@ func (s *service) serve(command *cobra.Command) error {
 		group.Go(func() error {
 			return starter.Run(ctx, starter.Options{
 				Management: management, Temporal: temporal.Client, TaskQueue: s.taskQueue, Namespace: s.namespace, Logger: logger,
-				SweepInterval: s.sweepInterval,
+				SweepInterval: s.sweepInterval, TemporalNamespace: temporal.options.Namespace,
 			})
 		})
 	}
