@@ -59,8 +59,12 @@ type execution struct {
 
 func newExecution(ctx context.Context, a *Activities, step teardown.Step, in teardown.StepInput) *execution {
 	log := a.Logger.With("machine", in.Machine.String(), "step", step)
+	progress := resumeProgress(ctx, log)
+	if !activity.HasHeartbeatDetails(ctx) {
+		progress.state = in.Progress
+	}
 	return &execution{
-		Activities: a, step: step, input: in, known: in.Inventory, log: log, progress: resumeProgress(ctx, log, in.Progress),
+		Activities: a, step: step, input: in, known: in.Inventory, log: log, progress: progress,
 		wake: make(chan struct{}, 1), jobs: map[teardown.Step]string{},
 	}
 }

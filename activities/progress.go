@@ -31,11 +31,10 @@ type progress struct {
 	state teardown.Progress
 }
 
-func resumeProgress(ctx context.Context, log *slog.Logger, before teardown.Progress) *progress {
-	p := &progress{activity: ctx, log: log, state: before}
-	var last teardown.Progress
-	if activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &last) == nil {
-		p.state = last
+func resumeProgress(ctx context.Context, log *slog.Logger) *progress {
+	p := &progress{activity: ctx, log: log}
+	if activity.HasHeartbeatDetails(ctx) && activity.GetHeartbeatDetails(ctx, &p.state) != nil {
+		p.state = teardown.Progress{}
 	}
 	return p
 }

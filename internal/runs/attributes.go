@@ -14,7 +14,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
+	sdk "go.temporal.io/sdk/temporal"
 	"google.golang.org/grpc/codes"
 
 	"github.com/decom/decom/internal/teardown"
@@ -37,12 +37,12 @@ func attributeType(name string) enums.IndexedValueType {
 // The start names every one, since a run later sets only those that Temporal has accepted here.
 func Start[Input any](ctx context.Context, c client.Client, m teardown.Machine, options client.StartWorkflowOptions, workflow string, input Input) (client.WorkflowRun, error) {
 	searchable := options
-	searchable.TypedSearchAttributes = temporal.NewSearchAttributes(
-		temporal.NewSearchAttributeKeyKeyword(teardown.ClusterAttribute).ValueSet(m.Target.Cluster),
-		temporal.NewSearchAttributeKeyKeyword(teardown.MachineAttribute).ValueSet(m.Target.Name),
-		temporal.NewSearchAttributeKeyKeyword(teardown.RoleAttribute).ValueSet(m.Role()),
-		temporal.NewSearchAttributeKeyKeyword(teardown.StepAttribute).ValueSet(teardown.NoStep),
-		temporal.NewSearchAttributeKeyBool(teardown.BlockedAttribute).ValueSet(false),
+	searchable.TypedSearchAttributes = sdk.NewSearchAttributes(
+		sdk.NewSearchAttributeKeyKeyword(teardown.ClusterAttribute).ValueSet(m.Target.Cluster),
+		sdk.NewSearchAttributeKeyKeyword(teardown.MachineAttribute).ValueSet(m.Target.Name),
+		sdk.NewSearchAttributeKeyKeyword(teardown.RoleAttribute).ValueSet(m.Role()),
+		sdk.NewSearchAttributeKeyKeyword(teardown.StepAttribute).ValueSet(teardown.NoStep),
+		sdk.NewSearchAttributeKeyBool(teardown.BlockedAttribute).ValueSet(false),
 	)
 	run, err := c.ExecuteWorkflow(ctx, searchable, workflow, input)
 	if isInvalid(err) {

@@ -8,7 +8,7 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
+	sdk "go.temporal.io/sdk/temporal"
 
 	"github.com/decom/decom/internal/teardown"
 )
@@ -37,7 +37,7 @@ func Intervene(ctx context.Context, c client.Client, run Run, request teardown.I
 	if err == nil {
 		err = update.Get(ctx, &request)
 	}
-	var refusal *temporal.ApplicationError
+	var refusal *sdk.ApplicationError
 	var denied *serviceerror.PermissionDenied
 	switch {
 	case err == nil:

@@ -40,7 +40,7 @@ func TestTheStatusHasTheStepTheBlockerAndTheCommands(t *testing.T) {
 
 func TestKubectlCutsNothingOffAStatus(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.StringMatching("([a-zé`]{1,200} ){0,8}").Draw(t, "text")
+		text := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{" ", "`", "word ", strings.Repeat("é", 40), "x"})).Draw(t, "pieces"), "")
 		lines := wrap(text, statusWidth)
 		for _, line := range lines {
 			require.LessOrEqual(t, len(line), statusWidth)
