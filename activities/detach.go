@@ -159,6 +159,11 @@ func (a *attempt) stayDetached(ctx context.Context) error {
 	if _, skip, err := a.noDetach(ctx); skip || err != nil {
 		return err
 	}
+	if slices.Contains(a.input.Skipped, teardown.DetachLB) {
+		// An operator left the machine in, which does not let the last backend go.
+		_, err := a.guardStaying(ctx)
+		return err
+	}
 	pools, err := a.ensureDetached(ctx)
 	draining := func(pool teardown.Pool) bool {
 		return pool.Draining || pool.DrainsFor > 0 && time.Since(a.inventory.DetachedAt) < pool.DrainsFor

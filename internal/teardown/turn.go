@@ -12,7 +12,7 @@ import (
 func Turn(m Machine, now time.Time) error {
 	// Somebody's finalizer can keep a served Machine for ever. Only KubeadmControlPlane waits for that too.
 	deleting := slices.DeleteFunc(append(slices.Clone(m.Peers), m.AsPeer()), func(p Peer) bool {
-		return !p.Deleting() || p.Served && !m.Holds.OwnerRemovesMember
+		return !p.Deleting() || (p.Served || p.Paused) && !m.Holds.OwnerRemovesMember
 	})
 	if len(deleting) == 0 {
 		return nil

@@ -73,6 +73,7 @@ func (m machine) asPeer() teardown.Peer {
 	if peer.Deleting() {
 		record, err := teardown.ParseRecord(m.Annotations[marks.RecordAnnotation], string(m.UID))
 		peer.Served = err == nil && slices.Contains(record.Served, teardown.Deletion)
+		peer.Paused = err == nil && record.Paused
 	}
 	return peer
 }
