@@ -1,9 +1,9 @@
 package teardown
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"strings"
 	"time"
 )
@@ -38,8 +38,9 @@ func Knowing(blocker *Blocker) Told {
 	if blocker == nil {
 		return Told{}
 	}
-	sum := sha256.Sum256([]byte(string(blocker.Reason) + blocker.Error()))
-	return Told{Digest: fmt.Sprintf("%x", sum[:6])}
+	sum := fnv.New64a()
+	_, _ = sum.Write([]byte(string(blocker.Reason) + blocker.Error()))
+	return Told{Digest: fmt.Sprintf("%x", sum.Sum64())}
 }
 
 // Due reports whether the blocker is news that may be sent now.

@@ -191,6 +191,14 @@ func (c *cluster) testSkippedDestroy(t *testing.T) {
 	m.requireDestroyedBy(t, journal.Provider)
 }
 
+// addPatient adds a Machine whose marks the other subtests overlook.
+func (c *cluster) addPatient(t *testing.T, name string) machine {
+	t.Helper()
+	m := c.add(t, lab.MachineSpec{Name: name})
+	patch(t, m.Object(), `{"metadata":{"labels":{%q:%q}}}`, lab.OwnCheckLabel, name)
+	return m
+}
+
 // askWithApproval is askByHand under a policy that demands approval.
 func (m machine) askWithApproval(t *testing.T) (withdraw func()) {
 	t.Helper()
@@ -202,7 +210,7 @@ func (m machine) askWithApproval(t *testing.T) (withdraw func()) {
 }
 
 func (c *cluster) testApproval(t *testing.T) {
-	m := c.add(t, lab.MachineSpec{Name: "asked"})
+	m := c.addPatient(t, "asked")
 	m.hang(t, lab.CuredByReboot)
 	withdraw := m.askWithApproval(t)
 	m.awaitShown(t, "blocked at assess (Approval)", "`decom approve -n "+c.Namespace+" asked`")
@@ -229,7 +237,7 @@ func (c *cluster) testApproval(t *testing.T) {
 }
 
 func (c *cluster) testSkippedReboot(t *testing.T) {
-	m := c.add(t, lab.MachineSpec{Name: "hopeless"})
+	m := c.addPatient(t, "hopeless")
 	m.hang(t, lab.IgnoresReboots)
 	withdraw := m.askByHand(t)
 	m.awaitStep(t, teardown.Reboot, "a new boot ID")
