@@ -76,7 +76,7 @@ func (s *steering) ask(action teardown.Action, i teardown.Intervention) *reply {
 // letEnd comes last in every script.
 func (s *steering) letEnd() {
 	s.then(func() { s.mended = true })
-	s.ask(teardown.ActionRetry, alice(""))
+	s.ask(teardown.ActionRetry, onCall(""))
 }
 
 func (s *steering) details(t *testing.T) string {
@@ -108,8 +108,8 @@ func (s *steering) positions(t *testing.T, startedWithThem bool) *[]string {
 	return &seen
 }
 
-func alice(step teardown.Step) teardown.Intervention {
-	return teardown.Intervention{Step: step, Who: "alice", Why: "testing"}
+func onCall(step teardown.Step) teardown.Intervention {
+	return teardown.Intervention{Step: step, Who: "on-call", Why: "testing"}
 }
 
 func actionsOf(report teardown.Report) (actions []string) {
@@ -121,19 +121,19 @@ func actionsOf(report teardown.Report) (actions []string) {
 
 func TestAPausedRunGoesNoFurtherUntilItIsResumed(t *testing.T) {
 	s := stuckAt(teardown.Drain)
-	paused := s.ask(teardown.ActionPause, alice(""))
+	paused := s.ask(teardown.ActionPause, onCall(""))
 	s.then(func() {
 		s.mended = true
 		assert.True(t, paused.done)
-		assert.Contains(t, s.details(t), "**Paused** by alice (testing)")
+		assert.Contains(t, s.details(t), "**Paused** by on-call (testing)")
 		assert.Contains(t, s.details(t), "| drain | paused |")
 	})
 	var refused []*reply
 	for _, action := range []teardown.Action{teardown.ActionPause, teardown.ActionRetry, teardown.ActionSkip, teardown.ActionApprove} {
-		refused = append(refused, s.ask(action, alice(teardown.Drain)))
+		refused = append(refused, s.ask(action, onCall(teardown.Drain)))
 	}
 	s.then(func() { assert.NotContains(t, s.order, teardown.LeaveEtcd) })
-	resumed := s.ask(teardown.ActionResume, teardown.Intervention{Who: "bob", Refused: "forged", Action: teardown.ActionSkip})
+	resumed := s.ask(teardown.ActionResume, teardown.Intervention{Who: "next-shift", Refused: "forged", Action: teardown.ActionSkip})
 	report := s.report(t)
 
 	for _, r := range refused {
@@ -141,16 +141,16 @@ func TestAPausedRunGoesNoFurtherUntilItIsResumed(t *testing.T) {
 	}
 	assert.True(t, resumed.done)
 	require.Len(t, s.given, 3)
-	assert.Equal(t, "alice", s.given[1].Pause.Who)
+	assert.Equal(t, "on-call", s.given[1].Pause.Who)
 	assert.Nil(t, s.given[2].Pause)
-	assert.Equal(t, []string{"alice pause drain", "bob resume drain"}, actionsOf(report))
+	assert.Equal(t, []string{"on-call pause drain", "next-shift resume drain"}, actionsOf(report))
 	assert.Equal(t, report.Outcome(teardown.Drain).Started.Add(time.Minute), report.Interventions[0].At)
 	assert.False(t, report.Paused)
 }
 
 func TestACancelledRunFinishesThoughPaused(t *testing.T) {
 	s := stuckAt(teardown.Drain)
-	s.ask(teardown.ActionPause, alice(""))
+	s.ask(teardown.ActionPause, onCall(""))
 	s.then(s.env.CancelWorkflow)
 	s.env.ExecuteWorkflow(DecommissionName, aDeletion)
 
@@ -163,12 +163,12 @@ func TestACancelledRunFinishesThoughPaused(t *testing.T) {
 func TestASkipEndsTheStepOnlyIfItsActivityAgrees(t *testing.T) {
 	s := stuckAt(teardown.DetachLB)
 	s.verdict = "it is the last backend"
-	refused := s.ask(teardown.ActionSkip, alice(teardown.DetachLB))
+	refused := s.ask(teardown.ActionSkip, onCall(teardown.DetachLB))
 	s.then(func() {
 		assert.NotContains(t, s.order, teardown.Drain)
 		s.verdict = ""
 	})
-	accepted := s.ask(teardown.ActionSkip, alice(teardown.DetachLB))
+	accepted := s.ask(teardown.ActionSkip, onCall(teardown.DetachLB))
 	report := s.report(t)
 
 	assert.ErrorContains(t, refused.failed, "it is the last backend")
@@ -179,14 +179,14 @@ func TestASkipEndsTheStepOnlyIfItsActivityAgrees(t *testing.T) {
 	assert.Equal(t, 7, s.given[2].Progress.Affected)
 	assert.Equal(t, []teardown.Step{teardown.DetachLB}, s.inputs[teardown.LeaveEtcd].Skipped)
 	assert.Nil(t, s.inputs[teardown.LeaveEtcd].Order)
-	assert.Equal(t, "skipped by alice (testing)", report.Outcome(teardown.DetachLB).Summary)
-	assert.Equal(t, []string{"alice skip detach-lb it is the last backend", "alice skip detach-lb"}, actionsOf(report))
+	assert.Equal(t, "skipped by on-call (testing)", report.Outcome(teardown.DetachLB).Summary)
+	assert.Equal(t, []string{"on-call skip detach-lb it is the last backend", "on-call skip detach-lb"}, actionsOf(report))
 	assert.True(t, s.inputs[teardown.Finish].Completed)
 }
 
 func TestAnApprovalIsHandedOverOnce(t *testing.T) {
 	s := stuckAt(teardown.Assess)
-	approved := s.ask(teardown.ActionApprove, alice(""))
+	approved := s.ask(teardown.ActionApprove, onCall(""))
 	s.letEnd()
 	report := s.reportOf(t, aRemediation)
 
@@ -194,20 +194,20 @@ func TestAnApprovalIsHandedOverOnce(t *testing.T) {
 	require.Len(t, s.given, 4)
 	assert.Equal(t, report.Interventions[0], *s.given[1].Order)
 	assert.Nil(t, s.given[2].Order)
-	assert.Equal(t, []string{"alice approve assess", "alice retry assess"}, actionsOf(report))
+	assert.Equal(t, []string{"on-call approve assess", "on-call retry assess"}, actionsOf(report))
 }
 
 func TestARejectedUpdateSaysWhyAndDisturbsNothing(t *testing.T) {
 	s := stuckAt(teardown.LeaveEtcd)
 	replies := map[string]*reply{
-		"quorum guard":       s.ask(teardown.ActionSkip, alice(teardown.LeaveEtcd)),
-		"is at leave-etcd":   s.ask(teardown.ActionSkip, alice(teardown.DestroyVM)),
-		"no such step":       s.ask(teardown.ActionSkip, alice(teardown.Finish)),
-		"needs a reason":     s.ask(teardown.ActionSkip, teardown.Intervention{Step: teardown.Drain, Who: "alice", Why: " \n"}),
+		"quorum guard":       s.ask(teardown.ActionSkip, onCall(teardown.LeaveEtcd)),
+		"is at leave-etcd":   s.ask(teardown.ActionSkip, onCall(teardown.DestroyVM)),
+		"no such step":       s.ask(teardown.ActionSkip, onCall(teardown.Finish)),
+		"needs a reason":     s.ask(teardown.ActionSkip, teardown.Intervention{Step: teardown.Drain, Who: "on-call", Why: " \n"}),
 		"does not say who":   s.ask(teardown.ActionPause, teardown.Intervention{}),
-		"shorten it":         s.ask(teardown.ActionPause, teardown.Intervention{Who: "alice", Why: strings.Repeat("x", 501)}),
-		"is not paused":      s.ask(teardown.ActionResume, alice("")),
-		"only a remediation": s.ask(teardown.ActionApprove, alice("")),
+		"shorten it":         s.ask(teardown.ActionPause, teardown.Intervention{Who: "on-call", Why: strings.Repeat("x", 501)}),
+		"is not paused":      s.ask(teardown.ActionResume, onCall("")),
+		"only a remediation": s.ask(teardown.ActionApprove, onCall("")),
 	}
 	s.letEnd()
 	report := s.report(t)
@@ -217,18 +217,18 @@ func TestARejectedUpdateSaysWhyAndDisturbsNothing(t *testing.T) {
 		assert.ErrorContains(t, r.rejected, "Fix: ")
 	}
 	assert.Len(t, s.given, 2)
-	assert.Equal(t, []string{"alice retry leave-etcd"}, actionsOf(report))
+	assert.Equal(t, []string{"on-call retry leave-etcd"}, actionsOf(report))
 }
 
 func TestEndlessRetriesLeaveRoomForAPause(t *testing.T) {
 	s := stuckAt(teardown.Drain)
 	var last *reply
 	for range mostRetries + 1 {
-		last = s.ask(teardown.ActionRetry, alice(""))
+		last = s.ask(teardown.ActionRetry, onCall(""))
 	}
-	paused := s.ask(teardown.ActionPause, alice(""))
+	paused := s.ask(teardown.ActionPause, onCall(""))
 	s.then(func() { s.mended = true })
-	s.ask(teardown.ActionResume, alice(""))
+	s.ask(teardown.ActionResume, onCall(""))
 
 	assert.Len(t, s.report(t).Interventions, mostRetries+2)
 	assert.ErrorContains(t, last.rejected, "no more retries")

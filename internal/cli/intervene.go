@@ -27,7 +27,7 @@ func interventionCommands(g *globals) []*cobra.Command {
 			Long: `Let a remediation whose policy has requireApproval go on. The approval covers the Machine's standing
 request: its reboots, and its replacement if they do not help. A later request needs another.`,
 			Example: `  decom approve -n prod prod-worker-7
-  decom approve prod-worker-7 --reason "kernel hang, see INC-214"`,
+  decom approve prod-worker-7 --reason "the console shows a kernel hang"`,
 		}),
 		newIntervention(g, teardown.ActionRetry, "Machine %[1]s attempts %[2]s now", &cobra.Command{
 			Use:   "retry MACHINE",

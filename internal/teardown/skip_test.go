@@ -99,3 +99,14 @@ func TestAnApprovalIsForOneRequest(t *testing.T) {
 	m.Care.Request = ""
 	require.ErrorContains(t, MayApprove(m, skipTime), "no remediation request")
 }
+
+func TestALaterDeletionPassesAPausedOne(t *testing.T) {
+	m := aSafeSkip(Drain).Machine
+	m.Peers = []Peer{{Name: "cp-0", DeletedAt: skipTime.Add(-time.Hour)}}
+	later := skipTime.Add(time.Hour)
+	require.ErrorContains(t, Turn(m, later), "cp-0")
+	m.Peers[0].Paused = true
+	require.NoError(t, Turn(m, later))
+	m.Holds.OwnerRemovesMember = true
+	require.ErrorContains(t, Turn(m, later), "cp-0", "an owner that serves only the oldest deletion would never answer")
+}
