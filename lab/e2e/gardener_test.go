@@ -17,7 +17,7 @@ import (
 	"github.com/decom/decom/lab/stackit"
 )
 
-// The machine controller takes half a minute for any deletion, so every case runs at once.
+// The machine controller waits 5 s between the steps of a deletion, so every case runs at once.
 func TestGardener(t *testing.T) {
 	parallel(t)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)

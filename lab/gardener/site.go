@@ -54,9 +54,10 @@ func Start(ctx context.Context, l *lab.Lab) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{API: api, Cloud: stackit.New(stackit.Settings{OnToken: l.KeepSecret}), lab: l}
+	s := &Site{API: api, Cloud: stackit.New(stackit.Settings{}), lab: l}
 	s.ctx, s.cancel = context.WithCancel(l.Context())
 	l.OnStop(s.Stop)
+	l.KeepSecret(stackit.TokenPrefix)
 	if err := s.start(ctx); err != nil {
 		s.Stop()
 		return nil, err

@@ -19,6 +19,9 @@ import (
 // TokenPath is where a service account's signed assertion is traded for a token.
 const TokenPath = "/token"
 
+// TokenPrefix is the JWT header that every access token starts with, so one search finds any of them.
+const TokenPrefix = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9."
+
 const (
 	audience      = "https://service-account.lab.invalid"
 	bearerGrant   = "urn:ietf:params:oauth:grant-type:jwt-bearer"
@@ -108,9 +111,6 @@ func (c *Cloud) newToken(a *account) (string, error) {
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(c.tokenKey)
 	if err != nil {
 		return "", err
-	}
-	if c.settings.OnToken != nil {
-		c.settings.OnToken(token)
 	}
 	a.tokens = append(a.tokens, token)
 	return token, nil

@@ -26,8 +26,6 @@ type Settings struct {
 	HideProjects bool
 	// InUseStatus answers the deletion of an attached NIC or volume; 0 means 409.
 	InUseStatus int
-	// OnToken, if set, is shown each access token before it is given out. It must not call the cloud.
-	OnToken func(token string)
 }
 
 // Cloud is one simulated STACKIT. Its methods are safe for concurrent use.

@@ -58,6 +58,7 @@ func TestOnlyTheAccountsOwnSignatureBuysAToken(t *testing.T) {
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		c.ServeHTTP(reply, request)
 		assert.Equal(t, status, reply.Code)
+		assert.Equal(t, status == http.StatusOK, strings.Contains(reply.Body.String(), `"access_token":"`+TokenPrefix))
 	}
 
 	team.token = stranger.token
