@@ -6,15 +6,21 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/metrics"
+	"github.com/decom/decom/internal/outage"
 	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/stop"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -37,37 +43,92 @@ type Options struct {
 	TaskQueue string
 	// Namespace, if set, is the only one watched.
 	Namespace string
+	// SystemNamespace is decom's own, which has the stop switch and the Lease; the default is "decom-system".
+	SystemNamespace string
+	// LeaderElect makes the starter stand by until it has the Lease decom-starter.
+	LeaderElect bool
+	// FailOpenAfter, if set, is how long Temporal may be away before deleting workers are released.
+	FailOpenAfter time.Duration
 	// SweepInterval is the time between scheduled sweeps for dead etcd members; the default is 5 min.
 	SweepInterval time.Duration
 	// Logger defaults to slog's.
 	Logger *slog.Logger
+	// Metrics, if set, is where Run registers its metrics. It can serve only one call.
+	Metrics prometheus.Registerer
 }
 
 type starter struct {
 	Options
 	machines machines.Source
-	sweeps   *sweeps
+	clusters machines.Clusters
+	metrics  *metrics.Starter
+
+	temporalOutage outage.Clock
+	stopSwitch     stop.Switch
+	// lastSwitch is the latest reading that succeeded, or nil.
+	lastSwitch atomic.Pointer[stop.State]
 }
 
 // Run watches until ctx ends. It needs no live worker, and catches up when Temporal has been away.
 func Run(ctx context.Context, options Options) error {
-	api, _, err := installed.Connect(ctx, options.Management)
+	api, management, err := installed.Connect(ctx, options.Management)
 	if err != nil {
 		return err
 	}
 	options.TaskQueue = cmp.Or(options.TaskQueue, config.DefaultTaskQueue)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.SweepInterval = cmp.Or(options.SweepInterval, config.DefaultSweepInterval)
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	s := &starter{Options: options, machines: api, sweeps: &sweeps{Options: options, machines: api, clusters: api}}
-	go s.sweeps.keepSchedule(ctx)
+	options.SystemNamespace = cmp.Or(options.SystemNamespace, config.DefaultSystemNamespace)
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	s := &starter{
+		Options: options, machines: api, clusters: api, metrics: metrics.NewStarter(options.Metrics),
+		stopSwitch: stop.Switch{Client: management, Namespace: options.SystemNamespace},
+	}
+	if s.FailOpenAfter > 0 {
+		// A starter that stands by keeps the time too, so that a hand-over does not begin the wait again.
+		go s.temporalOutage.Watch(ctx, func(ctx context.Context) error { return outage.Probe(ctx, s.Temporal) })
+	}
+	if s.LeaderElect {
+		return s.whileLeading(ctx, s.follow)
+	}
+	return s.follow(ctx)
+}
+
+func (s *starter) follow(ctx context.Context) error {
+	s.metrics.Lead(true)
+	defer s.metrics.Lead(false)
+	sweeps := &sweeps{Options: s.Options, machines: s.machines, clusters: s.clusters}
+	go sweeps.keepSchedule(ctx)
 	go runs.RegisterAttributes(ctx, s.Temporal, cmp.Or(s.TemporalNamespace, client.DefaultNamespace), s.Logger)
+	go wait.UntilWithContext(ctx, s.recountHolds, openRunCheck)
 	s.Logger.Info("Starter is watching Machines", "namespace", cmp.Or(s.Namespace, "all"), "taskQueue", s.TaskQueue)
-	return api.Follow(ctx, s.Namespace, func(call context.Context, m teardown.Machine) (time.Duration, error) {
-		s.sweeps.watch(ctx, m)
+	return s.machines.Follow(ctx, s.Namespace, func(call context.Context, m teardown.Machine) (time.Duration, error) {
+		s.metrics.Saw(m)
+		sweeps.watch(ctx, m)
 		return s.handle(call, m)
 	})
+}
+
+// recountHolds looks for held Machines that have vanished, of which Follow says nothing.
+func (s *starter) recountHolds(ctx context.Context) {
+	for _, target := range s.metrics.Unseen(openRunCheck + soon) {
+		if m, err := s.machines.Find(ctx, target.Namespace, target.Name); err == nil && m.Target.UID != target.UID {
+			s.metrics.Saw(teardown.Machine{Target: target, Gone: true})
+		}
+	}
+}
+
+// uninstalled reports whether decom has left a Machine for good. It is asked after the Machine was read, so it
+// knows of any uninstall that took the holds off. A switch that cannot be read counts as it last was: holds only
+// protect, and runs do not act while they cannot read it.
+func (s *starter) uninstalled(ctx context.Context, m teardown.Machine) bool {
+	if state, err := s.stopSwitch.Read(ctx); err == nil {
+		s.lastSwitch.Store(&state)
+		return state.Uninstalled(m.Target.Namespace)
+	}
+	last := s.lastSwitch.Load()
+	return last != nil && last.Uninstalled(m.Target.Namespace)
 }
 
 // handle decides from the cache whether anything is due. What is due is decided again from a live reading.
@@ -77,6 +138,13 @@ func (s *starter) handle(ctx context.Context, m teardown.Machine) (time.Duration
 			"cluster", m.Target.Namespace+"/"+m.Target.Cluster, "value", m.Mode)
 	}
 	duty := teardown.Triage(m)
+	if (duty.Hold || duty.Run != "") && s.uninstalled(ctx, m) {
+		// Lifting the switch brings no event.
+		return openRunCheck, nil
+	}
+	if s.failOpenIsDue(m) {
+		return s.failOpen(ctx, m)
+	}
 	again := time.Duration(0)
 	var runErr error
 	if duty.Run != "" {
@@ -111,6 +179,8 @@ func (s *starter) fixMarks(ctx context.Context, cached teardown.Machine) error {
 			return err
 		}
 	}
+	// Holds that only this later reading lacks may have been uninstalled just now.
+	duty.Hold = duty.Hold && teardown.Triage(cached).Hold
 	edit := machines.Edit{Hold: duty.Hold, ReleaseDrain: duty.LetGo, ReleaseTerminate: duty.LetGo, ReleaseFinalizer: duty.LetGo, Forget: duty.Forget, Unmark: duty.Tidy}
 	if edit == (machines.Edit{}) {
 		return nil

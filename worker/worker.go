@@ -8,14 +8,19 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	sdkworker "go.temporal.io/sdk/worker"
 	"k8s.io/client-go/rest"
 
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/metrics"
+	"github.com/decom/decom/internal/outage"
 	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/stop"
 	"github.com/decom/decom/workflows"
 )
 
@@ -35,6 +40,8 @@ type Options struct {
 	TaskQueue string
 	// Namespace, if set, is the only one whose Machines are acted on.
 	Namespace string
+	// SystemNamespace is decom's own, which has the stop switch; the default is "decom-system".
+	SystemNamespace string
 	// DetachSettle is how long a machine must stay out of its load balancers; the default is 2 s.
 	DetachSettle time.Duration
 	// ProviderGrace is how long a provider gets to destroy a VM before decom does; the default is 2 min.
@@ -47,18 +54,21 @@ type Options struct {
 	HetznerDrainTime time.Duration
 	// Logger defaults to slog's.
 	Logger *slog.Logger
+	// Metrics, if set, is where Run registers its metrics. It can serve only one call.
+	Metrics prometheus.Registerer
 }
 
-// Activities wires the adapters into the steps. It needs no Temporal.
+// Activities wires the adapters into the steps, behind the stop switch. It needs no Temporal.
 func Activities(ctx context.Context, options Options) (*activities.Activities, error) {
 	api, management, err := installed.Connect(ctx, options.Management)
 	if err != nil {
 		return nil, err
 	}
+	stopSwitch := stop.Switch{Client: management, Namespace: cmp.Or(options.SystemNamespace, config.DefaultSystemNamespace)}
 	return &activities.Activities{
-		Machines:          api,
-		Clusters:          api,
-		Remedies:          api,
+		Machines:          stopSwitch.GuardMachines(api),
+		Clusters:          stopSwitch.GuardClusters(api),
+		Remedies:          stopSwitch.GuardRemedies(api),
 		Events:            api,
 		Management:        management,
 		Clouds:            clouds(management, options),
@@ -77,11 +87,14 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), steps.Logger
+	steps.Clouds = metrics.Clouds(options.Metrics, steps.Clouds)
+	measure := metrics.Steps(options.Metrics)
 	flows := workflows.Workflows{Searchable: runs.WatchAttributes(ctx, options.Temporal)}
 
-	for {
+	// The SDK's start cannot be interrupted, so it is tried only when Temporal answers.
+	for outage.Await(ctx, options.Temporal) {
 		fatal := make(chan error, 1)
-		w := newWorker(options.Temporal, queue, fatal)
+		w := newWorker(options.Temporal, queue, measure, fatal)
 		flows.Register(w)
 		steps.Register(w)
 		if err := w.Start(); err != nil {
@@ -102,9 +115,10 @@ func Run(ctx context.Context, options Options) error {
 			return fmt.Errorf("the worker was refused by Temporal: %w", err)
 		}
 	}
+	return nil
 }
 
-func newWorker(temporal client.Client, queue string, fatal chan<- error) sdkworker.Worker {
+func newWorker(temporal client.Client, queue string, measure interceptor.WorkerInterceptor, fatal chan<- error) sdkworker.Worker {
 	return sdkworker.New(temporal, queue, sdkworker.Options{
 		MaxConcurrentActivityExecutionSize: activitySlots,
 		MaxConcurrentActivityTaskPollers:   pollers,
@@ -113,6 +127,7 @@ func newWorker(temporal client.Client, queue string, fatal chan<- error) sdkwork
 		MaxHeartbeatThrottleInterval: 300 * time.Millisecond,
 		StickyScheduleToStartTimeout: time.Second,
 		WorkerStopTimeout:            5 * time.Second,
+		Interceptors:                 []interceptor.WorkerInterceptor{measure},
 		OnFatalError: func(err error) {
 			select {
 			case fatal <- err:

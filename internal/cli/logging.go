@@ -8,12 +8,22 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/decom/decom/internal/config"
 )
 
-// newLogger returns decom's logger, and sends the Kubernetes libraries' errors to it. Their chatter is dropped
-// at every level, since it quotes requests.
 func newLogger(out io.Writer, level slog.Level) *slog.Logger {
-	handler := slog.NewTextHandler(out, &slog.HandlerOptions{Level: level})
+	return newLoggerIn(config.LogText, out, level)
+}
+
+// newLoggerIn returns decom's logger, and sends the Kubernetes libraries' errors to it. Their chatter is dropped
+// at every level, since it quotes requests.
+func newLoggerIn(format config.LogFormat, out io.Writer, level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	var handler slog.Handler = slog.NewTextHandler(out, options)
+	if format == config.LogJSON {
+		handler = slog.NewJSONHandler(out, options)
+	}
 	libraries := logr.FromSlogHandler(atLeast{Handler: handler, level: slog.LevelWarn})
 	ctrllog.SetLogger(libraries)
 	klog.SetLogger(libraries)

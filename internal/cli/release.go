@@ -15,8 +15,8 @@ import (
 func newRelease(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use:   "release MACHINE",
-		Short: "Hand a machine back to Cluster API; works with Temporal and the workers down",
-		Long: `Hand a machine back to Cluster API. decom's hooks, pause and marks come off, and an open run
+		Short: "Hand a machine back to its own controller; works with Temporal and the workers down",
+		Long: `Hand a machine back to its own controller. decom's hooks, pause and marks come off, and an open run
 stops acting. This needs only the management cluster.
 
 A deleting Machine then goes the way it would without decom: no quorum guard protects it.
@@ -50,7 +50,7 @@ To have decom take a live Machine back, remove its annotation decom.dev/record.`
 			}
 			next := "To undo this, remove its annotation decom.dev/record."
 			if m.Deleting() {
-				next = "Cluster API goes on with its deletion."
+				next = "Its deletion goes on without decom."
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Released Machine %s. %s\n", m.Target, next)
 			return err

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,11 +27,28 @@ const (
 	exitIncomplete = 4
 )
 
-// globals are the flags that every command has.
+// globals are what every command knows before it runs.
 type globals struct {
 	kubernetes config.Kubernetes
-	temporal   config.Temporal
-	namespace  string
+	configFile string
+	settings   config.Settings
+	// temporal and namespace are the settings of that name.
+	temporal  config.Temporal
+	namespace string
+}
+
+// load reads the settings from the file, the environment and the command's flags.
+func (g *globals) load(command *cobra.Command) (err error) {
+	if g.settings, err = config.Load(cmp.Or(g.configFile, os.Getenv("DECOM_CONFIG")), os.Getenv, command.Flags()); err != nil {
+		return usageError{err}
+	}
+	g.temporal, g.namespace = g.settings.Temporal, g.settings.Namespace
+	return nil
+}
+
+// addSettingFlags gives a command the flags of the settings that it uses. Their values arrive in globals.settings.
+func addSettingFlags(command *cobra.Command, scope config.Scope) {
+	config.AddFlags(command.Flags(), scope)
 }
 
 // usageError is a mistake on the command line.
@@ -87,21 +105,18 @@ From then on, deleting a Machine starts a run.`,
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			*parsed = true
-			if g.namespace != "" && len(validation.IsDNS1123Label(g.namespace)) > 0 {
-				return usagef("--namespace %q is not the name of a namespace", g.namespace)
-			}
-			return nil
+			return g.load(command)
 		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.kubernetes.Kubeconfig, "kubeconfig", "", "kubeconfig of the management cluster (default: as kubectl)")
 	flags.StringVar(&g.kubernetes.Context, "context", "", "context in that kubeconfig")
+	flags.StringVar(&g.configFile, "config", "", "YAML file with settings, which the environment and flags override (default: $DECOM_CONFIG)")
+	// Shell completion parses its flags after load, so this one is bound directly.
 	flags.StringVarP(&g.namespace, "namespace", "n", "", "namespace of the Machines (default: all, or the context's when a Machine is named)")
-	flags.StringVar(&g.temporal.Address, "temporal-address", "", "Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or localhost:7233)")
-	flags.StringVar(&g.temporal.Namespace, "temporal-namespace", "", "Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)")
-	flags.StringVar(&g.temporal.Profile, "temporal-profile", "", "profile in temporal.toml (default: $TEMPORAL_PROFILE)")
+	config.AddFlags(flags, config.ForAll)
 	root.AddCommand(newRun(g), newStarter(g), newWorker(g), newRelease(g))
 	root.AddCommand(seeingCommands(g)...)
 	root.AddCommand(previewCommands(g)...)

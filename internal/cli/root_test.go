@@ -17,7 +17,8 @@ import (
 // closed, and the kubeconfig does not exist yet.
 func isolate(t *testing.T) {
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "TEMPORAL_") || strings.HasPrefix(name, "KUBERNETES_") {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "TEMPORAL_") || strings.HasPrefix(name, "KUBERNETES_") ||
+			strings.HasPrefix(name, "DECOM_") || name == "POD_NAMESPACE" {
 			t.Setenv(name, "")
 			require.NoError(t, os.Unsetenv(name))
 		}

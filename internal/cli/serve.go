@@ -1,34 +1,35 @@
 package cli
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/localtemporal"
 	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/metrics"
+	"github.com/decom/decom/internal/outage"
+	"github.com/decom/decom/internal/stop"
 	"github.com/decom/decom/starter"
 	"github.com/decom/decom/worker"
 )
+
+// switchLook is how often a service reads the stop switch for its log and its metrics. Runs read it for themselves.
+const switchLook = 5 * time.Second
 
 // service is a long-running decom process.
 type service struct {
 	*globals
 	starter, worker bool
 
-	taskQueue                   string
-	logLevel                    string
-	detachSettle, providerGrace time.Duration
-	sweepInterval               time.Duration
-	concurrentReboots           int
-	awsSecretNamespace          string
-	hetznerDrainTime            time.Duration
-	localTemporal               bool
-	localDatabase               string
+	localTemporal bool
+	localDatabase string
 }
 
 func newStarter(g *globals) *cobra.Command {
@@ -63,50 +64,39 @@ func newRun(g *globals) *cobra.Command {
 func (s *service) command(command *cobra.Command) *cobra.Command {
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error { return s.serve(command) }
-	flags := command.Flags()
-	flags.StringVar(&s.taskQueue, "task-queue", config.DefaultTaskQueue, "Temporal task queue that the starter and its workers share")
-	flags.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
+	addSettingFlags(command, config.ForQueue|config.ForService)
 	if s.starter {
-		flags.DurationVar(&s.sweepInterval, "sweep-interval", config.DefaultSweepInterval, "time between scheduled sweeps for dead etcd members")
+		addSettingFlags(command, config.ForStarter)
 	}
 	if s.worker {
-		flags.DurationVar(&s.detachSettle, "detach-settle", config.DefaultDetachSettle, "how long a machine must stay out of its load balancers before the drain begins")
-		flags.IntVar(&s.concurrentReboots, "max-concurrent-reboots", config.DefaultConcurrentReboots, "how many machines of one cluster may be rebooting at once")
-		flags.DurationVar(&s.providerGrace, "provider-grace", config.DefaultProviderGrace, "how long a provider gets to destroy a VM before decom does")
-		flags.StringVar(&s.awsSecretNamespace, "aws-secret-namespace", config.DefaultAWSSecretNamespace, "the AWS provider's namespace, which holds the Secrets of static identities")
-		flags.DurationVar(&s.hetznerDrainTime, "hetzner-drain-time", config.DefaultHetznerDrainTime, "how long old connections get after a machine has left a Hetzner load balancer")
+		addSettingFlags(command, config.ForWorker)
 	}
 	return command
 }
 
-func (s *service) validate() (level slog.Level, err error) {
-	switch {
-	case level.UnmarshalText([]byte(s.logLevel)) != nil:
-		return level, usagef("--log-level %q is not debug, info, warn or error", s.logLevel)
-	case s.taskQueue == "":
-		return level, usagef("--task-queue may not be empty")
-	case s.worker && (s.detachSettle <= 0 || s.providerGrace <= 0):
-		return level, usagef("--detach-settle and --provider-grace must be longer than zero")
-	case s.worker && s.hetznerDrainTime <= 0:
-		return level, usagef("--hetzner-drain-time must be longer than zero")
-	case s.worker && len(validation.IsDNS1123Label(s.awsSecretNamespace)) > 0:
-		return level, usagef("--aws-secret-namespace %q is not the name of a namespace", s.awsSecretNamespace)
-	case s.starter && s.sweepInterval < time.Second:
-		return level, usagef("--sweep-interval must be at least 1s")
-	case s.worker && (s.concurrentReboots < 1 || s.concurrentReboots > 100):
-		return level, usagef("--max-concurrent-reboots must be from 1 to 100; for no reboots, set maxReboots: 0 in the policy")
-	case s.localDatabase != "" && !s.localTemporal:
-		return level, usagef("--local-temporal-db needs --local-temporal")
+// workerOptions returns the settings as a worker takes them, without Temporal and metrics.
+func (g *globals) workerOptions(management *rest.Config, logger *slog.Logger) worker.Options {
+	s := g.settings
+	return worker.Options{
+		Management: management, TaskQueue: s.TaskQueue, Namespace: s.Namespace, SystemNamespace: s.SystemNamespace, Logger: logger,
+		DetachSettle: s.DetachSettle, ProviderGrace: s.ProviderGrace, ConcurrentReboots: s.ConcurrentReboots,
+		AWSSecretNamespace: s.AWSSecretNamespace, HetznerDrainTime: s.HetznerDrainTime,
 	}
-	return level, nil
 }
 
 func (s *service) serve(command *cobra.Command) error {
-	level, err := s.validate()
-	if err != nil {
+	if s.localDatabase != "" && !s.localTemporal {
+		return usagef("--local-temporal-db needs --local-temporal")
+	}
+	ctx, logger := command.Context(), newLoggerIn(s.settings.LogFormat, command.ErrOrStderr(), s.settings.LogLevel)
+	if err := s.run(ctx, logger); ctx.Err() == nil {
 		return err
 	}
-	logger := newLogger(command.ErrOrStderr(), level)
+	logger.Info("Shut down")
+	return nil
+}
+
+func (s *service) run(ctx context.Context, logger *slog.Logger) error {
 	management, _, err := s.kubernetes.Load()
 	if err != nil {
 		return err
@@ -115,12 +105,18 @@ func (s *service) serve(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	served, err := openEndpoints(ctx, s.settings, logger)
+	if err != nil {
+		return err
+	}
+	defer served.close()
 	// Faults that no wait can mend come first.
-	if _, _, err := installed.Connect(command.Context(), management); err != nil {
+	_, kubernetes, err := installed.Connect(ctx, management)
+	if err != nil {
 		return err
 	}
 
-	group, ctx := errgroup.WithContext(command.Context())
+	group, ctx := errgroup.WithContext(ctx)
 	if s.localTemporal {
 		server, err := localtemporal.Start(ctx, options, s.localDatabase)
 		if err != nil {
@@ -136,27 +132,59 @@ func (s *service) serve(command *cobra.Command) error {
 	}
 	defer temporal.Close()
 
+	var away outage.Clock
+	var components []string
 	if s.starter {
+		components = append(components, "starter")
 		// Holds are placed even while Temporal is away: a deletion then waits, and is not done unsafely.
 		group.Go(func() error {
 			return starter.Run(ctx, starter.Options{
-				Management: management, Temporal: temporal.Client, TaskQueue: s.taskQueue, Namespace: s.namespace, Logger: logger,
-				SweepInterval: s.sweepInterval, TemporalNamespace: temporal.options.Namespace,
+				Management: management, Temporal: temporal.Client, TaskQueue: s.settings.TaskQueue, Logger: logger, Metrics: served.registry,
+				Namespace: s.settings.Namespace, SystemNamespace: s.settings.SystemNamespace, TemporalNamespace: options.Namespace,
+				SweepInterval: s.settings.SweepInterval, LeaderElect: s.settings.LeaderElect, FailOpenAfter: s.settings.FailOpenAfter,
 			})
 		})
 	}
-	group.Go(func() error {
-		if temporal.await(ctx, logger); !s.worker || ctx.Err() != nil {
-			return ctx.Err()
-		}
-		return worker.Run(ctx, worker.Options{
-			Management: management, Temporal: temporal.Client, TaskQueue: s.taskQueue, Namespace: s.namespace, Logger: logger,
-			DetachSettle: s.detachSettle, ProviderGrace: s.providerGrace, ConcurrentReboots: s.concurrentReboots,
-			AWSSecretNamespace: s.awsSecretNamespace, HetznerDrainTime: s.hetznerDrainTime,
-		})
-	})
-	if err := group.Wait(); command.Context().Err() == nil {
-		return err
+	if s.worker {
+		components = append(components, "worker")
+		options := s.workerOptions(management, logger)
+		options.Temporal, options.Metrics = temporal.Client, served.registry
+		group.Go(func() error { return worker.Run(ctx, options) })
 	}
-	return nil
+	process := metrics.NewProcess(served.registry, version(), &away, components...)
+	go temporal.monitor(ctx, &away, logger)
+	go s.monitorSwitch(ctx, stop.Switch{Client: kubernetes, Namespace: s.settings.SystemNamespace}, process, logger)
+
+	served.ready.Store(true)
+	context.AfterFunc(ctx, func() { served.ready.Store(false) })
+	return group.Wait()
+}
+
+// monitorSwitch publishes the state of the stop switch until ctx ends, and logs each change.
+func (s *service) monitorSwitch(ctx context.Context, stopSwitch stop.Switch, process *metrics.Process, logger *slog.Logger) {
+	last := metrics.SwitchOff
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		call, cancel := context.WithTimeout(ctx, switchLook)
+		defer cancel()
+		state, err := stopSwitch.Read(call)
+		now, why := metrics.SwitchOff, state.Blocker()
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			now, why = metrics.SwitchUnreadable, err
+		case state.Uninstalled(s.settings.Namespace):
+			now = metrics.SwitchUninstalled
+		case state.On:
+			now = metrics.SwitchStopped
+		}
+		switch process.SawSwitch(now); {
+		case now == last:
+		case why == nil:
+			logger.Info("The stop switch is off")
+		default:
+			logger.Warn("No run and no sweep will change anything", "stopSwitch", now, "why", why.Error())
+		}
+		last = now
+	}, switchLook)
 }

@@ -10,6 +10,8 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+
+	"github.com/decom/decom/internal/outage"
 )
 
 const (
@@ -54,17 +56,22 @@ func (t temporalConnection) check(ctx context.Context) error {
 		"or use `decom run --local-temporal`", t.options.HostPort, err)
 }
 
-// await returns once Temporal can be used, or ctx ends. Meanwhile it says what is wrong.
-func (t temporalConnection) await(ctx context.Context, logger *slog.Logger) {
+// monitor times Temporal's outages until ctx ends, and says what is wrong while one lasts.
+func (t temporalConnection) monitor(ctx context.Context, clock *outage.Clock, logger *slog.Logger) {
 	var reported time.Time
-	for err := t.check(ctx); err != nil && ctx.Err() == nil; err = t.check(ctx) {
-		if time.Since(reported) > temporalReminder {
+	clock.Watch(ctx, func(ctx context.Context) error {
+		err := t.check(ctx)
+		if err == nil {
+			err = outage.Probe(ctx, t.Client)
+		}
+		switch {
+		case err == nil && !reported.IsZero():
+			logger.Info("Temporal answers again")
+			reported = time.Time{}
+		case err != nil && ctx.Err() == nil && time.Since(reported) > temporalReminder:
 			logger.Error("Waiting for Temporal", "error", err.Error())
 			reported = time.Now()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
-	}
+		return err
+	})
 }

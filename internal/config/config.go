@@ -1,4 +1,4 @@
-// Package config turns flags and the environment into connections.
+// Package config turns a file, the environment and flags into settings and connections.
 package config
 
 import (
@@ -16,6 +16,7 @@ import (
 
 // Defaults.
 const (
+	DefaultSystemNamespace    = "decom-system"
 	DefaultTaskQueue          = "decom"
 	DefaultDetachSettle       = 2 * time.Second
 	DefaultProviderGrace      = 2 * time.Minute

@@ -32,17 +32,28 @@ func Machine(ctx context.Context, api machines.API, management client.Client, na
 	}
 }
 
-// unmark writes the record first, since that is what stops a run and the starter from marking it again.
 func unmark(ctx context.Context, api machines.API, management client.Client, m *teardown.Machine) error {
+	if err := Holds(ctx, api, m); err != nil || m.Part == teardown.Follows {
+		return err
+	}
+	return errors.Join(slot.Free(ctx, management, m.Target), slot.FreePermit(ctx, management, m.Target))
+}
+
+// Holds takes decom's holds, status and pause off a Machine. It writes the record first, since that is what stops
+// a run and the starter from marking it again.
+func Holds(ctx context.Context, api machines.API, m *teardown.Machine) error {
 	record := m.Record
 	if record.Open = ""; record.Released.IsZero() {
 		record.Released = time.Now().UTC().Truncate(time.Second)
 	}
-	if err := api.Edit(ctx, m, machines.Edit{Record: &record, Unmark: true, ReleaseDrain: true, ReleaseTerminate: true, ReleaseFinalizer: true}); err != nil {
+	edit := letGo()
+	edit.Record = &record
+	if err := api.Edit(ctx, m, edit); err != nil {
 		return err
 	}
-	if err := api.Unpause(ctx, m.Infra.Ref); err != nil {
-		return err
-	}
-	return errors.Join(slot.Free(ctx, management, m.Target), slot.FreePermit(ctx, management, m.Target))
+	return api.Unpause(ctx, m.Infra.Ref)
+}
+
+func letGo() machines.Edit {
+	return machines.Edit{Unmark: true, ReleaseDrain: true, ReleaseTerminate: true, ReleaseFinalizer: true}
 }

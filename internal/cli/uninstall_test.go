@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+func TestStopAndUninstallRefuseWhatCouldBeAMistake(t *testing.T) {
+	isolate(t)
+	assert.Contains(t, fails(t, 2, "stop"), "needs a --reason")
+	assert.Contains(t, fails(t, 2, "stop --reason why -n prod"), "for the whole installation")
+	assert.Contains(t, fails(t, 2, "start -n prod"), "for the whole installation")
+
+	root := newRoot(new(bool))
+	root.SetArgs([]string{"uninstall"})
+	root.SetIn(strings.NewReader("yes\n"))
+	assert.ErrorContains(t, root.ExecuteContext(t.Context()), "not a terminal. Fix: pass --yes")
+}
+
+func TestOnlyAYesAgrees(t *testing.T) {
+	for answer, want := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "": false, "no\ny\n": false, "yesterday\n": false} {
+		assert.Equal(t, want, agrees(t.Context(), strings.NewReader(answer), io.Discard, "?"), answer)
+	}
+}
+
+func TestTheQuestionNamesTheControlPlanesThatLoseTheirGuard(t *testing.T) {
+	named := func(name string) teardown.Target { return teardown.Target{Namespace: "prod", Name: name} }
+	assert.Equal(t, `This stops decom, and takes its marks off 3 Machines in all namespaces at https://management.example.
+These deletions go on at once: prod/worker-1.
+These control planes go at once, WITHOUT decom's quorum guard: prod/cp-2.
+Uninstall? [y/N] `, uninstallQuestion("https://management.example", "", []teardown.Machine{
+		{Target: named("cp-1"), ControlPlane: true},
+		{Target: named("cp-2"), ControlPlane: true, DeletedAt: time.Now()},
+		{Target: named("worker-1"), DeletedAt: time.Now()},
+	}, nil))
+}
+
+func TestTheConfigurationIsFoundByFlagOrVariable(t *testing.T) {
+	isolate(t)
+	path := filepath.Join(t.TempDir(), "decom.yaml")
+	require.NoError(t, os.WriteFile(path, []byte("providerGrace: 5\n"), 0o600))
+	assert.Contains(t, fails(t, 2, "worker --config "+path), `:1: providerGrace "5"`)
+	t.Setenv("DECOM_CONFIG", path)
+	assert.Contains(t, fails(t, 2, "starter"), `:1: providerGrace "5"`)
+}

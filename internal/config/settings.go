@@ -1,0 +1,118 @@
+package config
+
+import (
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Settings are all that can be configured.
+type Settings struct {
+	Namespace, SystemNamespace string
+	Temporal                   Temporal
+	TaskQueue                  string
+
+	LogLevel                     slog.Level
+	LogFormat                    LogFormat
+	MetricsAddress, ProbeAddress string
+
+	LeaderElect                  bool
+	SweepInterval, FailOpenAfter time.Duration
+
+	DetachSettle, ProviderGrace time.Duration
+	ConcurrentReboots           int
+	AWSSecretNamespace          string
+	HetznerDrainTime            time.Duration
+}
+
+// LogFormat is how a log line is written.
+type LogFormat string
+
+// The formats.
+const (
+	LogText LogFormat = "text"
+	LogJSON LogFormat = "json"
+)
+
+// Scope says which commands have a setting's flag. The file and the environment may hold every setting.
+type Scope int
+
+// Scopes can be combined with |.
+const (
+	ForAll Scope = 1 << iota
+	ForQueue
+	ForService
+	ForStarter
+	ForWorker
+)
+
+// setting is one row of the table from which keys, variables and flags all come.
+type setting struct {
+	key   string
+	scope Scope
+	// preset is the default, as a user would write it.
+	preset string
+	usage  string
+	field  field
+}
+
+// table binds every setting to its field of s.
+func table(s *Settings) []setting {
+	return []setting{
+		{"namespace", ForAll, "", "namespace of the Machines (default: all, or the context's when a Machine is named)", optional(&s.Namespace, namespaceName)},
+		{"systemNamespace", ForAll, DefaultSystemNamespace, "decom's own namespace, which has the stop switch; $POD_NAMESPACE replaces the default", text(&s.SystemNamespace, namespaceName)},
+		{"temporalAddress", ForAll, "", "Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or localhost:7233)", optional(&s.Temporal.Address, temporalAddress)},
+		{"temporalNamespace", ForAll, "", "Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)", optional(&s.Temporal.Namespace, temporalName)},
+		{"temporalProfile", ForAll, "", "profile in temporal.toml (default: $TEMPORAL_PROFILE)", optional(&s.Temporal.Profile, temporalName)},
+		{"taskQueue", ForQueue, DefaultTaskQueue, "Temporal task queue that the starter and its workers share", text(&s.TaskQueue, temporalName)},
+
+		{"logLevel", ForService, "info", "debug, info, warn or error", text(&s.LogLevel, logLevel)},
+		{"logFormat", ForService, string(LogText), "text or json", text(&s.LogFormat, logFormat)},
+		{"metricsAddress", ForService, "", "host:port or :port on which to serve /metrics (default: none)", optional(&s.MetricsAddress, listenAddress)},
+		{"probeAddress", ForService, "", "host:port or :port on which to serve /healthz and /readyz (default: none)", optional(&s.ProbeAddress, listenAddress)},
+
+		{"leaderElect", ForStarter, "false", "work only while holding the Lease decom-starter, so that other starters can stand by", typed("bool", &s.LeaderElect, boolean)},
+		{"sweepInterval", ForStarter, short(DefaultSweepInterval), "time between scheduled sweeps for dead etcd members", typed("duration", &s.SweepInterval, atLeastASecond)},
+		{"failOpenAfter", ForStarter, "0s", "release deleting workers once Temporal has been away this long; 0s keeps them held", typed("duration", &s.FailOpenAfter, secondsOrNever)},
+
+		{"detachSettle", ForWorker, short(DefaultDetachSettle), "how long a machine must stay out of its load balancers before the drain begins", typed("duration", &s.DetachSettle, positive)},
+		{"providerGrace", ForWorker, short(DefaultProviderGrace), "how long a provider gets to destroy a VM before decom does", typed("duration", &s.ProviderGrace, positive)},
+		{"maxConcurrentReboots", ForWorker, strconv.Itoa(DefaultConcurrentReboots), "how many machines of one cluster may be rebooting at once", typed("int", &s.ConcurrentReboots, rebootLimit)},
+		{"awsSecretNamespace", ForWorker, DefaultAWSSecretNamespace, "the AWS provider's namespace, which holds the Secrets of static identities", text(&s.AWSSecretNamespace, namespaceName)},
+		{"hetznerDrainTime", ForWorker, short(DefaultHetznerDrainTime), "how long old connections get after a machine has left a Hetzner load balancer", typed("duration", &s.HetznerDrainTime, positive)},
+	}
+}
+
+// Keys returns the keys that a file may have.
+func Keys() []string {
+	var keys []string
+	for _, row := range table(&Settings{}) {
+		keys = append(keys, row.key)
+	}
+	return keys
+}
+
+func (s setting) flag() string {
+	var name strings.Builder
+	for _, r := range s.key {
+		if unicode.IsUpper(r) {
+			name.WriteByte('-')
+		}
+		name.WriteRune(unicode.ToLower(r))
+	}
+	return name.String()
+}
+
+// variable is the name that Temporal's own tools read, where they have one.
+func (s setting) variable() string {
+	name := strings.ToUpper(strings.ReplaceAll(s.flag(), "-", "_"))
+	if strings.HasPrefix(name, "TEMPORAL_") {
+		return name
+	}
+	return "DECOM_" + name
+}
+
+// short writes 5m for 5m0s.
+func short(d time.Duration) string { return strings.Replace(d.String(), "m0s", "m", 1) }

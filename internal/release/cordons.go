@@ -1,0 +1,78 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/decom/decom/internal/drain"
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/workload"
+)
+
+const workloadPatience = 10 * time.Second
+
+// liftCordons uncordons the Nodes that outlived their Machines, in each cluster that decom had marked. The Node of
+// a deleting Machine stays cordoned, or Pods would return to it. A cluster that is down must not keep decom
+// installed, so its fault is only a note.
+func (u *uninstall) liftCordons(ctx context.Context) {
+	deleting, clusters := map[string]bool{}, map[teardown.Target]bool{}
+	for target, m := range u.met {
+		deleting[target.UID] = m.Deleting()
+		// Elsewhere the native controller drains.
+		if m.Part == teardown.Leads && m.NodeName != "" {
+			clusters[teardown.Target{Namespace: target.Namespace, Cluster: target.Cluster, API: target.API}] = true
+		}
+	}
+	// An earlier uninstall or a release may have unmarked a Machine that is still on its way out.
+	all, err := u.all(ctx)
+	if err != nil && len(clusters) > 0 {
+		u.note("No Node was uncordoned, since not all Machines could be listed. Look for the annotation decom.dev/cordoned-for.")
+		return
+	}
+	for _, m := range all {
+		deleting[m.Target.UID] = m.Deleting()
+	}
+	var running sync.WaitGroup
+	for cluster := range clusters {
+		running.Go(func() {
+			if err := u.liftCordonsIn(ctx, cluster, deleting); err != nil {
+				u.note("Cluster %s/%s may have Nodes with the annotation decom.dev/cordoned-for, which could not be checked: %v", cluster.Namespace, cluster.Cluster, err)
+			}
+		})
+	}
+	running.Wait()
+}
+
+func (u *uninstall) liftCordonsIn(ctx context.Context, target teardown.Target, deleting map[string]bool) error {
+	ctx, cancel := context.WithTimeout(ctx, workloadPatience)
+	defer cancel()
+	config, err := u.APIs[target.API].Workload(ctx, target)
+	if err != nil {
+		return err
+	}
+	cluster, err := workload.Connect(config)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	var faults error
+	err = cluster.EachNode(ctx, func(node *corev1.Node) {
+		uid := drain.CordonedFor(node)
+		if uid == "" || deleting[uid] {
+			return
+		}
+		cordoned := drain.Node{Cluster: cluster, Object: node, Machine: teardown.Machine{Target: teardown.Target{UID: uid}}}
+		if err := cordoned.Uncordon(ctx); err != nil {
+			faults = errors.Join(faults, err)
+			return
+		}
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.result.Cordons++
+	})
+	return errors.Join(err, faults)
+}

@@ -1,0 +1,101 @@
+package stop
+
+import (
+	"context"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// refusal returns nil when a run may change something in a namespace.
+func (s Switch) refusal(ctx context.Context, namespace string) error {
+	state, err := s.Read(ctx)
+	switch {
+	case err != nil:
+		return err
+	case state.Uninstalled(namespace):
+		return &teardown.Stop{Why: "decom was uninstalled"}
+	}
+	return state.Blocker()
+}
+
+func (s Switch) unlessOn(ctx context.Context, namespace string, change func() error) error {
+	if err := s.refusal(ctx, namespace); err != nil {
+		return err
+	}
+	return change()
+}
+
+// GuardMachines makes runs obey the switch. A run reads its Machine at the start of each attempt, and again before
+// each change to a cloud, etcd or a Node, so a read that fails halts all of them.
+func (s Switch) GuardMachines(api machines.API) machines.API { return guardedMachines{api, s} }
+
+type guardedMachines struct {
+	machines.API
+	guard Switch
+}
+
+func (g guardedMachines) Read(ctx context.Context, target teardown.Target) (teardown.Machine, error) {
+	m, err := g.API.Read(ctx, target)
+	if err == nil && !m.Gone && m.Mode == teardown.ModeObserve && !m.OptedIn() {
+		// No run may change this one anyway.
+		return m, nil
+	}
+	if refusal := g.guard.refusal(ctx, target.Namespace); refusal != nil {
+		return teardown.Machine{}, refusal
+	}
+	return m, err
+}
+
+func (g guardedMachines) Edit(ctx context.Context, m *teardown.Machine, edit machines.Edit) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.API.Edit(ctx, m, edit) })
+}
+
+func (g guardedMachines) Pause(ctx context.Context, infra teardown.ObjectRef) error {
+	return g.guard.unlessOn(ctx, infra.Namespace, func() error { return g.API.Pause(ctx, infra) })
+}
+
+func (g guardedMachines) Unpause(ctx context.Context, infra teardown.ObjectRef) error {
+	return g.guard.unlessOn(ctx, infra.Namespace, func() error { return g.API.Unpause(ctx, infra) })
+}
+
+// GuardRemedies makes remediations obey the switch.
+func (s Switch) GuardRemedies(remedies machines.Remedies) machines.Remedies {
+	return guardedRemedies{remedies, s}
+}
+
+type guardedRemedies struct {
+	machines.Remedies
+	guard Switch
+}
+
+func (g guardedRemedies) AskOwner(ctx context.Context, m teardown.Machine, why string) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remedies.AskOwner(ctx, m, why) })
+}
+
+func (g guardedRemedies) Retract(ctx context.Context, m teardown.Machine) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remedies.Retract(ctx, m) })
+}
+
+func (g guardedRemedies) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remedies.DeleteOwnerless(ctx, m) })
+}
+
+// GuardClusters makes sweeps obey the switch. A sweep reads its control plane last thing before it removes a member.
+func (s Switch) GuardClusters(clusters machines.Clusters) machines.Clusters {
+	return guardedClusters{clusters, s}
+}
+
+type guardedClusters struct {
+	machines.Clusters
+	guard Switch
+}
+
+func (g guardedClusters) ReadControlPlane(ctx context.Context, cluster teardown.ClusterRef) (teardown.ControlPlane, error) {
+	controlPlane, err := g.Clusters.ReadControlPlane(ctx, cluster)
+	if refusal := g.guard.refusal(ctx, cluster.Namespace); refusal != nil {
+		// A sweep does not wait: the Schedule brings the next one.
+		return teardown.ControlPlane{}, &teardown.Stop{Why: refusal.Error()}
+	}
+	return controlPlane, err
+}
