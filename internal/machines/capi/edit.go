@@ -12,6 +12,7 @@ import (
 
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/machines/marks"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -25,10 +26,7 @@ func (a *API) Edit(ctx context.Context, m *teardown.Machine, edit machines.Edit)
 		if err := a.client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &machine); err != nil {
 			return err
 		}
-		now := describe(&machine)
-		overtaken = now.Target != m.Target || now.Revision != m.Revision || now.Deleting() != m.Deleting() ||
-			now.Moving || now.Paused != "" && m.Paused == ""
-		if overtaken {
+		if overtaken = marks.Overtaken(*m, describe(&machine)); overtaken {
 			return nil
 		}
 		before := machine.DeepCopy()
@@ -52,25 +50,14 @@ func apply(edit machines.Edit, machine *metav1.ObjectMeta) error {
 			metav1.SetMetaDataAnnotation(machine, key, ours)
 		}
 	}
-	if edit.Record != nil {
-		text, err := edit.Record.Encode()
-		if err != nil {
-			return err
-		}
-		metav1.SetMetaDataAnnotation(machine, recordAnnotation, text)
-	}
-	if edit.Forget {
-		delete(machine.Annotations, recordAnnotation)
+	if err := marks.Annotate(edit, machine); err != nil {
+		return err
 	}
 	if edit.Status != "" {
-		metav1.SetMetaDataAnnotation(machine, statusAnnotation, edit.Status)
 		claim(blockMoveAnnotation)
 	}
-	if edit.Unmark {
-		delete(machine.Annotations, statusAnnotation)
-		if machine.Annotations[blockMoveAnnotation] == ours {
-			delete(machine.Annotations, blockMoveAnnotation)
-		}
+	if edit.Unmark && machine.Annotations[blockMoveAnnotation] == ours {
+		delete(machine.Annotations, blockMoveAnnotation)
 	}
 	if edit.Hold {
 		claim(drainHook)
