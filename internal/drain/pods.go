@@ -32,20 +32,14 @@ const (
 // Evict starts the eviction of the current wave, and returns how many Pods that was.
 // Its error is nil only when no Pod is left to wait for.
 func (n Node) Evict(ctx context.Context) (int, error) {
-	wave := &waveCollector{Client: n.Cluster.Client}
-	rules, pods, err := n.classify(ctx, wave)
-	if err != nil {
+	wave, pass, err := n.nextWave(ctx, n.Cluster.Client)
+	if err != nil || pass.DrainCompleted() {
 		return 0, err
 	}
-	// Cluster API picks the wave, and would evict its Pods one after another.
-	pass := rules.EvictPods(logr.NewContext(ctx, logr.Discard()), pods)
-	if pass.DrainCompleted() {
-		return 0, nil
-	}
-	failures := make([]error, len(wave.pods))
+	failures := make([]error, len(wave))
 	var evictions errgroup.Group
 	evictions.SetLimit(concurrentEvictions)
-	for i, pod := range wave.pods {
+	for i, pod := range wave {
 		evictions.Go(func() error {
 			failures[i] = n.evict(ctx, pod)
 			return nil
@@ -56,19 +50,34 @@ func (n Node) Evict(ctx context.Context) (int, error) {
 	var refused []string
 	for i, failure := range failures {
 		if failure != nil {
-			refused = append(refused, fmt.Sprintf("Pod %s (%s)", podName(wave.pods[i]), refusal(failure)))
+			refused = append(refused, fmt.Sprintf("Pod %s (%s)", podName(wave[i]), refusal(failure)))
 		}
 	}
-	evicted := len(wave.pods) - len(refused)
+	evicted := len(wave) - len(refused)
 	if len(refused) > 0 {
-		return evicted, teardown.Block(teardown.ReasonEviction, "cannot evict "+teardown.Some(refused),
-			"give the budget room by adding healthy replicas or relaxing it, or set the Machine's spec.deletion.nodeDrainTimeoutSeconds")
+		return evicted, cannotEvict(refused)
 	}
 	var awaited []string
 	for _, pod := range slices.Concat(pass.PodsDeletionTimestampSet, pass.PodsToWaitCompletedNow) {
 		awaited = append(awaited, podName(pod))
 	}
 	return evicted, teardown.Wait("%s to end: %s", teardown.Count(len(awaited), "Pod"), teardown.Some(awaited))
+}
+
+// nextWave returns the Pods to evict now. Cluster API picks them, and would evict them one after another.
+func (n Node) nextWave(ctx context.Context, remote client.Client) ([]*corev1.Pod, capidrain.EvictionResult, error) {
+	wave := &waveCollector{Client: remote}
+	rules, pods, err := n.classify(ctx, wave)
+	if err != nil {
+		return nil, capidrain.EvictionResult{}, err
+	}
+	pass := rules.EvictPods(logr.NewContext(ctx, logr.Discard()), pods)
+	return wave.pods, pass, nil
+}
+
+func cannotEvict(refused []string) error {
+	return teardown.Block(teardown.ReasonEviction, "cannot evict "+teardown.Some(refused),
+		"give the budget room by adding healthy replicas or relaxing it, or set the Machine's spec.deletion.nodeDrainTimeoutSeconds")
 }
 
 func (n Node) classify(ctx context.Context, remote client.Client) (*capidrain.Helper, *capidrain.PodDeleteList, error) {

@@ -13,31 +13,35 @@ import (
 
 // AwaitVolumes returns nil when no volume is attached but those of Pods that the drain leaves running.
 func (n Node) AwaitVolumes(ctx context.Context) error {
-	if n.Unreachable() {
-		return nil
-	}
-	var attachments storagev1.VolumeAttachmentList
-	if err := n.Cluster.Client.List(ctx, &attachments); err != nil {
-		return n.Cluster.Failed("listing VolumeAttachments", err)
-	}
-	attached := attachedTo(n.Object, attachments.Items)
-	if len(attached) == 0 {
-		return nil
-	}
-	var volumes corev1.PersistentVolumeList
-	if err := n.Cluster.Client.List(ctx, &volumes); err != nil {
-		return n.Cluster.Failed("listing PersistentVolumes", err)
-	}
-	_, pods, err := n.classify(ctx, n.Cluster.Client)
-	if err != nil {
+	blocking, err := n.awaitedVolumes(ctx)
+	if err != nil || len(blocking) == 0 {
 		return err
-	}
-	blocking := blockingVolumes(attached, volumes.Items, pods.SkippedPods())
-	if len(blocking) == 0 {
-		return nil
 	}
 	return teardown.Block(teardown.ReasonVolumes, fmt.Sprintf("Node %s still has volume %s attached", n.Object.Name, teardown.Some(blocking)),
 		"let its storage driver detach it, or set the Machine's spec.deletion.nodeVolumeDetachTimeoutSeconds")
+}
+
+func (n Node) awaitedVolumes(ctx context.Context) ([]string, error) {
+	if n.Unreachable() {
+		return nil, nil
+	}
+	var attachments storagev1.VolumeAttachmentList
+	if err := n.Cluster.Client.List(ctx, &attachments); err != nil {
+		return nil, n.Cluster.Failed("listing VolumeAttachments", err)
+	}
+	attached := attachedTo(n.Object, attachments.Items)
+	if len(attached) == 0 {
+		return nil, nil
+	}
+	var volumes corev1.PersistentVolumeList
+	if err := n.Cluster.Client.List(ctx, &volumes); err != nil {
+		return nil, n.Cluster.Failed("listing PersistentVolumes", err)
+	}
+	_, pods, err := n.classify(ctx, n.Cluster.Client)
+	if err != nil {
+		return nil, err
+	}
+	return blockingVolumes(attached, volumes.Items, pods.SkippedPods()), nil
 }
 
 // attachedTo returns volumes by the Node's name for them, or by the name of their PersistentVolume.

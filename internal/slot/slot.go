@@ -36,22 +36,38 @@ func Held(ctx context.Context, c client.Client, target teardown.Target) (bool, e
 	return err == nil && heldBy(lease, target), err
 }
 
+// Peek returns the slot's holder, and the refusal that Take would give now. It writes nothing.
+func Peek(ctx context.Context, c client.Client, target teardown.Target, isOpen IsOpen) (holder string, _ error) {
+	lease, err := get(ctx, c, target.Namespace, slotName(target))
+	if err != nil {
+		return "", err
+	}
+	return ptr.Deref(lease.Spec.HolderIdentity, ""), available(ctx, lease, target, isOpen)
+}
+
 func slotName(target teardown.Target) string { return "decom-slot-" + target.Cluster }
 
-func claim(ctx context.Context, c client.Client, lease *coordinationv1.Lease, target teardown.Target, isOpen IsOpen) (err error) {
+// available returns nil unless another open run has the Lease.
+func available(ctx context.Context, lease *coordinationv1.Lease, target teardown.Target, isOpen IsOpen) error {
 	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-	if holder == target.WorkflowID() {
+	if holder == "" || heldBy(lease, target) {
 		return nil
 	}
-	if holder != "" {
-		open, err := isOpen(ctx, holder)
-		if err != nil {
-			return teardown.Block(teardown.ReasonSlot, fmt.Sprintf("cannot tell whether run %s still holds the slot: %v", holder, err), "restore Temporal")
-		}
-		if open {
-			return teardown.Block(teardown.ReasonSlot, fmt.Sprintf("run %s is disrupting this control plane", holder),
-				fmt.Sprintf("wait for it; `decom status -n %s` shows how far it is", target.Namespace))
-		}
+	open, err := isOpen(ctx, holder)
+	if err != nil {
+		return teardown.Block(teardown.ReasonSlot, fmt.Sprintf("cannot tell whether run %s still holds the slot: %v", holder, err), "restore Temporal")
+	}
+	if open {
+		return teardown.Block(teardown.ReasonSlot, fmt.Sprintf("run %s is disrupting this control plane", holder),
+			fmt.Sprintf("wait for it; `decom list -n %s` shows how far it is", target.Namespace))
+	}
+	return nil
+}
+
+func claim(ctx context.Context, c client.Client, lease *coordinationv1.Lease, target teardown.Target, isOpen IsOpen) error {
+	err := available(ctx, lease, target, isOpen)
+	if err != nil || heldBy(lease, target) {
+		return err
 	}
 	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: ptr.To(target.WorkflowID()), AcquireTime: ptr.To(metav1.NowMicro())}
 	if lease.ResourceVersion == "" {

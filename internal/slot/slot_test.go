@@ -47,6 +47,23 @@ func TestOnlyARunKnownToBeClosedLosesTheSlot(t *testing.T) {
 	assert.ErrorContains(t, Take(ctx, c, target("a"), open), target("b").WorkflowID())
 }
 
+func TestPeekAnswersAsTakeWouldAndTakesNothing(t *testing.T) {
+	ctx, c := t.Context(), fake.NewClientBuilder().Build()
+	holder, err := Peek(ctx, c, target("b"), open)
+	require.NoError(t, err)
+	assert.Empty(t, holder)
+
+	require.NoError(t, Take(ctx, c, target("a"), open))
+	_, err = Peek(ctx, c, target("b"), open)
+	require.Error(t, err)
+	assert.Equal(t, Take(ctx, c, target("b"), open), err)
+	for range 2 {
+		holder, err = Peek(ctx, c, target("b"), closed)
+		require.NoError(t, err)
+		assert.Equal(t, target("a").WorkflowID(), holder)
+	}
+}
+
 // overtaken is a client on which run "rival" takes the slot right after each read.
 func overtaken(t *testing.T, c client.WithWatch) client.Client {
 	return interceptor.NewClient(c, interceptor.Funcs{

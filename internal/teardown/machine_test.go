@@ -33,6 +33,7 @@ func infraGone(m *Machine)     { m.Infra.Gone = true }
 func unprovisioned(m *Machine) { m.Provisioned = false }
 func unheld(m *Machine)        { m.Holds = Holds{} }
 func optedOut(m *Machine)      { m.Mode = ModeOff }
+func observed(m *Machine)      { m.Mode = ModeObserve }
 func released(m *Machine)      { m.Record.Released = noon }
 func moving(m *Machine)        { m.Moving = true }
 func paused(m *Machine)        { m.Paused = "Cluster prod/demo" }
@@ -129,6 +130,10 @@ func TestTheStartersDutyFollowsFromOneReading(t *testing.T) {
 		"a stray mark":                  {machine(marked), Duty{Tidy: true}},
 		"a stray pause":                 {machine(pausedByDecom), Duty{Tidy: true}},
 		"opted out":                     {machine(optedOut, recorded), Duty{LetGo: true, Forget: true}},
+		"switched to observe":           {machine(observed, recorded), Duty{LetGo: true, Forget: true}},
+		"observed":                      {machine(observed, unheld), Duty{}},
+		"observed and deleting":         {machine(observed, unheld, deleting), Duty{}},
+		"switched to observe too late":  {machine(observed, deleting), Duty{Run: Deletion}},
 		"a mistyped mode changes none":  {machine(func(m *Machine) { m.Mode = "Enforce" }), Duty{}},
 		"no Cluster is not opting out":  {machine(optedOut, clusterGone), Duty{}},
 		"an unreadable record is kept":  {machine(optedOut, recorded, badRecord), Duty{}},

@@ -37,7 +37,7 @@ func Triage(m Machine) Duty {
 		// A hook that is added now races the native controller and undoes nothing.
 	case m.Mode == ModeEnforce && !m.Pooled:
 		duty.Hold = !m.FullyHeld()
-	case m.Mode == ModeOff && duty.Run == "":
+	case (m.Mode == ModeOff || m.Mode == ModeObserve) && duty.Run == "":
 		duty.LetGo, duty.Forget = m.Held(), m.Revision != ""
 	}
 	return duty

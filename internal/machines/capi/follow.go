@@ -91,7 +91,7 @@ func (f *follower) Reconcile(ctx context.Context, request reconcile.Request) (re
 	}
 	// A provider's object that cannot be read must not keep its Machine from being held or served.
 	var infraErr error
-	if m.OptedIn() || m.Held() || m.Revision != "" {
+	if m.OptedIn() || m.Mode == teardown.ModeObserve || m.Held() || m.Revision != "" {
 		infraErr = errors.Join(f.readInfra(ctx, &m), f.readRequest(ctx, &m))
 	}
 	again, err := f.handle(ctx, m)

@@ -1,0 +1,90 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// forecastBudgets follows the API server's rules for an eviction, since asking it would be a write.
+func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets []teardown.Budget, refused []string, _ error) {
+	if len(pods) == 0 {
+		return nil, nil, nil
+	}
+	all, err := n.Cluster.Clientset.PolicyV1().PodDisruptionBudgets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, nil, n.Cluster.Failed("listing PodDisruptionBudgets", err)
+	}
+	coveredBy := map[string][]string{}
+	for _, object := range all.Items {
+		covered := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !covers(object, pod) })
+		if len(covered) == 0 {
+			continue
+		}
+		status := object.Status
+		budget := teardown.Budget{
+			Name: object.Namespace + "/" + object.Name, Pods: podNames(covered),
+			Healthy: int(status.CurrentHealthy), Needed: int(status.DesiredHealthy), Allowed: int(status.DisruptionsAllowed),
+		}
+		for _, name := range budget.Pods {
+			coveredBy[name] = append(coveredBy[name], budget.Name)
+		}
+		if stuck := stuckBehind(object, covered); len(stuck) > 0 && !n.Force {
+			budget.Blocks = true
+			for _, name := range podNames(stuck) {
+				refused = append(refused, fmt.Sprintf("Pod %s (disruption budget %s needs %s and has %d)",
+					name, budget.Name, teardown.Count(budget.Needed, "healthy Pod"), budget.Healthy))
+			}
+		}
+		budgets = append(budgets, budget)
+	}
+	for name, covering := range coveredBy {
+		if len(covering) > 1 {
+			refused = append(refused, fmt.Sprintf("Pod %s (an eviction allows one disruption budget, and it has %s)", name, teardown.Some(covering)))
+		}
+	}
+	return budgets, refused, nil
+}
+
+// covers leaves out Pods that do not run, which no budget protects.
+func covers(budget policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	idle := slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase)
+	return err == nil && !idle && budget.Namespace == pod.Namespace && selector.Matches(labels.Set(pod.Labels))
+}
+
+// stuckBehind returns the Pods that need room in the budget, if it has too little and would get no more.
+// A Pod's replacement gives its room back, but nothing replaces one that has no controller.
+func stuckBehind(budget policyv1.PodDisruptionBudget, pods []*corev1.Pod) []*corev1.Pod {
+	status := budget.Status
+	unreadyGoFree := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
+		status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
+	var needy []*corev1.Pod
+	unowned := 0
+	for _, pod := range pods {
+		if unreadyGoFree && !isReady(pod) {
+			continue
+		}
+		if needy = append(needy, pod); metav1.GetControllerOf(pod) == nil {
+			unowned++
+		}
+	}
+	if room := int(status.DisruptionsAllowed); len(needy) <= room || unowned < room {
+		return nil
+	}
+	return needy
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}

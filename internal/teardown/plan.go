@@ -1,0 +1,165 @@
+package teardown
+
+import (
+	"slices"
+	"time"
+)
+
+// Plan is what a run would do now. Each step's outcome is the one that it would have once every earlier step
+// has passed. Its JSON form is a promise.
+type Plan struct {
+	Report
+	// Notes are what the plan had to assume, or could not see.
+	Notes []string `json:"notes,omitempty"`
+	// The rest is what the steps decided from. A part that no step looked at is left out.
+	VM        *VMFacts    `json:"vm,omitempty"`
+	Balancers []PoolFacts `json:"balancers,omitempty"`
+	Turn      *TurnFacts  `json:"turn,omitempty"`
+	Etcd      *EtcdFacts  `json:"etcd,omitempty"`
+	Drain     *DrainFacts `json:"drain,omitempty"`
+}
+
+// NewPlan returns a plan in which no step has been looked at.
+func NewPlan(request Request) Plan {
+	plan := Plan{Report: NewReport(request)}
+	plan.Observed = true
+	return plan
+}
+
+// FirstBlocked returns the step at which a run would first be blocked, or nil.
+func (p Plan) FirstBlocked() *Outcome {
+	if i := slices.IndexFunc(p.Steps, func(o Outcome) bool { return o.State == Blocked }); i >= 0 {
+		return &p.Steps[i]
+	}
+	return nil
+}
+
+// Abandon marks a plan whose run would not begin.
+func (p *Plan) Abandon(why string) {
+	p.Stopped = why
+	for i, outcome := range p.Steps {
+		p.Steps[i] = Outcome{Step: outcome.Step, State: Skipped}
+	}
+}
+
+// VMFacts are a VM and what belongs to it.
+type VMFacts struct {
+	ID    string   `json:"id"`
+	Power Power    `json:"power"`
+	NICs  []string `json:"nics,omitempty"`
+	// Disks go with the VM, and KeptDisks do not.
+	Disks     []string `json:"disks,omitempty"`
+	KeptDisks []string `json:"keptDisks,omitempty"`
+}
+
+// PoolFacts are one API load balancer.
+type PoolFacts struct {
+	ID       string `json:"id"`
+	Attached bool   `json:"attached"`
+	// Others counts the remaining backends that the cloud considers up.
+	Others int `json:"others"`
+}
+
+// TurnFacts say who else is disrupting the control plane.
+type TurnFacts struct {
+	// Deleting are the other control-plane Machines that have been asked to go.
+	Deleting []string `json:"deleting,omitempty"`
+	// SlotHolder is the workflow ID in the slot's Lease.
+	SlotHolder string `json:"slotHolder,omitempty"`
+}
+
+// EtcdFacts are the quorum guard's numbers.
+type EtcdFacts struct {
+	Cluster string `json:"cluster"`
+	// Member is the Machine's own, if it has one.
+	Member string `json:"member,omitempty"`
+	Voters int    `json:"voters"`
+	// HealthyOthers are the voters that the guard counts on, of which it needs Needed.
+	HealthyOthers int           `json:"healthyOthers"`
+	Needed        int           `json:"needed"`
+	Members       []MemberFacts `json:"members"`
+}
+
+// MemberFacts are one etcd member.
+type MemberFacts struct {
+	ID      string `json:"id"`
+	Name    string `json:"name,omitempty"`
+	Health  Health `json:"health"`
+	Leader  bool   `json:"leader,omitempty"`
+	Learner bool   `json:"learner,omitempty"`
+}
+
+// Facts counts as the guard of a removal does, or for a Remediation, as that of a reboot.
+func (d Departure) Facts(trigger Trigger) *EtcdFacts {
+	var leaving []string
+	if trigger != Remediation && d.OwnerRemoves() {
+		leaving = Leaving(d.Membership, d.Machine.Peers)
+	}
+	t := count(d.Membership, d.Member.ID, leaving)
+	facts := &EtcdFacts{Cluster: d.Membership.ClusterID, Member: d.Member.ID, Voters: t.voters, HealthyOthers: len(t.healthy)}
+	switch {
+	case d.Member.ID == "" || d.Member.Learner:
+	case trigger == Remediation:
+		facts.Needed = Quorum(t.voters)
+	default:
+		facts.Needed = Quorum(t.voters - 1)
+	}
+	for _, m := range d.Membership.Members {
+		facts.Members = append(facts.Members, MemberFacts{ID: m.ID, Name: m.Name, Health: m.Health, Leader: m.Leader, Learner: m.Learner})
+	}
+	return facts
+}
+
+// DrainFacts are a Node's Pods, as namespace/name, and what would hold them up.
+type DrainFacts struct {
+	Node  string `json:"node"`
+	Waves []Wave `json:"waves,omitempty"`
+	// Staying are the Pods that a drain leaves alone, such as a DaemonSet's.
+	Staying []string `json:"staying,omitempty"`
+	Budgets []Budget `json:"budgets,omitempty"`
+	// Volumes must be detached once the Pods are gone.
+	Volumes []string `json:"volumes,omitempty"`
+}
+
+// Wave is the Pods that go together. The next begins when all of them have ended.
+type Wave struct {
+	Evict []string `json:"evict,omitempty"`
+	// Await are ending already, or are left to complete.
+	Await []string `json:"await,omitempty"`
+}
+
+// Budget is a PodDisruptionBudget that covers some of a Node's Pods.
+type Budget struct {
+	Name    string   `json:"name"`
+	Pods    []string `json:"pods"`
+	Healthy int      `json:"healthy"`
+	Needed  int      `json:"needed"`
+	Allowed int      `json:"allowed"`
+	// Blocks means that no wait for replacements would get the Pods past it.
+	Blocks bool `json:"blocks,omitempty"`
+}
+
+// Evictions counts the Pods to evict in all waves.
+func (d DrainFacts) Evictions() (n int) {
+	for _, wave := range d.Waves {
+		n += len(wave.Evict)
+	}
+	return n
+}
+
+// AsEnforced returns the Machine as a run for the trigger would find it, had its cluster opted in.
+// One that is deleting in decom's charge is returned as it is.
+func (m Machine) AsEnforced(trigger Trigger, now time.Time) Machine {
+	if m.Deleting() && m.OptedIn() {
+		return m
+	}
+	m.Mode = ModeEnforce
+	if m.Record.Released.IsZero() && !slices.Contains(m.Record.Served, Deletion) {
+		hooks := m.Part != Follows
+		m.Holds.Drain, m.Holds.Terminate, m.Holds.Finalizer = hooks, hooks, m.Part != Leads
+	}
+	if trigger == Deletion && !m.Deleting() {
+		m.DeletedAt = now
+	}
+	return m
+}

@@ -1,0 +1,52 @@
+package teardown
+
+import "slices"
+
+// Look is the one activity of an observed run.
+const Look = "look"
+
+// Observation starts an observed run.
+type Observation struct {
+	Request
+	// Glimpse counts only if the Machine is gone when the run looks, since nothing holds it.
+	Glimpse Glimpse `json:"glimpse"`
+}
+
+// Glimpse is what the starter saw of a Machine.
+type Glimpse struct {
+	ControlPlane  bool      `json:"controlPlane,omitempty"`
+	NodeName      string    `json:"nodeName,omitempty"`
+	ProviderID    string    `json:"providerID,omitempty"`
+	FailureDomain string    `json:"failureDomain,omitempty"`
+	Addresses     []string  `json:"addresses,omitempty"`
+	Infra         ObjectRef `json:"infra,omitzero"`
+}
+
+// Observe returns the observed run that a Machine is due, if any. Its workflow ID is never a real run's, and is
+// the same for as long as the trigger stands, so that Temporal remembers what has been observed.
+func Observe(m Machine) (_ Observation, workflowID string, due bool) {
+	if m.Mode != ModeObserve || m.Gone || m.Moving || m.Pooled || m.OptedIn() ||
+		!m.Record.Released.IsZero() || slices.Contains(m.Record.Served, Deletion) {
+		return Observation{}, "", false
+	}
+	observation := Observation{Request: Request{Machine: m.Target}, Glimpse: Glimpse{
+		ControlPlane: m.ControlPlane, NodeName: m.NodeName, ProviderID: m.ProviderID,
+		FailureDomain: m.FailureDomain, Addresses: m.Addresses, Infra: m.Infra.Ref,
+	}}
+	switch prefix := m.Target.WorkflowID() + ":observed-"; {
+	case m.Deleting():
+		observation.Trigger = Deletion
+		return observation, prefix + string(Deletion), true
+	case m.Care.Request != "":
+		observation.Trigger = Remediation
+		return observation, prefix + string(Remediation) + "-" + m.Care.Request, true
+	}
+	return Observation{}, "", false
+}
+
+// Restore fills in the reading of a Machine that is gone, so that what outlives it can be found.
+func (g Glimpse) Restore(m Machine) Machine {
+	m.Gone, m.Infra = false, Infra{Ref: g.Infra, Gone: true}
+	m.ControlPlane, m.NodeName, m.ProviderID, m.FailureDomain, m.Addresses = g.ControlPlane, g.NodeName, g.ProviderID, g.FailureDomain, g.Addresses
+	return m
+}
