@@ -104,8 +104,7 @@ func (p *planner) foresee(ctx context.Context) error {
 		return err
 	}
 	if refusal != nil {
-		first := &p.plan.Steps[0]
-		first.State, first.Blocker = teardown.Blocked, asBlocker(refusal)
+		p.plan.BlockAtStart(refusal)
 	}
 	return nil
 }

@@ -3,34 +3,39 @@ package activities
 import (
 	"context"
 
-	"github.com/decom/decom/internal/check"
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/internal/workload"
 )
 
-// Survey reads a Machine, and returns the connections that its run would make, for `decom check`.
-// They refuse every change.
-func (a *Activities) Survey(ctx context.Context, target teardown.Target) (check.Survey, error) {
+// Survey makes the connections that a Machine's run would make, for `decom check`. They refuse every change.
+type Survey struct{ p *planner }
+
+// Survey reads the Machine. The result must be closed.
+func (a *Activities) Survey(ctx context.Context, target teardown.Target) (Survey, error) {
 	p := a.newPlanner(teardown.Request{Machine: target, Trigger: teardown.Deletion})
 	if err := p.readMachine(ctx); err != nil {
-		return nil, err
+		return Survey{}, err
 	}
-	return survey{p}, p.adoptRecord()
+	return Survey{p}, p.adoptRecord()
 }
 
-type survey struct{ p *planner }
+// Machine returns the reading.
+func (s Survey) Machine() teardown.Machine { return s.p.machine }
 
-func (s survey) Machine() teardown.Machine { return s.p.machine }
-func (s survey) Close()                    { s.p.close() }
-
-func (s survey) Workload(ctx context.Context) (*workload.Cluster, error) {
+// Workload connects to the Machine's own cluster.
+func (s Survey) Workload(ctx context.Context) (*workload.Cluster, error) {
 	return s.p.workloadCluster(ctx)
 }
 
-func (s survey) Etcd(ctx context.Context) (teardown.Membership, error) { return s.p.seeEtcd(ctx) }
+// Etcd lists the members of that cluster's etcd.
+func (s Survey) Etcd(ctx context.Context) (teardown.Membership, error) { return s.p.seeEtcd(ctx) }
 
-func (s survey) Cloud(ctx context.Context) (teardown.Instance, cloud.Session, error) {
+// Cloud connects to the Machine's cloud. The session is nil if the instance has no ID.
+func (s Survey) Cloud(ctx context.Context) (teardown.Instance, cloud.Session, error) {
 	session, err := s.p.cloudSession(ctx)
 	return s.p.inventory.Instance, session, err
 }
+
+// Close ends the connections.
+func (s Survey) Close() { s.p.close() }

@@ -1,5 +1,117 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
 
-func previewCommands(*globals) []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/decom/decom/activities"
+	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/stop"
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/worker"
+)
+
+// managementPatience bounds each request of a plan or a check to the management cluster.
+const managementPatience = 20 * time.Second
+
+func previewCommands(g *globals) []*cobra.Command { return []*cobra.Command{newPlan(g), newCheck(g)} }
+
+func newPlan(g *globals) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "plan MACHINE",
+		Short: "Show what each step of a machine's deletion would do now; changes nothing",
+		Long: `Show what each step of a machine's deletion would do now, from the same decisions as a run: the
+VM, its load balancers, the quorum guard's numbers, and the Pods with their disruption budgets.
+
+It changes nothing, needs no Temporal, and works whether or not the cluster has opted in.
+The exit code is 3 if a step would be blocked.`,
+		Example: `  decom plan -n prod prod-cp-1
+  decom plan prod-worker-7 && kubectl delete machine prod-worker-7
+  decom plan prod-cp-1 -o json`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usagef("plan needs the name of one Machine")
+			}
+			return nil
+		},
+		ValidArgsFunction: completeMachines(g),
+	}
+	output := addOutputFlag(command)
+	addSettingFlags(command, config.ForWorker)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		name, err := machineName(args[0])
+		if err := cmp.Or(err, output.validate()); err != nil {
+			return err
+		}
+		plan, err := g.planDeletion(command.Context(), command.ErrOrStderr(), name)
+		if err != nil {
+			return err
+		}
+		write := writePlan
+		if output.isJSON() {
+			write = writeJSON[teardown.Plan]
+		}
+		return cmp.Or(write(command.OutOrStdout(), plan), planVerdict(plan))
+	}
+	return command
+}
+
+func planVerdict(plan teardown.Plan) error {
+	if step := plan.FirstBlocked(); step != nil {
+		return exitError{fmt.Errorf("the deletion of Machine %s would be blocked at %s", plan.Machine, step.Step), exitBlocked}
+	}
+	return nil
+}
+
+func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name string) (teardown.Plan, error) {
+	logger := newLogger(stderr, slog.LevelError)
+	management, contextNamespace, err := g.kubernetes.Load()
+	if err != nil {
+		return teardown.Plan{}, err
+	}
+	steps, _, err := g.previewSteps(ctx, management, logger)
+	if err != nil {
+		return teardown.Plan{}, err
+	}
+	m, err := steps.Machines.Find(ctx, cmp.Or(g.namespace, contextNamespace), name)
+	if err != nil {
+		return teardown.Plan{}, err
+	}
+	if m.Gone {
+		return teardown.Plan{}, fmt.Errorf("there is no Machine %s. Fix: check the name and -n", m.Target)
+	}
+	plan, err := steps.Plan(ctx, m.Target)
+	if err != nil {
+		return plan, err
+	}
+	state, err := stop.Switch{Client: steps.Management, Namespace: g.settings.SystemNamespace}.Read(ctx)
+	if err != nil {
+		plan.Notes = append(plan.Notes, "The stop switch was not looked at: "+err.Error())
+	} else if refusal := state.Blocker(); refusal != nil && plan.Stopped == "" {
+		plan.BlockAtStart(refusal)
+	}
+	return plan, nil
+}
+
+// previewSteps are the worker's, except that they read on while the stop switch is on.
+func (g *globals) previewSteps(ctx context.Context, management *rest.Config, logger *slog.Logger) (*activities.Activities, *installed.Set, error) {
+	management.Timeout = managementPatience
+	api, _, err := installed.Connect(ctx, management)
+	if err != nil {
+		return nil, nil, err
+	}
+	steps, err := worker.Activities(ctx, g.workerOptions(management, logger))
+	if err != nil {
+		return nil, nil, err
+	}
+	steps.Machines = api
+	return steps, api, nil
+}

@@ -1,6 +1,7 @@
 package teardown
 
 import (
+	"errors"
 	"slices"
 	"time"
 )
@@ -32,6 +33,15 @@ func (p Plan) FirstBlocked() *Outcome {
 		return &p.Steps[i]
 	}
 	return nil
+}
+
+// BlockAtStart shows an obstacle to the whole run on its first step.
+func (p *Plan) BlockAtStart(refusal error) {
+	blocker, ok := errors.AsType[*Blocker](refusal)
+	if !ok {
+		blocker = &Blocker{Reason: ReasonUnexpected, What: refusal.Error()}
+	}
+	p.Steps[0].State, p.Steps[0].Blocker = Blocked, blocker
 }
 
 // Abandon marks a plan whose run would not begin.

@@ -1,0 +1,34 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// pollLife is longer than one long poll. Temporal goes on listing a worker for minutes after its last.
+const pollLife = 90 * time.Second
+
+// Pollers finds out whether a worker serves the task queue.
+func Pollers(ctx context.Context, temporal client.Client, queue string) Finding {
+	description, err := temporal.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_ACTIVITY)
+	if err != nil {
+		return Fail(Workers, fmt.Errorf("describing task queue %q: %w", queue, err))
+	}
+	var workers []string
+	for _, poller := range description.GetPollers() {
+		if time.Since(poller.GetLastAccessTime().AsTime()) < pollLife {
+			workers = append(workers, poller.GetIdentity())
+		}
+	}
+	if len(workers) == 0 {
+		return Finding{Check: Workers, Result: Failed, Detail: fmt.Sprintf("no worker polls task queue %q", queue),
+			Fix: "start `decom worker`, or give this command the workers' --task-queue"}
+	}
+	return Pass(Workers, fmt.Sprintf("task queue %q is polled by %s", queue, teardown.Some(workers)))
+}
