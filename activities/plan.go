@@ -34,6 +34,8 @@ func (a *Activities) Plan(ctx context.Context, target teardown.Target) (teardown
 type planner struct {
 	*attempt
 	plan teardown.Plan
+	// live is set when the Machine is only taken to be deleting.
+	live bool
 	// cloudErr and seated spare later steps a second wait for a system that does not answer.
 	cloudErr error
 	seated   *seatReading
@@ -91,7 +93,7 @@ func (p *planner) foresee(ctx context.Context) error {
 		p.plan.Abandon("the Machine belongs to a pool, whose scaling group ends it regardless of holds")
 		return nil
 	}
-	p.machine = p.machine.AsEnforced(trigger, time.Now())
+	p.live, p.machine = !p.machine.Deleting(), p.machine.AsEnforced(trigger, time.Now())
 	refusal := teardown.Authorise(p.machine, trigger)
 	if stop, ok := errors.AsType[*teardown.Stop](refusal); ok {
 		p.plan.Abandon(stop.Why)
@@ -123,6 +125,9 @@ func (p *planner) walk(ctx context.Context, forms map[teardown.Step]planFunc) er
 			return ctx.Err()
 		case errors.Is(err, teardown.ErrChanged):
 			return err
+		case errors.As(err, new(*teardown.Stop)):
+			p.plan.Abandon(err.Error())
+			return nil
 		case isWait(err):
 			outcome = teardown.Outcome{State: teardown.Pending, Summary: "not known yet: " + err.Error()}
 		case err != nil:

@@ -21,7 +21,7 @@ func (p *planner) forms() map[teardown.Step]planFunc {
 	forms := map[teardown.Step]planFunc{
 		teardown.MarkDeleting: planMark,
 		teardown.DetachLB:     planDetach,
-		teardown.Reboot:       func(ctx context.Context, p *planner) (teardown.Outcome, error) { return reboot(ctx, p.attempt) },
+		teardown.Reboot:       planBy(reboot),
 		teardown.Drain:        planDrain,
 		teardown.LeaveEtcd:    planLeave,
 		teardown.DestroyVM:    planDestroy,
@@ -36,6 +36,11 @@ func (p *planner) forms() map[teardown.Step]planFunc {
 	case teardown.Leads:
 	}
 	return forms
+}
+
+// planBy is for a step that only ever skips.
+func planBy(step stepFunc) planFunc {
+	return func(ctx context.Context, p *planner) (teardown.Outcome, error) { return step(ctx, p.attempt) }
 }
 
 func planMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
@@ -56,7 +61,7 @@ func planMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
 		parts = append(parts, "pause "+p.machine.Infra.Ref.String())
 		p.machine.Infra.PausedByDecom = true
 	}
-	if p.machine.Escaped() {
+	if p.machine.Escaped() && p.machine.Part != teardown.Follows {
 		p.note("The Machine got past decom's holds, so the order of the steps is not enforced.")
 	}
 	return teardown.Did(teardown.Decom, strings.Join(parts, ", ")), err
@@ -231,7 +236,7 @@ func planDestroy(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	case instance.ID == "":
 		return p.leftToProvider(), held
 	case vm == teardown.PowerUnlisted:
-		return teardown.Leave("the cloud does not list the VM, but nothing proves that it was asked in the right scope", instance.ID), held
+		return unlistedVM(instance), held
 	case vm == teardown.PowerGone || vm == teardown.PowerAbsent:
 		return teardown.Did(teardown.Native, "VM "+instance.ID+" is gone already"), held
 	case traits.ProviderDestroys:
@@ -240,6 +245,10 @@ func planDestroy(ctx context.Context, p *planner) (teardown.Outcome, error) {
 		return teardown.Did(teardown.Decom, "would destroy VM "+instance.ID+own), held
 	}
 	return teardown.Did(teardown.Native, fmt.Sprintf("would give the provider %s to destroy VM %s, and then do so itself", p.ProviderGrace, instance.ID)), held
+}
+
+func unlistedVM(instance teardown.Instance) teardown.Outcome {
+	return teardown.Leave("the cloud does not list the VM, but nothing proves that it was asked in the right scope", instance.ID)
 }
 
 func planNICs(ctx context.Context, p *planner) (teardown.Outcome, error) {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -24,7 +23,7 @@ func (a *Activities) readOnly() *Activities {
 		DetachSettle: a.DetachSettle, ProviderGrace: a.ProviderGrace, ConcurrentReboots: a.ConcurrentReboots, Logger: a.Logger,
 	}
 	for _, provider := range a.Clouds {
-		steps.Clouds = append(steps.Clouds, readOnlyCloud{provider})
+		steps.Clouds = append(steps.Clouds, readOnlyProvider(provider))
 	}
 	return steps
 }
@@ -110,51 +109,4 @@ func (readOnlySubResource) Patch(context.Context, client.Object, client.Patch, .
 
 func (readOnlySubResource) Apply(context.Context, runtime.ApplyConfiguration, ...client.SubResourceApplyOption) error {
 	return errReadOnly
-}
-
-type readOnlyCloud struct{ cloud.Provider }
-
-func (r readOnlyCloud) Connect(ctx context.Context, instance teardown.Instance) (cloud.Session, error) {
-	session, err := r.Provider.Connect(ctx, instance)
-	if err != nil {
-		return nil, err
-	}
-	return readOnlySession{session}, nil
-}
-
-type readOnlySession struct{ cloud.Session }
-
-func (readOnlySession) Detach(context.Context, *cloud.Operation, []teardown.Pool) error {
-	return errReadOnly
-}
-
-func (readOnlySession) Attach(context.Context, *cloud.Operation, []teardown.Pool) error {
-	return errReadOnly
-}
-
-func (readOnlySession) Restart(context.Context, *cloud.Operation, teardown.Restart) error {
-	return errReadOnly
-}
-
-func (readOnlySession) Destroy(context.Context, *cloud.Operation) (teardown.Power, error) {
-	return "", errReadOnly
-}
-
-func (readOnlySession) DeleteDisks(context.Context, *cloud.Operation) ([]string, error) {
-	return nil, errReadOnly
-}
-
-func (readOnlySession) DeleteNICs(context.Context, *cloud.Operation) ([]string, error) {
-	return nil, errReadOnly
-}
-
-// Audit implements cloud.Auditor, also for a cloud that has nothing to add to its reads.
-func (r readOnlySession) Audit(ctx context.Context) (cloud.Audit, error) {
-	if auditor, ok := r.Session.(cloud.Auditor); ok {
-		return auditor.Audit(ctx)
-	}
-	return cloud.Audit{Unproven: cloud.Flaw{
-		What: "only their use would show the rights to change anything in this cloud",
-		Fix:  "compare the credentials' role with the one in deploy/clouds",
-	}}, nil
 }

@@ -31,10 +31,10 @@ func (s Survey) Workload(ctx context.Context) (*workload.Cluster, error) {
 // Etcd lists the members of that cluster's etcd.
 func (s Survey) Etcd(ctx context.Context) (teardown.Membership, error) { return s.p.seeEtcd(ctx) }
 
-// Cloud connects to the Machine's cloud. The session is nil if the instance has no ID.
-func (s Survey) Cloud(ctx context.Context) (teardown.Instance, cloud.Session, error) {
-	session, err := s.p.cloudSession(ctx)
-	return s.p.inventory.Instance, session, err
+// Cloud asks the cloud about the Machine's VM. The session is nil if decom cannot act there.
+func (s Survey) Cloud(ctx context.Context) (teardown.Instance, teardown.Power, cloud.Session, error) {
+	vm, err := s.p.inspect(ctx)
+	return s.p.inventory.Instance, vm, s.p.session, err
 }
 
 // Close ends the connections.

@@ -77,18 +77,13 @@ func etcdHealth(ctx context.Context, survey activities.Survey) []Finding {
 }
 
 func cloudAccess(ctx context.Context, survey activities.Survey) []Finding {
-	instance, session, err := survey.Cloud(ctx)
-	switch {
-	case err != nil:
-		return []Finding{Fail(Cloud, err)}
-	case session == nil:
-		return []Finding{skip(Cloud, "left to the provider: "+instance.NoID)}
-	}
+	instance, vm, session, err := survey.Cloud(ctx)
 	credentials := instance.Scope.Credentials.String()
-	vm, _, err := session.Inspect(ctx)
 	switch {
 	case err != nil:
 		return []Finding{Fail(Cloud, err)}
+	case instance.ID == "":
+		return []Finding{skip(Cloud, "left to the provider: "+instance.NoID)}
 	case vm == teardown.PowerUnlisted:
 		return []Finding{{Check: Cloud, Result: Failed, Detail: fmt.Sprintf("the credentials in %s do not see VM %s", credentials, instance.ID),
 			Fix: "check that they belong to the VM's account or project"}}
@@ -101,7 +96,10 @@ func cloudAccess(ctx context.Context, survey activities.Survey) []Finding {
 	if err != nil {
 		findings = append(findings, Fail(Cloud, err))
 	}
-	return slices.Concat(findings, flawed(Cloud, Failed, audit.Denied...), flawed(Cloud, Warning, audit.Limits...), restarts(ctx, session),
+	if survey.Machine().Part == teardown.Leads {
+		findings = append(findings, restarts(ctx, session)...)
+	}
+	return slices.Concat(findings, flawed(Cloud, Failed, audit.Denied...), flawed(Cloud, Warning, audit.Limits...),
 		flawed(Cloud, Unproven, audit.Unproven), balancers(ctx, instance, session), flawed(Balancer, Warning, audit.TCPOnly...))
 }
 

@@ -19,8 +19,8 @@ import (
 	"github.com/decom/decom/worker"
 )
 
-// managementPatience bounds each request of a plan or a check to the management cluster.
-const managementPatience = 20 * time.Second
+// planPatience bounds each request to the management cluster.
+const planPatience = 20 * time.Second
 
 func previewCommands(g *globals) []*cobra.Command { return []*cobra.Command{newPlan(g), newCheck(g)} }
 
@@ -77,6 +77,7 @@ func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name strin
 	if err != nil {
 		return teardown.Plan{}, err
 	}
+	management.Timeout = planPatience
 	steps, _, err := g.previewSteps(ctx, management, logger)
 	if err != nil {
 		return teardown.Plan{}, err
@@ -103,7 +104,6 @@ func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name strin
 
 // previewSteps are the worker's, except that they read on while the stop switch is on.
 func (g *globals) previewSteps(ctx context.Context, management *rest.Config, logger *slog.Logger) (*activities.Activities, *installed.Set, error) {
-	management.Timeout = managementPatience
 	api, _, err := installed.Connect(ctx, management)
 	if err != nil {
 		return nil, nil, err

@@ -33,7 +33,8 @@ func (c *Cloud) balancerJSON(b *Balancer) object {
 	for _, target := range b.Targets {
 		targets = append(targets, c.targetJSON(b, target))
 	}
-	return object{"id": b.ID, "labels": b.Labels, "targets": targets}
+	service := object{"protocol": "tcp", "listen_port": b.Port, "destination_port": b.Port, "health_check": object{"protocol": "tcp", "port": b.Port}}
+	return object{"id": b.ID, "labels": b.Labels, "targets": targets, "services": []object{service}}
 }
 
 func (c *Cloud) targetJSON(b *Balancer, t Target) object {
