@@ -43,16 +43,21 @@ func planBy(step stepFunc) planFunc {
 	return func(ctx context.Context, p *planner) (teardown.Outcome, error) { return step(ctx, p.attempt) }
 }
 
-func planMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
+func (p *planner) foreseeRecord(ctx context.Context) (summary string, _ error) {
 	vm, err := p.seeVM(ctx)
+	instance := p.inventory.Instance
+	if instance.ID == "" {
+		return "would record no VM (" + instance.NoID + ")", err
+	}
+	return fmt.Sprintf("would record VM %s (%s) with %s", instance.ID, vm, teardown.Count(len(instance.Sighting.NICs), "NIC")), err
+}
+
+func planMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
+	record, err := p.foreseeRecord(ctx)
 	if err != nil {
 		return teardown.Outcome{}, err
 	}
-	instance := p.inventory.Instance
-	parts := []string{fmt.Sprintf("would record VM %s (%s) with %s", instance.ID, vm, teardown.Count(len(instance.Sighting.NICs), "NIC"))}
-	if instance.ID == "" {
-		parts[0] = "would record no VM (" + instance.NoID + ")"
-	}
+	parts := []string{record}
 	needsSlot, err := p.foreseeAdmission(ctx)
 	if needsSlot {
 		parts = append(parts, "take the control plane's slot")
@@ -61,7 +66,7 @@ func planMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
 		parts = append(parts, "pause "+p.machine.Infra.Ref.String())
 		p.machine.Infra.PausedByDecom = true
 	}
-	if p.machine.Escaped() && p.machine.Part != teardown.Follows {
+	if p.machine.Escaped() {
 		p.note("The Machine got past decom's holds, so the order of the steps is not enforced.")
 	}
 	return teardown.Did(teardown.Decom, strings.Join(parts, ", ")), err
@@ -146,7 +151,7 @@ func planDrain(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	case !m.Holds.Drain:
 		return teardown.Outcome{State: teardown.Skipped, Actor: teardown.Native, Summary: "left to Cluster API: decom's pre-drain hook is not on the Machine"}, nil
 	}
-	outcome, err := p.foreseeDrain(ctx, teardown.Decom)
+	outcome, err := p.foreseeDrain(ctx)
 	if len(m.Holds.OthersDrain) > 0 {
 		err = teardown.ForeignHooks("pre-drain", m.Holds.OthersDrain)
 	} else if timeout := m.Drain.PodsTimeout; err != nil && timeout > 0 {
@@ -155,7 +160,7 @@ func planDrain(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	return outcome, err
 }
 
-func (p *planner) foreseeDrain(ctx context.Context, actor teardown.Actor) (teardown.Outcome, error) {
+func (p *planner) foreseeDrain(ctx context.Context) (teardown.Outcome, error) {
 	node, err := p.nodeToDrain(ctx)
 	if lost, ok := errors.AsType[errNodeLost](err); ok {
 		return teardown.Skip(lost.Error()), nil
@@ -182,7 +187,7 @@ func (p *planner) foreseeDrain(ctx context.Context, actor teardown.Actor) (teard
 	if len(facts.Volumes) > 0 {
 		parts = append(parts, "wait for "+teardown.Count(len(facts.Volumes), "volume")+" to be detached")
 	}
-	return teardown.Did(actor, strings.Join(parts, ", ")), err
+	return teardown.Did(teardown.Decom, strings.Join(parts, ", ")), err
 }
 
 // planLeave leaves the guard to mark-deleting, which asks it first.

@@ -46,12 +46,12 @@ func planFollowedMark(ctx context.Context, p *planner) (teardown.Outcome, error)
 		return teardown.Did(teardown.Decom, "would record the VM once the machine controller has begun"), err
 	}
 	p.note("The machine controller cannot be held, so decom cannot order the steps.")
-	outcome, err := planMark(ctx, p)
+	summary, err := p.foreseeRecord(ctx)
 	if err != nil {
 		// The step goes on regardless, and destroy-vm meets the fault.
-		return teardown.Did(teardown.Decom, "could not record the VM yet"), nil
+		summary = "could not record the VM yet"
 	}
-	return outcome, nil
+	return teardown.Did(teardown.Decom, summary), nil
 }
 
 func planFollowedDestroy(ctx context.Context, p *planner) (teardown.Outcome, error) {

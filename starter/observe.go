@@ -2,9 +2,45 @@ package starter
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/workflows"
 )
 
-func (s *starter) observe(context.Context, teardown.Machine) (time.Duration, error) { return 0, nil }
+// observedRunLife ends a run that no worker takes.
+const observedRunLife = 15 * time.Minute
+
+// observe starts the run that an observed Machine is due. It does without a fresh reading, since nothing holds
+// the Machine and the run changes nothing. Temporal refuses a second run for the same trigger.
+func (s *starter) observe(ctx context.Context, m teardown.Machine) (time.Duration, error) {
+	observation, workflowID, due := teardown.Observe(m)
+	if !due {
+		return 0, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+	defer cancel()
+	run, err := s.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID:                                       workflowID,
+		TaskQueue:                                s.TaskQueue,
+		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		WorkflowExecutionErrorWhenAlreadyStarted: true,
+		WorkflowExecutionTimeout:                 observedRunLife,
+		Memo:                                     map[string]any{teardown.ReportMemo: teardown.NewPlan(observation.Request).Report},
+		StaticSummary:                            fmt.Sprintf("Observed only: %s of `%s`", observation.Trigger, teardown.Clip(m.Target.String(), 150)),
+	}, workflows.ObserveName, observation)
+	switch {
+	case temporal.IsWorkflowExecutionAlreadyStartedError(err):
+		return 0, nil
+	case err != nil:
+		return 0, fmt.Errorf("cannot record the observed %s of Machine %s in Temporal: %w. Fix: restore Temporal; nothing waits for this",
+			observation.Trigger, m.Target, err)
+	}
+	s.Logger.Info("Started an observed run", "machine", m.Target.String(), "trigger", observation.Trigger, "workflowID", workflowID, "runID", run.GetRunID())
+	return 0, nil
+}

@@ -1,5 +1,51 @@
 package workflows
 
-import "go.temporal.io/sdk/worker"
+import (
+	"errors"
+	"time"
 
-func registerObserving(worker.WorkflowRegistry) {}
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// ObserveName is the workflow type of a run that only looks.
+const ObserveName = "Observe"
+
+const (
+	// lookTimeout is longer than every step of a plan waiting for a system that hangs.
+	lookTimeout = 4 * time.Minute
+	// lookPatience bounds the wait for a worker too. What a later look saw would have little to do with the trigger.
+	lookPatience = 10 * time.Minute
+	lookTries    = 3
+)
+
+func registerObserving(registry worker.WorkflowRegistry) {
+	registry.RegisterWorkflowWithOptions(observe, workflow.RegisterOptions{Name: ObserveName})
+}
+
+// observe records what each step would have done. It waits for no blocker, and its one activity only reads.
+func observe(ctx workflow.Context, observation teardown.Observation) (teardown.Plan, error) {
+	look := workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		StartToCloseTimeout:    lookTimeout,
+		ScheduleToCloseTimeout: lookPatience,
+		RetryPolicy:            &temporal.RetryPolicy{MaximumAttempts: lookTries},
+		Summary:                "Work out what each step would do, and change nothing",
+	})
+	var plan teardown.Plan
+	if err := workflow.ExecuteActivity(look, teardown.Look, observation).Get(ctx, &plan); err != nil {
+		plan = teardown.NewPlan(observation.Request)
+		plan.Abandon("decom could not look: " + teardown.Clip(rootCause(err).Error(), 500))
+	}
+	return plan, workflow.UpsertMemo(ctx, map[string]any{teardown.ReportMemo: plan.Report})
+}
+
+// rootCause drops the SDK's wrapping, which names event IDs.
+func rootCause(err error) error {
+	if failed, ok := errors.AsType[*temporal.ActivityError](err); ok && failed.Unwrap() != nil {
+		return failed.Unwrap()
+	}
+	return err
+}

@@ -84,7 +84,8 @@ type EtcdFacts struct {
 	// Member is the Machine's own, if it has one.
 	Member string `json:"member,omitempty"`
 	Voters int    `json:"voters"`
-	// HealthyOthers are the voters that the guard counts on, of which it needs Needed.
+	// HealthyOthers are the voters that the guard counts on, of which it needs Needed. Needed is 0 where no
+	// guard of decom's applies.
 	HealthyOthers int           `json:"healthyOthers"`
 	Needed        int           `json:"needed"`
 	Members       []MemberFacts `json:"members"`
@@ -108,7 +109,7 @@ func (d Departure) Facts(trigger Trigger) *EtcdFacts {
 	t := count(d.Membership, d.Member.ID, leaving)
 	facts := &EtcdFacts{Cluster: d.Membership.ClusterID, Member: d.Member.ID, Voters: t.voters, HealthyOthers: len(t.healthy)}
 	switch {
-	case d.Member.ID == "" || d.Member.Learner:
+	case d.Member.ID == "" || d.Member.Learner || d.Machine.Part != Leads:
 	case trigger == Remediation:
 		facts.Needed = Quorum(t.voters)
 	default:
