@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -43,10 +44,10 @@ func planAssess(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	p.later, p.rebooting = teardown.Outcome{}, c
 	t := &p.machine.Record.Treatment
 	if t.NoReboot = teardown.NoReboot(c); t.NoReboot != "" {
-		return teardown.Did(teardown.Decom, "no reboot: "+t.NoReboot), nil
+		return teardown.Did(teardown.Decom, "no reboot: "+t.NoReboot), teardown.AwaitApproval(p.machine, "have it replaced")
 	}
 	t.Detached = p.hasBalancer()
-	if err = p.unlessRescue(ctx, p.breaker(ctx)); err == nil && p.machine.ControlPlane && c.VM != teardown.PowerOff {
+	if err = cmp.Or(teardown.AwaitApproval(p.machine, "reboot it"), p.unlessRescue(ctx, p.breaker(ctx))); err == nil && p.machine.ControlPlane && c.VM != teardown.PowerOff {
 		err = p.seeSlot(ctx)
 	}
 	return teardown.Did(teardown.Decom, "a reboot may help"), err

@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/workflows"
 )
@@ -25,14 +26,15 @@ func (s *starter) observe(ctx context.Context, m teardown.Machine) (time.Duratio
 	}
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	run, err := s.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+	run, err := runs.Start(ctx, s.Temporal, m, client.StartWorkflowOptions{
 		ID:                                       workflowID,
 		TaskQueue:                                s.TaskQueue,
 		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		WorkflowExecutionTimeout:                 observedRunLife,
 		Memo:                                     map[string]any{teardown.ReportMemo: teardown.NewPlan(observation.Request).Report},
-		StaticSummary:                            fmt.Sprintf("Observed only: %s of `%s`", observation.Trigger, teardown.Clip(m.Target.String(), 150)),
+		StaticSummary:                            teardown.Headline("Observed "+string(observation.Trigger), m),
+		StaticDetails:                            "The cluster is in mode `observe`. This run changes nothing: its result says what each step would have done.",
 	}, workflows.ObserveName, observation)
 	switch {
 	case temporal.IsWorkflowExecutionAlreadyStartedError(err):

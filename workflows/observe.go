@@ -39,7 +39,16 @@ func observe(ctx workflow.Context, observation teardown.Observation) (teardown.P
 		plan = teardown.NewPlan(observation.Request)
 		plan.Abandon("decom could not look: " + teardown.Clip(rootCause(err).Error(), 500))
 	}
+	workflow.SetCurrentDetails(ctx, describePlan(plan))
 	return plan, workflow.UpsertMemo(ctx, map[string]any{teardown.ReportMemo: plan.Report})
+}
+
+func describePlan(plan teardown.Plan) string {
+	text := describeReport(plan.Report)
+	if step := plan.FirstBlocked(); step != nil {
+		text = paragraph("Would be blocked:", string(step.Step)+": "+step.Blocker.Error()) + text
+	}
+	return text
 }
 
 // rootCause drops the SDK's wrapping, which names event IDs.

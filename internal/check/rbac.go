@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/decom/decom/deploy"
-	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -22,8 +21,8 @@ type Accounts struct {
 	Client kubernetes.Interface
 	APIs   []teardown.MachineAPI
 	// Namespace, if set, is the only one whose Machines decom serves.
-	Namespace                           string
-	SystemNamespace, AWSSecretNamespace string
+	Namespace       string
+	SystemNamespace string
 	// ServiceAccounts reviews each role's own account in SystemNamespace, instead of the caller.
 	ServiceAccounts bool
 }
@@ -87,17 +86,11 @@ func servedResources(lists []*metav1.APIResourceList) []metav1.APIResource {
 
 // needed spells the rules out. It leaves out those for kinds that are not installed, such as another cloud's.
 func (a Accounts) needed(grants []deploy.Grant, served []metav1.APIResource) []right {
-	onAWS := slices.ContainsFunc(served, func(r metav1.APIResource) bool { return r.Name == "awsmachines" })
 	var rights []right
 	for _, grant := range grants {
 		namespace := cmp.Or(grant.Namespace, a.Namespace)
-		switch grant.Namespace {
-		case deploy.Namespace:
+		if grant.Namespace == deploy.Namespace {
 			namespace = a.SystemNamespace
-		case config.DefaultAWSSecretNamespace:
-			if namespace = a.AWSSecretNamespace; !onAWS {
-				continue
-			}
 		}
 		for _, resource := range served {
 			for _, wanted := range rightsOn(resource, grant) {

@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -31,4 +32,17 @@ func Pollers(ctx context.Context, temporal client.Client, queue string) Finding 
 			Fix: "start `decom worker`, or give this command the workers' --task-queue"}
 	}
 	return Pass(Workers, fmt.Sprintf("task queue %q is polled by %s", queue, teardown.Some(workers)))
+}
+
+// Attributes only warns of search attributes that are missing, since runs go on without them.
+func Attributes(ctx context.Context, temporal client.Client, namespace string) Finding {
+	missing, err := runs.MissingAttributes(ctx, temporal)
+	switch {
+	case err != nil:
+		return Fail(SearchAttributes, fmt.Errorf("querying runs: %w", err))
+	case len(missing) > 0:
+		return Finding{Check: SearchAttributes, Result: Warning, Detail: "runs cannot be searched by " + teardown.Some(missing),
+			Fix: runs.AttributesFix(namespace, missing)}
+	}
+	return Pass(SearchAttributes, "all are registered")
 }

@@ -134,7 +134,7 @@ func (p *preflight) checkManagement(ctx context.Context, logger *slog.Logger) ([
 	clusters := check.Clusters{Steps: steps, Namespace: p.namespace, Name: p.cluster, Timeout: p.timeout}.Start(ctx)
 	accounts := check.Accounts{
 		Client: clientset, APIs: api.APIs(), Namespace: p.namespace, ServiceAccounts: p.serviceAccounts,
-		SystemNamespace: p.settings.SystemNamespace, AWSSecretNamespace: p.settings.AWSSecretNamespace,
+		SystemNamespace: p.settings.SystemNamespace,
 	}
 	findings := append([]check.Finding{check.Pass(check.Management, management.Host+" answers, and has a machine API")},
 		accounts.Check(ctx, deploy.Starter, deploy.Worker)...)

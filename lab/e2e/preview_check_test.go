@@ -1,0 +1,75 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/decom/decom/internal/check"
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/cloudstack"
+)
+
+type findings []check.Finding
+
+func (c *cluster) runCheck(t *testing.T, account lab.Account, exitCode int, args ...string) (found findings) {
+	t.Helper()
+	result := decomWith(t, shared.DecomWith().As(account), append([]string{"check", "-n", c.Namespace, "--task-queue", c.Namespace, "-o", "json"}, args...)...)
+	require.Equal(t, exitCode, result.ExitCode, result.Stdout+result.Stderr)
+	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &found))
+	for _, finding := range found {
+		require.Equal(t, finding.Result != check.Passed && finding.Result != check.Skipped, finding.Fix != "", "%+v", finding)
+	}
+	return found
+}
+
+func (f findings) require(t *testing.T, name check.Name, result check.Result, phrase string) {
+	t.Helper()
+	require.True(t, slices.ContainsFunc(f, func(finding check.Finding) bool {
+		return finding.Check == name && finding.Result == result && strings.Contains(finding.Detail+" "+finding.Fix, phrase)
+	}), "no %s is %s with %q in %+v", name, result, phrase, f)
+}
+
+func (c *cluster) testChecking(t *testing.T) {
+	good := c.runCheck(t, lab.Operator, 0, "--service-accounts")
+	for _, name := range []check.Name{check.Temporal, check.Workers, check.Management, check.StopSwitch, check.Mode, check.WorkloadAPI, check.Cloud, check.Balancer} {
+		good.require(t, name, check.Passed, "")
+	}
+	good.require(t, check.RBAC, check.Passed, "decom-worker")
+	good.require(t, check.Etcd, check.Passed, "3 members, all healthy")
+	good.require(t, check.Cloud, check.Unproven, "destroyVirtualMachine")
+	good.require(t, check.Balancer, check.Warning, "checks only that the port is open")
+
+	denied := shared.Cloud.Inject(cloudstack.Fault{Account: c.Account.Name, Command: "listLoadBalancerRuleInstances", Effect: cloudstack.Deny})
+	defer denied.Clear()
+	authority := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name + "-etcd"}}
+	patch(t, authority, `{}`)
+	certificate, err := json.Marshal(authority.Data["tls.crt"])
+	require.NoError(t, err)
+	patch(t, authority, `{"data":{"tls.crt":null}}`)
+	defer patch(t, authority, `{"data":{"tls.crt":%s}}`, certificate)
+
+	broken := c.runCheck(t, lab.Viewer, 1, "--task-queue", "unserved")
+	broken.require(t, check.Workers, check.Failed, `"unserved"`)
+	broken.require(t, check.RBAC, check.Failed, "patch machines.cluster.x-k8s.io")
+	broken.require(t, check.Etcd, check.Failed, authority.Name)
+	broken.require(t, check.Balancer, check.Failed, "allow listLoadBalancerRuleInstances")
+	broken.require(t, check.WorkloadAPI, check.Passed, "")
+
+	// The switch of another installation leaves the other tests' decom alone.
+	require.NoError(t, management.Create(t.Context(), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: "decom-stop"}, Data: map[string]string{"reason": "an incident"},
+	}))
+	elsewhere := c.runCheck(t, lab.Admin, 1, "--service-accounts", "--system-namespace", c.Namespace, "--temporal-namespace", "absent")
+	elsewhere.require(t, check.StopSwitch, check.Failed, "an incident")
+	elsewhere.require(t, check.RBAC, check.Failed, c.Namespace+"/decom-starter")
+	elsewhere.require(t, check.Temporal, check.Failed, `no namespace "absent"`)
+	require.Empty(t, c.wireCalls(cloudstack.Call.Changes))
+}
