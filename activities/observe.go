@@ -36,8 +36,8 @@ func (a *Activities) lookAtObserved(ctx context.Context, in teardown.Observation
 			return p.seeRemains(ctx, "its provider had been told to destroy it")
 		default:
 			err := p.foresee(ctx)
-			if drain := p.plan.Outcome(teardown.Drain); p.plan.Drain != nil || drain.Summary == (errNodeLost{}).Error() {
-				drain.Summary += "; nothing held the Machine, so Pods may have gone before decom looked"
+			if p.plan.Drain != nil {
+				p.plan.Outcome(teardown.Drain).Summary += "; nothing held the Machine, so Pods may have gone before decom looked"
 			}
 			return err
 		}

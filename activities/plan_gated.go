@@ -72,7 +72,7 @@ func planGatedDrain(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	}
 	// The operator's hook goes with the member.
 	m.Holds.OthersDrain = slices.DeleteFunc(slices.Clone(m.Holds.OthersDrain), func(hook string) bool { return hook == m.Gating.OperatorHook })
-	return outcome, unlessWait(m.AwaitDrained())
+	return outcome, unlessWait(m.AwaitDrained(false))
 }
 
 func planGatedLeave(ctx context.Context, p *planner) (teardown.Outcome, error) {
@@ -96,7 +96,7 @@ func planGatedDestroy(ctx context.Context, p *planner) (teardown.Outcome, error)
 	vm, err := p.seeVM(ctx)
 	m, instance := p.machine, p.inventory.Instance
 	m.Holds.Drained = true
-	switch held := m.AwaitRelease(); {
+	switch held := m.AwaitRelease(false); {
 	case err != nil:
 		return teardown.Outcome{}, err
 	case vm.Removed():

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -67,6 +68,9 @@ The exit code is 3 if a step would be blocked.`,
 func planVerdict(plan teardown.Plan) error {
 	if step := plan.FirstBlocked(); step != nil {
 		return exitError{fmt.Errorf("the deletion of Machine %s would be blocked at %s", plan.Machine, step.Step), exitBlocked}
+	}
+	if plan.Incomplete() {
+		return errors.New("some steps cannot be foreseen yet. Fix: try again shortly")
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ func writePlan(out io.Writer, plan teardown.Plan) error {
 	verdict := "nothing would block its deletion now"
 	if step := plan.FirstBlocked(); step != nil {
 		verdict = "its deletion would be blocked at " + string(step.Step)
-	} else if slices.ContainsFunc(plan.Steps, func(o teardown.Outcome) bool { return o.State == teardown.Pending }) {
+	} else if plan.Incomplete() {
 		verdict = "some steps cannot be foreseen yet"
 	}
 	head := [][]string{{"Machine:", fmt.Sprintf("%s of cluster %s", plan.Machine, plan.Machine.Cluster)}, {"Plan:", verdict}}

@@ -35,6 +35,11 @@ func (p Plan) FirstBlocked() *Outcome {
 	return nil
 }
 
+// Incomplete reports whether some step could not be foreseen, as when a cloud's API limit is used up.
+func (p Plan) Incomplete() bool {
+	return slices.ContainsFunc(p.Steps, func(o Outcome) bool { return o.State == Pending })
+}
+
 // BlockAtStart shows an obstacle to the whole run on its first step.
 func (p *Plan) BlockAtStart(refusal error) {
 	blocker, ok := errors.AsType[*Blocker](refusal)
