@@ -1,0 +1,152 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// planWorld is one worker that never got a Node, and its cloud. Any call that it does not expect panics.
+type planWorld struct {
+	machine teardown.Machine
+	traits  cloud.Traits
+	vm      teardown.Power
+	fault   error
+	asked   int
+}
+
+type planMachines struct {
+	machines.API
+	world *planWorld
+}
+
+func (p planMachines) Read(context.Context, teardown.Target) (teardown.Machine, error) {
+	return p.world.machine, nil
+}
+
+type planCloud struct {
+	cloud.Session
+	world *planWorld
+}
+
+func (p planCloud) Traits() cloud.Traits { return p.world.traits }
+func (planCloud) Close()                 {}
+
+func (planCloud) Locate(context.Context, teardown.Machine) (teardown.Instance, error) {
+	return teardown.Instance{ID: "vm-1"}, nil
+}
+
+func (p planCloud) Connect(context.Context, teardown.Instance) (cloud.Session, error) { return p, nil }
+
+func (p planCloud) Inspect(context.Context) (teardown.Power, teardown.Sighting, error) {
+	p.world.asked++
+	return p.world.vm, teardown.Sighting{NICs: []string{"nic-1"}}, p.world.fault
+}
+
+func newPlanWorld(change func(*planWorld)) (*planWorld, *Activities) {
+	w := &planWorld{vm: teardown.PowerOn, traits: cloud.Traits{Kind: "Box"}, machine: teardown.Machine{
+		Target: teardown.Target{Namespace: "prod", Name: "m", UID: "uid"}, Infra: teardown.Infra{Ref: teardown.ObjectRef{Kind: "Box", Name: "m"}},
+	}}
+	change(w)
+	return w, &Activities{Machines: planMachines{world: w}, Clouds: []cloud.Provider{planCloud{world: w}}, ProviderGrace: time.Minute, Logger: slog.New(slog.DiscardHandler)}
+}
+
+// inWords is "state by actor: summary", or the blocker's reason.
+func inWords(o *teardown.Outcome) string {
+	if o.Blocker != nil {
+		return string(o.Blocker.Reason)
+	}
+	return string(o.State) + " by " + cmp.Or(string(o.Actor), "nobody") + ": " + o.Summary
+}
+
+func TestAPlanSaysWhoWouldEndTheVM(t *testing.T) {
+	follows := func(w *planWorld) { w.machine.Part, w.machine.Following.Holds = teardown.Follows, true }
+	for name, c := range map[string]struct {
+		change func(*planWorld)
+		want   string
+	}{
+		"a provider that goes first": {func(*planWorld) {}, "done by native: would give the provider 1m0s"},
+		"a provider that is paused":  {func(w *planWorld) { w.traits.PauseToRemove = true }, "done by decom: would destroy VM vm-1"},
+		"a rented server":            {func(w *planWorld) { w.traits.ProviderDestroys = true }, "stays rented"},
+		"no adapter":                 {func(w *planWorld) { w.traits.Kind = "Other" }, "skipped by native: left to the provider"},
+		"an unproven scope":          {func(w *planWorld) { w.vm = teardown.PowerUnlisted }, "left-over"},
+		"another party's hook":       {func(w *planWorld) { w.machine.Holds.OthersTerminate = []string{"backup"} }, "ForeignHook"},
+		"decom only gates":           {func(w *planWorld) { w.machine.Part = teardown.Gates }, "done by native: would verify that the Machine API"},
+		"decom only follows":         {follows, "done by native: would verify that the machine controller has destroyed VM vm-1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, steps := newPlanWorld(c.change)
+			plan, err := steps.Plan(t.Context(), w.machine.Target)
+			require.NoError(t, err)
+			assert.False(t, plan.Incomplete())
+			assert.Contains(t, inWords(plan.Outcome(teardown.DestroyVM)), c.want)
+		})
+	}
+}
+
+func TestAPlanAsksACloudThatFailsOnlyOnce(t *testing.T) {
+	w, steps := newPlanWorld(func(w *planWorld) { w.fault = teardown.Block(teardown.ReasonCloudDenied, "bad keys", "renew them") })
+	plan, err := steps.Plan(t.Context(), w.machine.Target)
+	require.NoError(t, err)
+	assert.Equal(t, teardown.MarkDeleting, plan.FirstBlocked().Step)
+	assert.Equal(t, "CloudDenied", inWords(plan.Outcome(teardown.DestroyVM)))
+	assert.Equal(t, 1, w.asked)
+}
+
+func TestAPlanLooksPastAPause(t *testing.T) {
+	w, steps := newPlanWorld(func(w *planWorld) { w.machine.Paused = "Cluster prod/demo" })
+	plan, err := steps.Plan(t.Context(), w.machine.Target)
+	require.NoError(t, err)
+	assert.Equal(t, "Paused", inWords(plan.Outcome(teardown.MarkDeleting)))
+	assert.Equal(t, teardown.Done, plan.Outcome(teardown.DestroyVM).State)
+}
+
+func TestAPlanStaysAwayFromTheCloudWhereARunWould(t *testing.T) {
+	for why, change := range map[string]func(*planWorld){
+		"released": func(w *planWorld) { w.machine.Record.Released = time.Now() },
+		"a pool":   func(w *planWorld) { w.machine.Pooled = true },
+		"moved":    func(w *planWorld) { w.machine.Part, w.machine.DeletedAt = teardown.Follows, time.Now() },
+	} {
+		w, steps := newPlanWorld(change)
+		plan, err := steps.Plan(t.Context(), w.machine.Target)
+		require.NoError(t, err)
+		assert.Contains(t, plan.Stopped, why)
+		assert.Zero(t, w.asked, why)
+	}
+}
+
+func TestAnObservedRunLooksOnlyAtWhatKubernetesAsksFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		mode                 teardown.Mode
+		deleting, infraGoing bool
+		stopped              string
+		asked                int
+	}{
+		"in time":      {mode: teardown.ModeObserve, deleting: true, asked: 1},
+		"too late":     {mode: teardown.ModeObserve, deleting: true, infraGoing: true, stopped: "seen too late", asked: 1},
+		"not deleting": {mode: teardown.ModeObserve, stopped: "nothing in Kubernetes asks"},
+		"not opted in": {deleting: true, stopped: "not in mode observe"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, steps := newPlanWorld(func(w *planWorld) {
+				if w.machine.Mode, w.machine.Infra.Gone = c.mode, c.infraGoing; c.deleting {
+					w.machine.DeletedAt = time.Now()
+				}
+			})
+			plan, err := steps.lookAtObserved(t.Context(), teardown.Observation{Request: teardown.Request{Machine: w.machine.Target, Trigger: teardown.Deletion}})
+			require.NoError(t, err)
+			assert.Equal(t, c.stopped == "", plan.Stopped == "")
+			assert.Contains(t, plan.Stopped, c.stopped)
+			assert.Equal(t, c.asked, w.asked)
+		})
+	}
+}
