@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -94,7 +95,12 @@ func cloudAccess(ctx context.Context, survey activities.Survey) []Finding {
 	}
 	findings := []Finding{Pass(Cloud, fmt.Sprintf("the credentials in %s see VM %s (%s)", credentials, instance.ID, vm))}
 	if err != nil {
-		findings = append(findings, Fail(Cloud, err))
+		finding := Fail(Cloud, err)
+		if blocker, ok := errors.AsType[*teardown.Blocker](err); ok && blocker.Reason == teardown.ReasonCloudDenied && survey.Machine().Part == teardown.Gates {
+			// The native controller's own credentials lack the rights for NICs, and a run then only reports them.
+			finding.Result = Warning
+		}
+		findings = append(findings, finding)
 	}
 	if survey.Machine().Part == teardown.Leads {
 		findings = append(findings, restarts(ctx, session)...)

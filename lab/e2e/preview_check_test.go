@@ -19,9 +19,14 @@ import (
 
 type findings []check.Finding
 
-func (c *cluster) runCheck(t *testing.T, account lab.Account, exitCode int, args ...string) (found findings) {
+func (c *cluster) runCheck(t *testing.T, account lab.Account, exitCode int, args ...string) findings {
 	t.Helper()
-	result := decomWith(t, shared.DecomWith().As(account), append([]string{"check", "-n", c.Namespace, "--task-queue", c.Namespace, "-o", "json"}, args...)...)
+	return checkWith(t, shared.DecomWith().As(account), exitCode, append([]string{"-n", c.Namespace, "--task-queue", c.Namespace}, args...)...)
+}
+
+func checkWith(t *testing.T, decom lab.Decom, exitCode int, args ...string) (found findings) {
+	t.Helper()
+	result := decomWith(t, decom, append([]string{"check", "-o", "json"}, args...)...)
 	require.Equal(t, exitCode, result.ExitCode, result.Stdout+result.Stderr)
 	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &found))
 	for _, finding := range found {

@@ -52,15 +52,21 @@ func (c *cluster) setModeLabel(t *testing.T, mode lab.Mode) {
 	patch(t, &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name}}, `{"metadata":{"labels":{%q:%q}}}`, lab.ModeLabel, mode)
 }
 
-// plan runs `decom plan` with no Temporal, and fails if that changed anything of the machine.
-func (m machine) plan(t *testing.T, exitCode int) (plan teardown.Plan) {
+// planWith runs `decom plan` with no Temporal.
+func planWith(t *testing.T, decom lab.Decom, target teardown.Target, exitCode int) (plan teardown.Plan) {
 	t.Helper()
 	noTemporal := httptest.NewServer(http.NotFoundHandler())
 	noTemporal.Close()
-	viewer := shared.DecomWith("TEMPORAL_ADDRESS=" + noTemporal.Listener.Addr().String()).As(lab.Viewer)
-	result := decomWith(t, viewer, "plan", "-n", m.target.Namespace, m.Name, "-o", "json")
+	viewer := decom.With("TEMPORAL_ADDRESS=" + noTemporal.Listener.Addr().String()).As(lab.Viewer)
+	result := decomWith(t, viewer, "plan", "-n", target.Namespace, target.Name, "-o", "json")
 	require.Equal(t, exitCode, result.ExitCode, result.Stdout+result.Stderr)
 	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &plan))
+	return plan
+}
+
+func (m machine) plan(t *testing.T, exitCode int) teardown.Plan {
+	t.Helper()
+	plan := planWith(t, shared.DecomWith(), m.target, exitCode)
 	require.False(t, m.touched())
 	return plan
 }
@@ -73,7 +79,9 @@ func requirePlanAgrees(t *testing.T, plan teardown.Plan, run runs.Run) {
 		require.Equal(t, teardown.Outcome{Step: did.Step, State: did.State, Actor: did.Actor},
 			teardown.Outcome{Step: foreseen.Step, State: foreseen.State, Actor: foreseen.Actor}, "%s; %s", foreseen.Summary, did.Summary)
 	}
-	require.Contains(t, run.Outcome(teardown.Drain).Summary, "evicted "+teardown.Count(plan.Drain.Evictions(), "Pod"))
+	if plan.Machine.API == teardown.ClusterAPI {
+		require.Contains(t, run.Outcome(teardown.Drain).Summary, "evicted "+teardown.Count(plan.Drain.Evictions(), "Pod"))
+	}
 }
 
 func plannedNames(pods ...*corev1.Pod) (names []string) {
@@ -174,9 +182,9 @@ func (c *cluster) testObserving(t *testing.T) {
 	late, stuck, hung := c.addUnheld(t, "late"), c.addUnheld(t, "stuck"), c.addUnheld(t, "hung")
 	awaitLog(t, starter, "Starter is watching Machines")
 	late.delete(t)
-	pod := plannedNames(stuck.addPods(t, lab.PodSpec{App: "journal"})...)[0]
-	budget, err := c.AddBudget(t.Context(), "journal", 1)
-	require.NoError(t, err)
+	// The hook keeps Cluster API from acting, so that any disruption would be decom's.
+	stuck.addPods(t, lab.PodSpec{})
+	letGo := stuck.annotate(t, foreignDrainHook)
 	require.Contains(t, stuck.plan(t, 3).Notes[0], "decom.dev/mode=enforce")
 
 	// No worker looks before this Machine is gone.
@@ -193,12 +201,12 @@ func (c *cluster) testObserving(t *testing.T) {
 	first := stuck.awaitObserved(t, ended)
 	require.Equal(t, runs.Observed, first.State)
 	requireOutcome(t, first, teardown.Drain, teardown.Blocked, "evict 1 Pod")
-	require.Contains(t, first.Outcome(teardown.Drain).Blocker.What, pod)
+	require.Contains(t, first.Outcome(teardown.Drain).Blocker.What, foreignDrainHook)
 	requireOutcome(t, first, teardown.DestroyVM, teardown.Done, "would destroy VM "+stuck.VMID)
 	requireOutcome(t, hung.awaitObserved(t, ended), teardown.Reboot, teardown.Done, "would try a soft reboot")
 	require.Contains(t, decom(t, "status", "-n", c.Namespace, stuck.Name).Stdout, "would destroy VM "+stuck.VMID)
 
-	// A new starter meets both triggers again, and has by the time that it sees a third.
+	// A new starter meets both triggers again as it starts, and so before the third.
 	starter.Kill()
 	starter = c.startWith(t, viewer, "starter")
 	last := c.addUnheld(t, "last")
@@ -211,11 +219,11 @@ func (c *cluster) testObserving(t *testing.T) {
 	require.Empty(t, c.wireCalls(cloudstack.Call.Changes))
 	require.True(t, slices.ContainsFunc(c.wireCalls(func(cloudstack.Call) bool { return true }), func(call cloudstack.Call) bool { return call.Mentions(hung.VMID) }))
 	require.Empty(t, marks(stuck.annotations(t)))
-	require.Empty(t, marks(c.nodes(t)[stuck.NodeName].Annotations))
+	require.False(t, stuck.touched())
 	withdraw()
-	require.NoError(t, c.Workload.Client.Delete(t.Context(), budget))
-	// Cluster API would look at the drain again only after 20 s.
+	// Cluster API's own drain would take 20 s.
 	stuck.annotate(t, clusterv1.ExcludeNodeDrainingAnnotation)
+	letGo()
 	stuck.requireGone(t)
 	stuck.requireDestroyedBy(t, journal.Provider)
 }

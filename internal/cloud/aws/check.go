@@ -15,15 +15,16 @@ func (s *session) Audit(ctx context.Context) (cloud.Audit, error) {
 		What: "only their use would show the rights to deregister, register, reboot and terminate an instance, and to delete an interface",
 		Fix:  "compare the policy of " + s.link.identity.String() + " with the one in deploy/clouds, as with `aws iam simulate-principal-policy`",
 	}}
-	if _, err := s.describeNICs(ctx, filter("tag:"+instanceTag, s.instance.ID)); err != nil {
+	pools, err := s.latestPools(ctx)
+	if err != nil {
 		return audit, err
 	}
-	pools, err := s.latestPools(ctx)
 	for _, p := range pools {
 		if protocol, _, _ := strings.Cut(strings.ToUpper(p.healthCheck), ":"); slices.Contains([]string{"TCP", "SSL", "TLS"}, protocol) {
 			audit.TCPOnly = append(audit.TCPOnly, cloud.TCPOnly(p.ID,
 				"check /readyz over HTTPS; on Cluster API, set healthCheckProtocol: HTTPS on the AWSCluster's load balancer"))
 		}
 	}
+	_, err = s.describeNICs(ctx, filter("tag:"+instanceTag, s.instance.ID))
 	return audit, err
 }

@@ -1,0 +1,46 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/check"
+	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/lab/gardener"
+)
+
+// These run inside the tests of the other machine APIs, whose clusters cost too much to start twice.
+
+// testPlanAndCheck needs a shoot of its own, since the check asks the cloud about any one Machine.
+func (s *shoot) testPlanAndCheck(t *testing.T) {
+	m := s.add(t, gardener.MachineSpec{Name: "planned"})
+	eventually(t, "a worker polls", func() error {
+		finding := check.Pollers(t.Context(), temporal, s.Namespace)
+		return expect(finding.Result == check.Passed, "%s", finding.Detail)
+	})
+	found := checkWith(t, s.site.Decom, 0, "--service-accounts", "-n", s.Namespace, "--task-queue", s.Namespace)
+	found.require(t, check.Cloud, check.Passed, "")
+	plan := planWith(t, s.site.Decom, m.run.target, 0)
+	require.Equal(t, m.nics(), plan.VM.NICs)
+	m.delete(t)
+	requirePlanAgrees(t, plan, m.awaitRemoved(t, runs.Done))
+	require.Empty(t, m.changed())
+}
+
+func (c openShiftCluster) testPlanAndCheck(t *testing.T) {
+	found := checkWith(t, c.Decom, 0, "--service-accounts", "--task-queue", c.Name)
+	found.require(t, check.Etcd, check.Passed, "3 members")
+	found.require(t, check.Cloud, check.Passed, "")
+
+	m := c.masters(t)[0]
+	plan := planWith(t, c.Decom, m.run.target, 3)
+	blocked := plan.FirstBlocked()
+	require.Equal(t, teardown.DetachLB, blocked.Step)
+	require.Equal(t, teardown.ReasonEtcdOperator, blocked.Blocker.Reason)
+	require.Contains(t, blocked.Blocker.What, "until a replacement votes")
+	require.False(t, m.disrupted())
+}
