@@ -101,6 +101,11 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration from 1s to 24h
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
+              requireApproval:
+                description: |-
+                  requireApproval makes each request wait for "decom approve" before its machine is detached, rebooted
+                  or replaced.
+                type: boolean
             type: object
           status:
             description: Status is how far a remediation has come.

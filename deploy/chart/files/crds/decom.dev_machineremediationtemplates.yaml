@@ -105,6 +105,11 @@ spec:
                         - message: must be a duration from 1s to 24h
                           rule: duration(self) >= duration('1s') && duration(self)
                             <= duration('24h')
+                      requireApproval:
+                        description: |-
+                          requireApproval makes each request wait for "decom approve" before its machine is detached, rebooted
+                          or replaced.
+                        type: boolean
                     type: object
                 type: object
             type: object
