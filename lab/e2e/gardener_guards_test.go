@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -56,6 +57,31 @@ func (m shootMachine) requireHeldUp(t *testing.T, servers ...string) {
 	m.run.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonIdentity, servers...)
 	m.awaitControllerDone(t)
 	require.Empty(t, m.changed())
+}
+
+func (s *shoot) proxyAnswers404(t *testing.T) {
+	m := s.add(t, gardener.MachineSpec{Name: "false-404", Origin: gardener.MigratedWithoutID})
+	proxy := m.inject(stackit.Fault{Operation: stackit.GetServer, Effect: stackit.HTML, Status: http.StatusNotFound})
+	m.delete(t)
+	m.run.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonCloudUnavailable, m.Server)
+	require.Empty(t, m.changed())
+
+	proxy.Clear()
+	m.requireEndedBy(t, m.awaitRemoved(t, runs.Done), stackit.FromWire)
+}
+
+func (s *shoot) releasedWhileDenied(t *testing.T) {
+	m := s.add(t, gardener.MachineSpec{Name: "released", Origin: gardener.Migrated})
+	denial := m.inject(stackit.Fault{Operation: stackit.DeleteNIC, Effect: stackit.Deny})
+	m.delete(t)
+	m.run.awaitBlocked(t, teardown.DeleteNICs, teardown.ReasonCloudDenied, m.Port)
+	m.awaitControllerDone(t)
+
+	released := decomWith(t, s.site.Decom, "release", "-n", m.Namespace, m.Name)
+	require.Zero(t, released.ExitCode, released.Stderr)
+	denial.Clear()
+	require.Equal(t, runs.Stopped, m.awaitObjectGone(t).State)
+	require.Equal(t, []string{m.Port}, m.nics())
 }
 
 func (s *shoot) controlPlaneMoves(t *testing.T) {

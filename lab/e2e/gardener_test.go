@@ -43,6 +43,8 @@ func TestGardener(t *testing.T) {
 		"an openstack ID blocks until it is rewritten":     s.openStackID,
 		"several servers of the name block":                s.severalServers,
 		"a server with no proof blocks":                    s.unprovenServer,
+		"a proxy's 404 is not the server's end":            s.proxyAnswers404,
+		"a release ends a clean-up that is denied":         s.releasedWhileDenied,
 		"decom is down while the controller deletes":       func(t *testing.T) { startShoot(t, site, "down").decomIsDown(t) },
 		"a move of the control plane causes no cloud call": func(t *testing.T) { startShoot(t, site, "moved").controlPlaneMoves(t) },
 	})
