@@ -80,6 +80,9 @@ func (c *cluster) testUninstall(t *testing.T) {
 	require.Contains(t, requireSuccess(t, uninstaller, "uninstall", "--yes"), "from 0 Machines")
 
 	letStop()
+	draining.awaitEvent(t, journal.PodGone)
+	// Cluster API would look at its own drain again only after 20 s.
+	require.NoError(t, client.IgnoreNotFound(management.Patch(t.Context(), draining.Object(), mergePatch(`{"metadata":{"labels":{"touched":"yes"}}}`))))
 	for _, allow := range allowDrain {
 		allow()
 	}
@@ -176,10 +179,12 @@ func TestLeavingOpenShiftAndGardener(t *testing.T) {
 	server, err := shared.StartAPIServer(t.Context(), "leaving", provider.OpenCRD(openShift), provider.OpenCRD(gardener))
 	require.NoError(t, err)
 	defer server.Stop()
-	const namespace = "decom-system"
-	require.NoError(t, server.Client.Create(t.Context(), &corev1.Namespace{
-		ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{lab.ModeLabel: string(lab.Enforce)}},
-	}))
+	const namespace = "openshift-machine-api"
+	for _, name := range []string{namespace, "decom-system"} {
+		require.NoError(t, server.Client.Create(t.Context(), &corev1.Namespace{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{lab.ModeLabel: string(lab.Enforce)}},
+		}))
+	}
 	var originals []*unstructured.Unstructured
 	for kind, spec := range map[schema.GroupVersionKind]string{
 		openShift: `{"providerSpec":{"value":{"kind":"AWSMachineProviderConfig"}},
