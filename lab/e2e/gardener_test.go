@@ -45,6 +45,7 @@ func TestGardener(t *testing.T) {
 		"a server with no proof blocks":                    s.unprovenServer,
 		"a proxy's 404 is not the server's end":            s.proxyAnswers404,
 		"a release ends a clean-up that is denied":         s.releasedWhileDenied,
+		"a plan agrees with its run, and check passes":     func(t *testing.T) { startShoot(t, site, "planned").testPlanAndCheck(t) },
 		"decom is down while the controller deletes":       func(t *testing.T) { startShoot(t, site, "down").decomIsDown(t) },
 		"a move of the control plane causes no cloud call": func(t *testing.T) { startShoot(t, site, "moved").controlPlaneMoves(t) },
 	})
