@@ -38,23 +38,35 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 				blockers = append(blockers, []string{"Since:", fmt.Sprintf("%s (%s ago)", clock(blocker.Since), elapsed(blocker.Since, now))})
 			}
 			blockers = append(blockers, []string{"Fix:", blocker.Fix})
+			for _, advice := range blocker.Advice(run.Machine, step.Step) {
+				if run.Open() {
+					blockers = append(blockers, []string{"", advice.When + ": " + advice.Command})
+				}
+			}
 		}
 		steps = append(steps, []string{string(step.Step), string(step.State), string(step.Actor), elapsed(step.Started, endOr(step.Finished, until)), detail})
 	}
 	if unserved(run) {
 		blockers = append(blockers, []string{}, []string{noWorker})
 	}
-	if run.State == runs.Paused {
-		blockers = append(blockers, []string{}, []string{"Paused:", fmt.Sprintf("go on with `decom resume -n %s %s`", run.Machine.Namespace, run.Machine.Name)})
+	if run.State == runs.Paused && len(blockers) == 0 {
+		blockers = append(blockers, []string{}, []string{"Paused:", "go on with `" + run.Machine.Command(teardown.ActionResume) + "`"})
 	}
 	var interventions [][]string
 	if len(run.Interventions) > 0 {
 		interventions = [][]string{{}, {"WHEN", "OPERATOR", "ASKED", "WHY"}}
 	}
 	for _, i := range run.Interventions {
-		interventions = append(interventions, []string{clock(i.At), i.Who, strings.TrimSpace(string(i.Action) + " " + string(i.Step)), i.Why})
+		interventions = append(interventions, []string{clock(i.At), i.Who, strings.TrimSpace(string(i.Action) + " " + string(i.Step)), reasonAndAnswer(i)})
 	}
 	return cmp.Or(table(out, steps), table(out, interventions), table(out, blockers))
+}
+
+func reasonAndAnswer(i teardown.Intervention) string {
+	if i.Refused == "" {
+		return i.Why
+	}
+	return strings.TrimSpace(i.Why + " (refused: " + i.Refused + ")")
 }
 
 func describeTrigger(run runs.Run) string {

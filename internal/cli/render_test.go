@@ -57,6 +57,10 @@ func TestOutputMatchesItsGoldenFile(t *testing.T) {
 		teardown.Leave("the VM is destroyed but not expunged", "vm-2"), teardown.Leave("its NICs go with it", "nic-2"), worker)
 	leftOver.Steps[3].WasBlockedBy = []string{"Eviction: cannot evict Pod shop/db-0"}
 	leftOver.Interventions = []teardown.Intervention{{Action: "retry", Step: teardown.Drain, Who: "on-call", Why: "budget relaxed", At: noon.Add(5 * time.Second)}}
+	blocked.Steps[3].Blocker.Skippable = true
+	blocked.Interventions = []teardown.Intervention{{
+		Action: teardown.ActionSkip, Step: teardown.Drain, Who: "on-call", Why: "in a hurry", At: noon.Add(time.Minute), Refused: "another party's hook is on the Machine",
+	}}
 	for name, write := range map[string]func(io.Writer) error{
 		"blocked.txt":    func(out io.Writer) error { return writeRun(out, blocked, now) },
 		"left-over.txt":  func(out io.Writer) error { return writeRun(out, leftOver, now) },

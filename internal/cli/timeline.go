@@ -35,7 +35,10 @@ func timeline(run runs.Run) []moment {
 		}
 	}
 	for _, i := range run.Interventions {
-		moments = append(moments, moment{i.At, i.Step, string(i.Action), strings.TrimSuffix("by "+i.Who+": "+i.Why, ": ")})
+		moments = append(moments, moment{i.At, i.Step, string(i.Action), "asked by " + i.By()})
+		if i.Refused != "" {
+			moments = append(moments, moment{i.At, i.Step, "refused", i.Refused})
+		}
 	}
 	slices.SortStableFunc(moments[1:], func(a, b moment) int { return a.at.Compare(b.at) })
 	if !run.Open() {
