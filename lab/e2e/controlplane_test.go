@@ -31,6 +31,7 @@ func TestAControlPlaneShrinks(t *testing.T) {
 		m := c.leader(t)
 		m.delete(t)
 		m.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum, "last voter")
+		m.recordOpen(t, "mark-deleting")
 		m.requireUntouched(t)
 		require.True(t, m.held(t))
 		c.requireMembers(t, m.VMName)
@@ -126,6 +127,7 @@ func (c *cluster) testLostEtcdReply(t *testing.T) {
 	awaitSignal(t, "etcd has removed the member", withheld)
 	worker.Kill()
 	interrupted := m.awaitStep(t, teardown.LeaveEtcd, "")
+	m.recordOpen(t, "leave-etcd")
 	require.Contains(t, m.annotations(t), terminateHook, "the worker had yet to act on the reply")
 	c.Kubelets.SetReplyHook(nil)
 

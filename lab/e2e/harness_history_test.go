@@ -52,6 +52,12 @@ func recordHistory(t *testing.T, name string, run runs.Run) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, name+".json"), append(text, '\n'), 0o644))
 }
 
+// recordOpen records the machine's run as far as it has come.
+func (m machine) recordOpen(t *testing.T, name string) {
+	t.Helper()
+	recordHistory(t, "open-"+name, runs.Run{WorkflowID: m.target.WorkflowID()})
+}
+
 // hideHost replaces the fields in which Temporal's SDK names the machine that it runs on.
 func hideHost(path protopath.Values) error {
 	message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)

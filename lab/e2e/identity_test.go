@@ -48,6 +48,7 @@ func TestHealthyMachinesAreLeftAlone(t *testing.T) {
 				run := m.awaitClosed(t)
 				require.Equal(t, runs.Stopped, run.State)
 				require.Contains(t, run.Stopped, "nothing in Kubernetes asks for this "+string(trigger))
+				recordHistory(t, "unasked-"+string(trigger), run)
 			}
 		}
 		requireIntact(t)

@@ -53,6 +53,7 @@ func (m machine) testHungControlPlane(t *testing.T) runs.Run {
 	m.StopEtcd()
 	resume()
 	m.awaitStep(t, teardown.Restore, "API server is not ready")
+	m.recordOpen(t, "restore")
 	m.Reconcile()
 	never(t, "it is back in the rule", func() bool { return slices.Contains(c.RuleMembers(), m.VMName) })
 
@@ -71,6 +72,7 @@ func (m machine) testHungControlPlane(t *testing.T) runs.Run {
 	require.True(t, since()[first].Time.After(mended))
 	require.Positive(t, first)
 	t.Logf("the %d connections between its detach and its return all went to the others", first)
+	recordHistory(t, "cured-control-plane", run)
 	return run
 }
 
@@ -79,6 +81,7 @@ func (m machine) testWithdrawalInMidDetach(t *testing.T) {
 	m.reportNotReady(t)
 	withdraw := m.askByHand(t)
 	m.awaitBlocked(t, teardown.DetachLB, teardown.ReasonCloudDenied)
+	m.recordOpen(t, "detach-lb")
 
 	require.NoError(t, m.SetReachable(t.Context(), true))
 	withdraw()
@@ -92,6 +95,7 @@ func (m machine) testRecoveryAfterHandOver(t *testing.T) {
 	m.hang(t, lab.StaysBroken)
 	m.check(t, impatient())
 	m.awaitStep(t, teardown.HandOver, "KubeadmControlPlane "+c.KCP().Name+" to replace")
+	m.recordOpen(t, "hand-over")
 	require.True(t, m.handedOver(t))
 	require.NotContains(t, c.RuleMembers(), m.VMName)
 

@@ -134,11 +134,13 @@ func (m machine) testDeletionInMidReboot(t *testing.T) {
 	m.hang(t, lab.IgnoresReboots)
 	m.check(t, v1alpha1.Policy{})
 	began := m.awaitStep(t, teardown.Reboot, "a new boot ID")
+	m.recordOpen(t, "reboot")
 
 	m.delete(t)
 	run := m.awaitReplaced(t)
 	require.Equal(t, began.RunID, run.RunID)
 	requireOutcome(t, treatment(run), teardown.Reboot, teardown.Skipped, "deletion takes over")
+	recordHistory(t, "taken-over", run)
 	require.Equal(t, []string{rebootCommand, destroyCommand}, m.changes())
 }
 

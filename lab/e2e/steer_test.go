@@ -173,6 +173,7 @@ func (c *cluster) testRefusedDestroySkip(t *testing.T) {
 	m.requireDestroyedBy(t, journal.Decom)
 	require.False(t, shared.Cloud.Volume(disk).Deleted)
 	require.Equal(t, 4, activitiesOf(t, run, teardown.DestroyVM), "the first, the skip, and one each after the refusal and the retry")
+	recordHistory(t, "refused-and-retried", run)
 }
 
 func (c *cluster) testSkippedDestroy(t *testing.T) {
@@ -187,6 +188,7 @@ func (c *cluster) testSkippedDestroy(t *testing.T) {
 	require.Equal(t, runs.LeftOver, run.State)
 	require.Equal(t, []string{m.VMID}, run.Outcome(teardown.DestroyVM).Leftovers)
 	require.Len(t, run.Outcome(teardown.DeleteNICs).Leftovers, nics)
+	recordHistory(t, "left-over", run)
 	m.requireGone(t)
 	m.requireDestroyedBy(t, journal.Provider)
 }
@@ -214,6 +216,7 @@ func (c *cluster) testApproval(t *testing.T) {
 	m.hang(t, lab.CuredByReboot)
 	withdraw := m.askWithApproval(t)
 	m.awaitShown(t, "blocked at assess (Approval)", "`decom approve -n "+c.Namespace+" asked`")
+	m.recordOpen(t, "assess")
 	m.requireRefused(t, "approval", "skip", "assess", "--reason", "impatient")
 	m.requireUntouched(t)
 	var leases coordinationv1.LeaseList
@@ -224,6 +227,7 @@ func (c *cluster) testApproval(t *testing.T) {
 
 	m.steer(t, "approve")
 	m.awaitStep(t, teardown.AwaitWithdrawal, "withdraw")
+	m.recordOpen(t, "await-withdrawal")
 	withdraw()
 	recordHistory(t, "approved", m.awaitKept(t))
 	require.Equal(t, []string{rebootCommand}, m.changes())

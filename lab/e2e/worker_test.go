@@ -150,6 +150,7 @@ func (c *cluster) testForeignHooks(t *testing.T) {
 
 	allowDrain()
 	m.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook, foreignTerminateHook)
+	m.recordOpen(t, "destroy-vm")
 	m.awaitEvent(t, journal.PodGone)
 	require.NotContains(t, m.annotations(t), terminateHook, "a hook that waits to be last would deadlock with decom's")
 	never(t, "the VM is destroyed", func() bool { return len(m.changes())+len(m.events(journal.VMStopped)) > 0 })
