@@ -157,7 +157,7 @@ func (a *attempt) awaitGatedTermination() error {
 	if time.Since(a.began) < a.ProviderGrace || a.inventory.Instance.ID == "" {
 		return teardown.Wait("the Machine API to terminate the VM of Machine %s", m.Target.Name)
 	}
-	return teardown.Block(teardown.ReasonMachineController, fmt.Sprintf("the Machine API has not terminated VM %s", a.inventory.Instance.ID),
+	return teardown.Block(teardown.ReasonStalled, fmt.Sprintf("the Machine API has not terminated VM %s", a.inventory.Instance.ID),
 		fmt.Sprintf("`oc describe machine -n %s %s` shows its errors; look for termination protection", m.Target.Namespace, m.Target.Name))
 }
 

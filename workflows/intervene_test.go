@@ -244,7 +244,7 @@ func TestTheUIShowsABlockerUntilItIsGone(t *testing.T) {
 	s.then(func() {
 		for _, phrase := range []string{
 			`**Blocked at drain:** a webhook says \[fix\](https\://x) \|`, "**Fix:** relax it", "`decom skip -n prod cp-1 drain --reason WHY`",
-			"| detach-lb | done | decom | 0s | did detach-lb |", "| drain | blocked |  |  | Eviction |", "| destroy-vm | pending |",
+			"| detach-lb | done | did detach-lb (decom, 0.0 s) |", "| drain | blocked | Eviction |", "| destroy-vm | pending |",
 		} {
 			assert.Contains(t, s.details(t), phrase)
 		}

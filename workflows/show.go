@@ -43,6 +43,10 @@ func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 		return "Record an operator's approval"
 	case input.Pause != nil:
 		return "Paused by an operator"
+	case step == teardown.Reboot && r.trigger != teardown.Remediation:
+		return "No reboot, since the machine is being removed"
+	case !r.inventory.ControlPlane && (step == teardown.DetachLB || step == teardown.LeaveEtcd || step == teardown.PruneEtcd):
+		return "Does not apply to a worker"
 	case step != teardown.Finish:
 		return purposes[step]
 	case r.report.Stopped != "":
@@ -106,8 +110,11 @@ func (r *run) show(ctx workflow.Context) {
 }
 
 func describeBlocker(machine teardown.Target, t *task) string {
-	text := paragraph(fmt.Sprintf("Blocked at %s:", t.step),
-		fmt.Sprintf("%s (since %s; last reported %s)", teardown.Clip(t.blocker.What, 600), clock(t.blocker.Since), clock(t.heard)))
+	what := teardown.Clip(t.blocker.What, 600) + ". Since " + clock(t.blocker.Since)
+	if t.heard.Sub(t.blocker.Since) > time.Minute {
+		what += ", last reported " + clock(t.heard)
+	}
+	text := paragraph(fmt.Sprintf("Blocked at %s:", t.step), what)
 	text += paragraph("Fix:", teardown.Clip(t.blocker.Fix, 600))
 	for _, advice := range t.blocker.Advice(machine, t.step) {
 		text += advice.When + ": " + teardown.Markdown("`"+advice.Command+"`") + "\n\n"
@@ -121,39 +128,33 @@ func describeReport(report teardown.Report) string {
 	if report.Stopped != "" {
 		text = paragraph("Stopped:", report.Stopped)
 	}
-	text += row("Step", "State", "By", "Time", "Detail") + "|---|---|---|---|---|\n"
+	// The panel is narrow and its tables have no padding. Wide headings keep the names whole and the columns apart.
+	text += "| Step" + strings.Repeat("&nbsp;", 19) + " | State" + strings.Repeat("&nbsp;", 8) + " | Detail |\n|:--|:--|:--|\n"
 	for _, o := range report.Steps {
-		state, took := string(o.State), ""
-		if !o.Finished.IsZero() {
-			took = o.Finished.Sub(o.Started).Round(100 * time.Millisecond).String()
-		} else if report.Paused && o.State == teardown.Running {
+		state, detail := string(o.State), teardown.Clip(o.Summary, longestCell)
+		if report.Paused && o.State == teardown.Running {
 			state = "paused"
 		}
-		text += row(string(o.Step), state, string(o.Actor), took, o.Summary)
-	}
-	if all := report.Interventions; len(all) > 0 {
-		text += "\n" + row("When", "Intervention", "Who", "Why") + "|---|---|---|---|\n"
-		for _, i := range all[max(0, len(all)-interventionsShown):] {
-			asked := fmt.Sprintf("%s at %s", i.Action, cmp.Or(i.Step, "the start"))
-			if i.Refused != "" {
-				asked += " (refused)"
-			}
-			text += row(clock(i.At), asked, "`"+i.Who+"`", i.Why)
+		if o.Actor != "" && !o.Finished.IsZero() {
+			detail += fmt.Sprintf(" (%s, %.1f s)", o.Actor, o.Finished.Sub(o.Started).Seconds())
 		}
+		text += fmt.Sprintf("| %s | %s | %s |\n", teardown.Markdown(string(o.Step)), teardown.Markdown(state), teardown.Markdown(detail))
+	}
+	for _, i := range report.Interventions[max(0, len(report.Interventions)-interventionsShown):] {
+		asked := fmt.Sprintf("%s at %s, by `%s`", i.Action, cmp.Or(i.Step, "the start"), i.Who)
+		if i.Refused != "" {
+			asked += " (refused)"
+		}
+		if i.Why != "" {
+			asked += ": " + teardown.Clip(i.Why, longestCell)
+		}
+		text += "\n**" + clock(i.At) + "** " + teardown.Markdown(asked) + "\n"
 	}
 	return text
 }
 
 func paragraph(label, text string) string {
 	return "**" + label + "** " + teardown.Markdown(text) + "\n\n"
-}
-
-func row(cells ...string) string {
-	text := "|"
-	for _, cell := range cells {
-		text += " " + teardown.Markdown(teardown.Clip(cell, longestCell)) + " |"
-	}
-	return text + "\n"
 }
 
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }

@@ -5,11 +5,8 @@ import (
 	"slices"
 )
 
-// The reasons that only teardown.Gates has.
-const (
-	ReasonEtcdOperator      Reason = "EtcdOperator"
-	ReasonMachineController Reason = "MachineController"
-)
+// ReasonEtcdOperator is an operator that does not remove a member yet which only it may remove.
+const ReasonEtcdOperator Reason = "EtcdOperator"
 
 // Gating is the state of a native controller that waits at decom's hooks, and does the steps itself.
 type Gating struct {

@@ -18,6 +18,7 @@ import (
 
 func TestOnOpenShift(t *testing.T) {
 	parallel(t)
+	inOrder(t, "a plan and a check change nothing", c.testPlanAndCheck)
 	together(t, subtests{"deletions": testOpenShiftDeletions, "in a rollout that never ends": testOpenShiftSweep})
 }
 

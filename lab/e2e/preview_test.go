@@ -200,6 +200,7 @@ func (c *cluster) testObserving(t *testing.T) {
 	withdraw := hung.askByHand(t)
 	first := stuck.awaitObserved(t, ended)
 	require.Equal(t, runs.Observed, first.State)
+	recordHistory(t, "observed", first)
 	requireOutcome(t, first, teardown.Drain, teardown.Blocked, "evict 1 Pod")
 	require.Contains(t, first.Outcome(teardown.Drain).Blocker.What, foreignDrainHook)
 	requireOutcome(t, first, teardown.DestroyVM, teardown.Done, "would destroy VM "+stuck.VMID)
