@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"path/filepath"
 
 	"github.com/decom/decom/lab/proc"
@@ -34,7 +35,7 @@ func (s Site) start(program string, tap io.Writer, args ...string) (*proc.Proces
 	return proc.Start(proc.Spec{
 		Path: filepath.Join(s.BinDir, program), Args: args, Tap: tap,
 		Log: filepath.Join(s.LogDir, s.Name+"."+program+".log"),
-		Env: []string{"HOME=" + s.DataDir, "TEMPORAL_VERSION_CHECK_DISABLED=1", "AWS_EC2_METADATA_DISABLED=true"},
+		Env: []string{"HOME=" + s.DataDir, "TEMPORAL_VERSION_CHECK_DISABLED=1", "AWS_EC2_METADATA_DISABLED=true", "GOGC=" + os.Getenv("GOGC")},
 	})
 }
 
