@@ -35,12 +35,13 @@ demo: lab ## Delete a control-plane Machine in the lab, killing the worker on th
 demo-remediation: lab ## Hang two workers in the lab: one is cured by a reboot, one is replaced
 	bin/lab demo-remediation
 
+# lint runs all of go vet. The few analysers of go test would only check every dependency a second time.
 test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
-	go test ./...
+	go test -vet=off ./...
 
 # The servers come first, so that building them does not use up the timeout.
 e2e: lab tools ## Run the lab's end-to-end tests (also needs Debian's cs package)
-	go test -tags e2e -p 1 -count=1 -timeout 35m ./lab/...
+	go test -vet=off -tags e2e -p 1 -count=1 -timeout 35m ./lab/...
 
 generate: ## Derive the CRDs and deep copies from internal/api, and the plain manifests from the chart
 	bin=$$($(TOOLS) controller-gen) && "$$bin/controller-gen" object crd paths=./internal/api/... output:crd:dir=deploy/crds

@@ -129,7 +129,7 @@ func describeReport(report teardown.Report) string {
 		text = paragraph("Stopped:", report.Stopped)
 	}
 	// The panel is narrow and its tables have no padding. Wide headings keep the names whole and the columns apart.
-	text += "| Step" + strings.Repeat("&nbsp;", 19) + " | State" + strings.Repeat("&nbsp;", 8) + " | Detail |\n|:--|:--|:--|\n"
+	text += "| Step" + strings.Repeat("\u00a0", 19) + " | State" + strings.Repeat("\u00a0", 8) + " | Detail |\n|:--|:--|:--|\n"
 	for _, o := range report.Steps {
 		state, detail := string(o.State), teardown.Clip(o.Summary, longestCell)
 		if report.Paused && o.State == teardown.Running {

@@ -87,7 +87,9 @@ func (s *shoot) migratedWithoutID(t *testing.T) {
 	m.addServer(m.Name + "0")
 	neighbours := m.addNIC(m.Name+"0", nil)
 	m.delete(t)
-	m.requireEndedBy(t, m.awaitRemoved(t, runs.Done, neighbours), stackit.FromWire)
+	run := m.awaitRemoved(t, runs.Done, neighbours)
+	m.requireEndedBy(t, run, stackit.FromWire)
+	recordHistory(t, "gardener", run)
 	require.Equal(t, []string{m.Server, m.Port}, m.changed())
 }
 

@@ -18,7 +18,6 @@ import (
 
 func TestOnOpenShift(t *testing.T) {
 	parallel(t)
-	inOrder(t, "a plan and a check change nothing", c.testPlanAndCheck)
 	together(t, subtests{"deletions": testOpenShiftDeletions, "in a rollout that never ends": testOpenShiftSweep})
 }
 
@@ -36,6 +35,7 @@ func testOpenShiftDeletions(t *testing.T) {
 			m.requireHeldBeside(t, []openshift.Hook{openshift.OperatorHook()}, nil)
 		}
 	})
+	inOrder(t, "a plan and a check change nothing", c.testPlanAndCheck)
 	together(t, subtests{
 		"a worker waits for other owners' hooks":       hooked.testHookedWorker,
 		"an instance that is gone is cleaned up after": c.testInstanceAlreadyGone,
