@@ -43,7 +43,7 @@ func readFile(path string) (map[string]entry, error) {
 		case errors.Is(err, io.EOF):
 			return entries, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s is not YAML (%s). Fix: save it as UTF-8, with one `key: value` on each line and no tabs",
+			return nil, fmt.Errorf("%s is not YAML (%s). Fix: save it as UTF-8, with one `key: value` on each line, and no tabs or no-break spaces",
 				path, teardown.Clip(strings.TrimPrefix(err.Error(), "yaml: "), 2*longestQuote))
 		case len(document.Content) == 0 || document.Content[0].Tag == nullTag:
 			continue

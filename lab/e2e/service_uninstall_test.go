@@ -31,7 +31,7 @@ func (c *cluster) testUninstall(t *testing.T) {
 	bare := c.addBareMachines(t, 100)
 	hooked, draining, last := c.follow(t, c.Worker(3)), c.follow(t, c.Worker(4)), c.follow(t, c.Worker(5))
 	plane := c.follow(t, c.ControlPlane(1))
-	allowDrain := []func(){hooked.annotate(t, foreignDrainHook), last.annotate(t, foreignDrainHook)}
+	othersHooks := []func(){hooked.annotate(t, foreignDrainHook), draining.annotate(t, foreignTerminateHook), last.annotate(t, foreignDrainHook)}
 	last.annotate(t, foreignBlockMove)
 	letStop := draining.addSlowPod(t)
 	open := []machine{hooked, draining, last}
@@ -42,6 +42,9 @@ func (c *cluster) testUninstall(t *testing.T) {
 	last.awaitBlocked(t, teardown.Drain, teardown.ReasonForeignHook)
 	draining.awaitStep(t, teardown.Drain, "1 Pod to end")
 	require.NoError(t, worker.Stop(), "SIGTERM in mid-step")
+	// Cluster API would look at a Pod that is still there only every 20 s.
+	letStop()
+	draining.awaitEvent(t, journal.PodGone)
 	require.NotEmpty(t, hooked.infraMarks(t))
 	c.awaitHeld(t)
 	requireOnlyOthersLease := c.addLeases(t)
@@ -79,12 +82,8 @@ func (c *cluster) testUninstall(t *testing.T) {
 	require.Empty(t, c.markedMachines(t))
 	require.Contains(t, requireSuccess(t, uninstaller, "uninstall", "--yes"), "from 0 Machines")
 
-	letStop()
-	draining.awaitEvent(t, journal.PodGone)
-	// Cluster API would look at its own drain again only after 20 s.
-	require.NoError(t, client.IgnoreNotFound(management.Patch(t.Context(), draining.Object(), mergePatch(`{"metadata":{"labels":{"touched":"yes"}}}`))))
-	for _, allow := range allowDrain {
-		allow()
+	for _, remove := range othersHooks {
+		remove()
 	}
 	require.NoError(t, management.DeleteAllOf(t.Context(), &clusterv1.Machine{}, client.InNamespace(c.Namespace), bare))
 	for _, m := range open {
