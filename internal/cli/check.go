@@ -80,7 +80,7 @@ Clusters and clouds are reached from where this command runs, which may not be w
 
 // run checks everything at once. It shows the installation first, and then each cluster as soon as it is done.
 func (p *preflight) run(ctx context.Context, stderr io.Writer, show func([]check.Finding)) {
-	logger := newLogger(stderr, slog.LevelError)
+	logger := newCommandLogger(stderr)
 	var temporal []check.Finding
 	var beside sync.WaitGroup
 	beside.Go(func() { temporal = p.checkTemporal(ctx, logger) })

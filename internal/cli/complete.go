@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"strings"
 	"time"
 
@@ -21,7 +20,7 @@ func completeMachines(g *globals) cobra.CompletionFunc {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		newLogger(command.ErrOrStderr(), slog.LevelError)
+		newCommandLogger(command.ErrOrStderr())
 		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
 		defer cancel()
 		return g.machinesStartingWith(ctx, typed), cobra.ShellCompDirectiveNoFileComp

@@ -12,13 +12,14 @@ import (
 	"github.com/decom/decom/internal/config"
 )
 
-func newLogger(out io.Writer, level slog.Level) *slog.Logger {
-	return newLoggerIn(config.LogText, out, level)
+// newCommandLogger is for a command that ends, whose output only errors may disturb.
+func newCommandLogger(out io.Writer) *slog.Logger {
+	return newLogger(config.LogText, out, slog.LevelError)
 }
 
-// newLoggerIn returns decom's logger, and sends the Kubernetes libraries' errors to it. Their chatter is dropped
+// newLogger returns decom's logger, and sends the Kubernetes libraries' errors to it. Their chatter is dropped
 // at every level, since it quotes requests.
-func newLoggerIn(format config.LogFormat, out io.Writer, level slog.Level) *slog.Logger {
+func newLogger(format config.LogFormat, out io.Writer, level slog.Level) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level}
 	var handler slog.Handler = slog.NewTextHandler(out, options)
 	if format == config.LogJSON {

@@ -76,7 +76,7 @@ func planVerdict(plan teardown.Plan) error {
 }
 
 func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name string) (teardown.Plan, error) {
-	logger := newLogger(stderr, slog.LevelError)
+	logger := newCommandLogger(stderr)
 	management, contextNamespace, err := g.kubernetes.Load()
 	if err != nil {
 		return teardown.Plan{}, err

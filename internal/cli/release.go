@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +32,7 @@ To have decom take a live Machine back, remove its annotation decom.dev/record.`
 			if err != nil {
 				return err
 			}
-			newLogger(command.ErrOrStderr(), slog.LevelError)
+			newCommandLogger(command.ErrOrStderr())
 			config, contextNamespace, err := g.kubernetes.Load()
 			if err != nil {
 				return err

@@ -70,7 +70,7 @@ func reasonAndAnswer(i teardown.Intervention) string {
 }
 
 func describeTrigger(run runs.Run) string {
-	if run.Report.Observed {
+	if run.Observed {
 		return string(run.Trigger) + ", only observed: decom changed nothing"
 	}
 	return string(run.Trigger)

@@ -88,7 +88,7 @@ func (s *service) serve(command *cobra.Command) error {
 	if s.localDatabase != "" && !s.localTemporal {
 		return usagef("--local-temporal-db needs --local-temporal")
 	}
-	ctx, logger := command.Context(), newLoggerIn(s.settings.LogFormat, command.ErrOrStderr(), s.settings.LogLevel)
+	ctx, logger := command.Context(), newLogger(s.settings.LogFormat, command.ErrOrStderr(), s.settings.LogLevel)
 	if err := s.run(ctx, logger); ctx.Err() == nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -115,7 +114,7 @@ func verdict(run runs.Run) error {
 }
 
 func (g *globals) connectTemporal(ctx context.Context, stderr io.Writer) (temporalConnection, error) {
-	options, err := g.temporal.Load(newLogger(stderr, slog.LevelError))
+	options, err := g.temporal.Load(newCommandLogger(stderr))
 	if err != nil {
 		return temporalConnection{}, err
 	}

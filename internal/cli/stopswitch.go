@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,7 +25,7 @@ type managementCluster struct {
 
 // connectManagement refuses a cluster that has no Machines, where a stop would only seem to work.
 func (g *globals) connectManagement(command *cobra.Command) (managementCluster, error) {
-	newLogger(command.ErrOrStderr(), slog.LevelError)
+	newCommandLogger(command.ErrOrStderr())
 	config, _, err := g.kubernetes.Load()
 	if err != nil {
 		return managementCluster{}, err

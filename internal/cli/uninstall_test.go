@@ -27,8 +27,10 @@ func TestStopAndUninstallRefuseWhatCouldBeAMistake(t *testing.T) {
 }
 
 func TestOnlyAYesAgrees(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "": false, "no\ny\n": false, "yesterday\n": false} {
-		assert.Equal(t, want, agrees(t.Context(), strings.NewReader(answer), io.Discard, "?"), answer)
+	for want, answers := range map[bool][]string{true: {"y\n", " YES\r\n"}, false: {"\n", "", "no\ny\n", "yesterday\n"}} {
+		for _, answer := range answers {
+			assert.Equal(t, want, agrees(t.Context(), strings.NewReader(answer), io.Discard, "?"), answer)
+		}
 	}
 }
 

@@ -72,3 +72,7 @@ func TestAHeadlineFitsTemporalsLimit(t *testing.T) {
 	m.Target.Name = strings.Repeat("n", 253)
 	assert.LessOrEqual(t, len(Headline("Deletion of the infrastructure", m)), 200)
 }
+
+func TestALineBreaksBeforeACommandRatherThanInIt(t *testing.T) {
+	assert.Equal(t, []string{"one two", "`a b` c"}, wrap("one two `a b` c", 10))
+}

@@ -168,9 +168,9 @@ func TestHeldLockStopsOnlyMissingProgramsAndOnlyUntilCancelled(t *testing.T) {
 func TestBadInputIsRefusedBeforeAnyWork(t *testing.T) {
 	m := newMachine(t)
 
-	_, err := Ensure(t.Context(), io.Discard, Etcd, "helm")
-	require.EqualError(t, err, `unknown program "helm"; choose from temporal, kube-apiserver, kube-controller-manager, `+
-		`kubectl, etcd, etcdctl, capi-core, capi-kcp, golangci-lint, workflowcheck, controller-gen`)
+	_, err := Ensure(t.Context(), io.Discard, Etcd, "kind")
+	require.EqualError(t, err, `unknown program "kind"; choose from temporal, kube-apiserver, kube-controller-manager, `+
+		`kubectl, etcd, etcdctl, capi-core, capi-kcp, golangci-lint, workflowcheck, controller-gen, helm`)
 
 	t.Setenv(fromSourceVariable, "please")
 	_, err = Ensure(t.Context(), io.Discard, Etcd)

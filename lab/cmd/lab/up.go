@@ -109,7 +109,7 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 		return err
 	}
 	if !options.noDecom {
-		if err := startDecom(ctx, l, demo, progress); err != nil {
+		if err := startDecom(ctx, demo, progress); err != nil {
 			return err
 		}
 	}
@@ -171,7 +171,7 @@ func addHealthChecks(ctx context.Context, cluster *lab.Cluster) error {
 }
 
 // startDecom returns once decom holds every Machine: a deletion before that would get past it.
-func startDecom(ctx context.Context, l *lab.Lab, demo site, progress io.Writer) error {
+func startDecom(ctx context.Context, demo site, progress io.Writer) error {
 	decom, err := demo.decom.Start("run")
 	if err != nil {
 		return err
