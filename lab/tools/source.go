@@ -17,7 +17,7 @@ import (
 var pinFiles embed.FS
 
 // module names a Go tool module, pinned by pins/NAME.mod and pins/NAME.sum.
-// Each is apart from decom's own, so that its versions are the ones upstream chose.
+// Each is apart from decom's own, so that neither forces a version on the other.
 type module string
 
 const (
