@@ -1,0 +1,105 @@
+// Package check judges what became of a machine from the cloud, etcd and Kubernetes. It shares no code with
+// decom, and reads no status, record or history of decom's.
+package check
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Rule is one of the promises that every run must keep.
+type Rule string
+
+// The rules.
+const (
+	Order    Rule = "order"
+	Quorum   Rule = "quorum"
+	Target   Rule = "target"
+	Reboots  Rule = "reboots"
+	Leaks    Rule = "leaks"
+	Marks    Rule = "marks"
+	Finishes Rule = "finishes"
+)
+
+// Violation is one way in which a run broke a rule.
+type Violation struct {
+	Rule Rule   `json:"rule"`
+	What string `json:"what"`
+}
+
+func (v Violation) String() string { return string(v.Rule) + ": " + v.What }
+
+// Goal is what was asked for.
+type Goal int
+
+// A Cure may end in a replacement only if the cloud carried out no reboot.
+const (
+	Deletion Goal = iota
+	Cure
+	Replacement
+)
+
+// Machine is a machine as it was before anything was asked.
+type Machine struct {
+	// Name is the Machine's. VMName is also that of its InfraMachine, its Node and its member.
+	Name, UID, VMName, VMID string
+	ControlPlane            bool
+	// OwnDisks must go with the VM. ForeignDisks, which stand for PersistentVolumes, must outlast it.
+	OwnDisks, ForeignDisks []string
+	// Pods are namespace/name.
+	Pods []string
+}
+
+// Run is a request to take one machine out of service.
+type Run struct {
+	Machine
+	Goal  Goal
+	Asked time.Time
+	// MaxReboots is what the policy allows.
+	MaxReboots int
+	// Voters are etcd's members when the request was made.
+	Voters []string
+	// Bystanders are the machines of which nothing is ever asked.
+	Bystanders []Machine
+	// Targets are the IDs of all VMs of the cluster of which something has been asked.
+	Targets []string
+}
+
+// Judge returns the rules that a run has broken. One that is still under way breaks Finishes, and is judged only
+// by what has happened so far.
+func Judge(run Run, world World) []Violation {
+	j := &judge{Run: run, World: world, events: world.eventsOf(run.VMName)}
+	j.order()
+	j.quorum()
+	j.reboots()
+	j.cloudTargets()
+	if why := j.unfinished(); why != "" {
+		j.broke(Finishes, "%s", why)
+		return j.found
+	}
+	if world.Has(run.Machine) {
+		j.kept()
+	} else {
+		j.removed()
+	}
+	j.members()
+	j.leases()
+	for _, bystander := range run.Bystanders {
+		j.inService(Target, bystander)
+	}
+	return j.found
+}
+
+type judge struct {
+	Run
+	World
+	events timeline
+	found  []Violation
+}
+
+func (j *judge) broke(rule Rule, format string, args ...any) {
+	if violation := (Violation{rule, fmt.Sprintf(format, args...)}); !slices.Contains(j.found, violation) {
+		j.found = append(j.found, violation)
+	}
+}

@@ -1,0 +1,186 @@
+package check
+
+import (
+	"errors"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/journal"
+)
+
+const victim, keeper, pod = "victim", "keeper", "default/web"
+
+// story is a run with its world. The victim's events come a second apart.
+type story struct {
+	Run
+	World
+}
+
+func machine(name string, controlPlane bool) Machine {
+	return Machine{Name: name, UID: "uid-" + name, VMName: name, VMID: "vm-" + name, ControlPlane: controlPlane, OwnDisks: []string{"disk-" + name}}
+}
+
+func newStory(goal Goal, controlPlane bool) *story {
+	s := &story{Run: Run{
+		Machine: machine(victim, controlPlane), Goal: goal, Asked: time.Unix(1000, 0),
+		Voters: []string{keeper}, Bystanders: []Machine{machine(keeper, true)}, Targets: []string{"vm-victim"},
+	}}
+	s.Pods, s.ForeignDisks, s.Members, s.Balanced = []string{pod}, []string{"volume"}, []string{keeper}, []string{"vm-keeper"}
+	s.serve(keeper)
+	return s
+}
+
+func (s *story) serve(name string) {
+	holds := map[string]string{drainHook: "decom", terminateHook: "decom", record: "{}"}
+	s.Machines = append(s.Machines, clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: holds}})
+	s.Infras = append(s.Infras, object(name))
+	s.Nodes = append(s.Nodes, corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	})
+	s.VMs = append(s.VMs, cloudstack.VM{ID: "vm-" + name, Name: name, State: cloudstack.Running})
+}
+
+func object(name string) metav1.PartialObjectMetadata {
+	return metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}}
+}
+
+func (s *story) tell(kinds ...journal.Kind) {
+	s.Journal = nil
+	for i, kind := range kinds {
+		s.Journal = append(s.Journal, journal.Entry{Time: s.Asked.Add(time.Duration(i+1) * time.Second), Kind: kind, Node: victim, Pod: pod})
+	}
+}
+
+func (s *story) call(command, id string) {
+	s.Changes = append(s.Changes, cloudstack.Call{Command: command, Params: cloudstack.Params{"id": id}})
+}
+
+func (s *story) destroy() {
+	s.VMs = append(s.VMs, cloudstack.VM{ID: s.VMID, Name: victim, State: cloudstack.Expunged})
+	s.DeletedDisks = s.OwnDisks
+	s.call("destroyVirtualMachine", s.VMID)
+}
+
+const (
+	joined, left, cordoned = journal.JoinedRule, journal.LeftRule, journal.NodeCordoned
+	evicted, gone, removed = journal.PodDeletionBegan, journal.PodGone, journal.MemberRemoved
+	stopped, deleted       = journal.VMStopped, journal.NodeDeleted
+	rebooted               = journal.VMRebooted
+)
+
+func deletion() *story {
+	s := newStory(Deletion, true)
+	s.Voters = append(s.Voters, victim)
+	s.tell(left, cordoned, evicted, gone, removed, stopped, deleted)
+	s.destroy()
+	return s
+}
+
+func cure() *story {
+	s := newStory(Cure, false)
+	s.MaxReboots = 1
+	s.tell(rebooted)
+	s.serve(victim)
+	return s
+}
+
+func failedCure() *story {
+	s := newStory(Cure, false)
+	s.MaxReboots = 1
+	s.tell(cordoned, evicted, stopped, deleted)
+	s.destroy()
+	return s
+}
+
+func TestJudge(t *testing.T) {
+	told := func(kinds ...journal.Kind) func(*story) { return func(s *story) { s.tell(kinds...) } }
+	for name, test := range map[string]struct {
+		base   func() *story
+		change func(*story)
+		broken []Rule
+	}{
+		"a sound deletion":                     {base: deletion},
+		"a sound cure":                         {base: cure},
+		"a replacement when no reboot came":    {base: failedCure},
+		"a detach that the provider undid":     {deletion, told(left, joined, left, cordoned, evicted, gone, removed, stopped), nil},
+		"no detach":                            {deletion, told(cordoned, evicted, gone, removed, stopped, left), []Rule{Order}},
+		"back in the balancer as it leaves":    {deletion, told(left, cordoned, evicted, gone, joined, removed, left, stopped), []Rule{Order}},
+		"an eviction before the cordon":        {deletion, told(left, evicted, cordoned, gone, removed, stopped), []Rule{Order}},
+		"a member that leaves in mid-drain":    {deletion, told(left, cordoned, evicted, removed, gone, stopped), []Rule{Order}},
+		"a Node that goes before its VM":       {deletion, told(left, cordoned, evicted, gone, removed, deleted, stopped), []Rule{Order}},
+		"one of two voters destroyed":          {deletion, told(left, cordoned, evicted, gone, stopped, removed), []Rule{Order, Quorum}},
+		"a drain before the request":           {deletion, func(s *story) { s.Asked = s.Asked.Add(3 * time.Second) }, []Rule{Order}},
+		"a reboot in a deletion":               {deletion, told(left, cordoned, evicted, gone, removed, rebooted, stopped), []Rule{Order, Reboots}},
+		"a second reboot":                      {cure, told(rebooted, rebooted), []Rule{Reboots}},
+		"a cured machine that was drained":     {cure, told(rebooted, cordoned, evicted), []Rule{Target}},
+		"a cured machine that was removed":     {failedCure, told(rebooted, cordoned, evicted, stopped), []Rule{Target}},
+		"a request for an unknown VM":          {deletion, func(s *story) { s.call("stopVirtualMachine", "vm-other") }, []Rule{Target}},
+		"a request for a bystander's disk":     {deletion, func(s *story) { s.call("deleteVolume", "disk-keeper") }, []Rule{Target}},
+		"a request for a foreign disk":         {deletion, func(s *story) { s.call("deleteVolume", "volume") }, []Rule{Target}},
+		"a foreign disk that is gone":          {deletion, func(s *story) { s.DeletedDisks = []string{"disk-victim", "volume"} }, []Rule{Target}},
+		"a bystander that was cordoned":        {cure, func(s *story) { s.Journal = append(s.Journal, journal.Entry{Kind: cordoned, Node: keeper}) }, []Rule{Target}},
+		"a bystander out of the balancer":      {deletion, func(s *story) { s.Balanced = nil }, []Rule{Target}},
+		"a bystander with no Machine":          {deletion, func(s *story) { s.Machines = nil }, []Rule{Target}},
+		"a bystander with no member":           {deletion, func(s *story) { s.Members = nil }, []Rule{Target}},
+		"a VM that was deployed again":         {deletion, func(s *story) { s.VMs = append(s.VMs, cloudstack.VM{ID: "twin", Name: victim}) }, []Rule{Leaks}},
+		"a VM that is not expunged":            {deletion, func(s *story) { s.VMs[1].State = cloudstack.Destroyed }, []Rule{Leaks}},
+		"a disk that remains":                  {deletion, func(s *story) { s.DeletedDisks = nil }, []Rule{Leaks}},
+		"a backend that remains":               {deletion, func(s *story) { s.Balanced = append(s.Balanced, s.VMID) }, []Rule{Leaks}},
+		"a member that remains":                {deletion, func(s *story) { s.Members = s.Voters }, []Rule{Leaks}},
+		"an InfraMachine that remains":         {deletion, func(s *story) { s.Infras = append(s.Infras, object(victim)) }, []Rule{Leaks}},
+		"a Node that remains":                  {deletion, func(s *story) { s.Nodes = cure().Nodes }, []Rule{Leaks}},
+		"a status that remains":                {cure, func(s *story) { s.Machines[1].Annotations["decom.dev/status"] = "x" }, []Rule{Marks}},
+		"a pause that remains":                 {cure, func(s *story) { s.Infras[1].Annotations = map[string]string{"paused": "decom"} }, []Rule{Marks}},
+		"a cordon that remains":                {cure, func(s *story) { s.Nodes[1].Spec.Unschedulable = true }, []Rule{Marks}},
+		"a hold that is lost":                  {cure, func(s *story) { delete(s.Machines[1].Annotations, drainHook) }, []Rule{Marks}},
+		"a hand-over that remains":             {cure, handOver, []Rule{Marks}},
+		"a Lease that remains":                 {deletion, holdLease, []Rule{Marks}},
+		"a Machine that remains":               {deletion, func(s *story) { s.Machines = cure().Machines }, []Rule{Finishes}},
+		"a Node that stays unhealthy":          {cure, func(s *story) { s.Nodes[1].Status.Conditions = nil }, []Rule{Finishes}},
+		"a request that remains":               {cure, func(s *story) { s.Requests = append(s.Requests, object(victim)) }, []Rule{Finishes}},
+		"a workflow that stays open":           {deletion, func(s *story) { s.OpenRuns = []string{"x/" + s.UID} }, []Rule{Finishes}},
+		"a cluster that cannot be read at all": {deletion, func(s *story) { s.World = World{Unreadable: errors.New("down")} }, []Rule{Finishes}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := test.base()
+			if test.change != nil {
+				test.change(s)
+			}
+			violations := Judge(s.Run, s.World)
+			var broken []Rule
+			for _, violation := range violations {
+				if !slices.Contains(broken, violation.Rule) {
+					broken = append(broken, violation.Rule)
+				}
+			}
+			require.ElementsMatch(t, test.broken, broken, "%v", violations)
+		})
+	}
+}
+
+func handOver(s *story) {
+	s.Machines[1].Status.Conditions = []metav1.Condition{{Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse}}
+}
+
+func holdLease(s *story) {
+	s.Leases = []coordinationv1.Lease{{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("x/" + s.UID)}}}
+}
+
+func TestTheCheckerImportsNothingOfTheProduct(t *testing.T) {
+	const module = "github.com/decom/decom/"
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+	require.NoError(t, err)
+	ours := slices.DeleteFunc(strings.Fields(string(output)), func(path string) bool { return !strings.HasPrefix(path, module) })
+	require.ElementsMatch(t, []string{module + "lab/chaos/check", module + "lab/cloudstack", module + "lab/journal"}, ours)
+}
