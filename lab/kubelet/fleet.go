@@ -40,6 +40,7 @@ type Fleet struct {
 	kubelets  map[string]*Kubelet
 	deletedAt map[types.UID]time.Time
 	replyHook ReplyHook
+	etcdRoute EtcdRoute
 }
 
 // NewFleet returns a fleet with no kubelets, which writes what it sees of Nodes and Pods to the journal.

@@ -25,6 +25,28 @@ func (f *Fleet) SetReplyHook(hook ReplyHook) {
 	f.replyHook = hook
 }
 
+// EtcdRoute returns the address to which a port-forward for a member is to lead, such as a proxy's.
+type EtcdRoute func(ctx context.Context, member netip.AddrPort) (string, error)
+
+// SetEtcdRoute installs a route for every later port-forward to the cluster's etcd; nil removes it.
+func (f *Fleet) SetEtcdRoute(route EtcdRoute) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.etcdRoute = route
+}
+
+func (k *Kubelet) dial(ctx context.Context, target netip.AddrPort) (_ net.Conn, err error) {
+	k.fleet.mu.Lock()
+	route, address := k.fleet.etcdRoute, target.String()
+	k.fleet.mu.Unlock()
+	if route != nil && target == k.host.Etcd {
+		if address, err = route(ctx, target); err != nil {
+			return nil, err
+		}
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
 func (k *Kubelet) listen(ctx context.Context) error {
 	pair, err := k.fleet.ca.Issue("kubelet-"+k.host.NodeName, k.host.IP)
 	if err != nil {
@@ -76,7 +98,7 @@ func (k *Kubelet) PortForward(ctx context.Context, pod, _ string, podPort int32,
 	if !target.IsValid() {
 		return fmt.Errorf("connect to port %d of Pod %s: connection refused", podPort, pod)
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.String())
+	conn, err := k.dial(ctx, target)
 	if err != nil {
 		return err
 	}
