@@ -8,7 +8,7 @@ export AWS_EC2_METADATA_DISABLED := true
 TOOLS := go run ./lab/tools/cmd/tools
 
 .DEFAULT_GOAL := help
-.PHONY: help build install lab tools demo demo-remediation test e2e lint generate
+.PHONY: help build install lab tools demo demo-remediation chaos test e2e lint generate
 # The go command already uses every core.
 .NOTPARALLEL:
 
@@ -34,6 +34,9 @@ demo: lab ## Delete a control-plane Machine in the lab, killing the worker on th
 
 demo-remediation: lab ## Hang two workers in the lab: one is cured by a reboot, one is replaced
 	bin/lab demo-remediation
+
+chaos: lab ## Kill, freeze and cut off decom in the lab, and check every run
+	bin/lab chaos
 
 # lint runs all of go vet. The few analysers of go test would only check every dependency a second time.
 test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
