@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/slot"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -84,6 +85,10 @@ func (s *sweep) look(ctx context.Context) (settled bool, err error) {
 		return false, err
 	}
 	defer view.close()
+	// The next run that needs such a Lease takes it anyway, so a failure stops nothing.
+	if err := slot.FreeAbandoned(ctx, s.Management, s.cluster.Target(), isOpen); err != nil {
+		s.log.Warn("Could not free the Leases of closed runs", "error", err.Error())
+	}
 
 	settled = true
 	var due []string

@@ -1,17 +1,20 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/workflows"
 )
 
@@ -24,9 +27,29 @@ type sweeps struct {
 	watched sync.Map
 }
 
-// keepSchedule returns once Temporal has the Schedule as it is configured now.
+// keepSchedule sets the Schedule up, and again whenever it has vanished. That is how a Temporal that has lost its
+// database shows, and such a one lacks the search attributes too.
 func (s *sweeps) keepSchedule(ctx context.Context) {
 	id := "decom-sweep:" + s.TaskQueue
+	for s.setUpSchedule(ctx, id); s.awaitLoss(ctx, id) == nil; s.setUpSchedule(ctx, id) {
+		s.Logger.Warn("The sweep's Schedule is gone, and is set up again. To stop sweeps, pause it", "schedule", id)
+		go runs.RegisterAttributes(ctx, s.Temporal, cmp.Or(s.TemporalNamespace, client.DefaultNamespace), s.Logger)
+	}
+}
+
+// awaitLoss returns nil when Temporal says that it has no such Schedule, and an error when ctx ends.
+func (s *sweeps) awaitLoss(ctx context.Context, id string) error {
+	return wait.PollUntilContextCancel(ctx, openRunCheck, false, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+		defer cancel()
+		_, err := s.Temporal.ScheduleClient().GetHandle(ctx, id).Describe(ctx)
+		_, lost := errors.AsType[*serviceerror.NotFound](err)
+		return lost, nil
+	})
+}
+
+// setUpSchedule returns once Temporal has the Schedule as it is configured now.
+func (s *sweeps) setUpSchedule(ctx context.Context, id string) {
 	spec := client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: s.SweepInterval}}}
 	action := &client.ScheduleWorkflowAction{
 		ID: "sweep-clusters:" + s.TaskQueue, Workflow: workflows.SweepClustersName, TaskQueue: s.TaskQueue,

@@ -12,7 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
 	temporalclient "go.temporal.io/sdk/client"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/runs"
@@ -156,7 +159,20 @@ func TestTheScheduledSweep(t *testing.T) {
 			return expect(len(intervals) == 1 && intervals[0].Every == 8760*time.Hour, "it has %v", intervals)
 		})
 	})
+	require.NoError(t, schedule.Delete(t.Context()))
 	inOrder(t, "and a run spare a newcomer with the old name and address", func(t *testing.T) { c.testNewcomer(t, planes[0], planes[1]) })
+	inOrder(t, "comes back after it was lost, and frees the slot of a lost run", func(t *testing.T) {
+		slot := &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: "decom-slot-" + c.Name},
+			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(teardown.Target{Namespace: c.Namespace, Name: "lost", UID: "lost"}.WorkflowID())},
+		}
+		require.NoError(t, management.Create(t.Context(), slot))
+		eventually(t, "the Schedule is back", func() error { return schedule.Trigger(t.Context(), temporalclient.ScheduleTriggerOptions{}) })
+		eventually(t, "the slot is free", func() error {
+			err := management.Get(t.Context(), client.ObjectKeyFromObject(slot), slot)
+			return expect(apierrors.IsNotFound(err), "its Lease remains (error: %v)", err)
+		})
+	})
 }
 
 // recordSweeps waits for a whole sweep that the Schedule began.
