@@ -1,0 +1,149 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+
+	"github.com/decom/decom/workflows"
+)
+
+// Cost is what the starter and the worker together spend on one run, as a mean.
+type Cost struct {
+	Of            string  `json:"of"`
+	HistoryEvents float64 `json:"historyEvents"`
+	HistoryBytes  float64 `json:"historyBytes"`
+	// StateTransitions are Temporal's writes of the run's state, heartbeats included.
+	StateTransitions float64 `json:"stateTransitions"`
+	ManagementCalls  float64 `json:"managementCalls"`
+	ManagementWrites float64 `json:"managementWrites"`
+	WorkloadCalls    float64 `json:"workloadCalls"`
+	CloudCalls       float64 `json:"cloudCalls"`
+}
+
+// bill gathers decom's runs of one kind, and the spans in which it did nothing else.
+type bill struct {
+	*trial
+	units     int
+	spans     []span
+	histories []*workflowpb.WorkflowExecutionInfo
+}
+
+// addRemovals waits until as many removals as have begun since a time are complete.
+func (b *bill) addRemovals(ctx context.Context, since time.Time, count int) error {
+	return b.add(ctx, since, count, workflows.DecommissionName)
+}
+
+// add waits for count workflows of the first type, and for all of the others. Each of the first is a unit of the bill.
+func (b *bill) add(ctx context.Context, since time.Time, count int, types ...string) error {
+	var found []*workflowpb.WorkflowExecutionInfo
+	units := 0
+	if err := until(ctx, "decom's runs to end", func() (err error) {
+		if found, err = b.workflowsSince(ctx, since, types); err != nil {
+			return err
+		}
+		units = 0
+		for _, run := range found {
+			if run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+				return fmt.Errorf("%s is open", run.GetExecution().GetWorkflowId())
+			}
+			if run.GetType().GetName() == types[0] {
+				units++
+			}
+		}
+		if units < count {
+			return fmt.Errorf("%d of %d have begun", units, count)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	b.units, b.spans = b.units+units, append(b.spans, span{since, time.Now()})
+	for _, run := range found {
+		id := run.GetExecution()
+		if run.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_COMPLETED {
+			return fmt.Errorf("run %s ended as %s", id.GetWorkflowId(), run.GetStatus())
+		}
+		description, err := b.temporal.DescribeWorkflow(ctx, id.GetWorkflowId(), id.GetRunId())
+		if err != nil {
+			return err
+		}
+		b.histories = append(b.histories, description.RawResponse.GetWorkflowExecutionInfo())
+	}
+	return nil
+}
+
+func (t *trial) workflowsSince(ctx context.Context, since time.Time, types []string) ([]*workflowpb.WorkflowExecutionInfo, error) {
+	query := fmt.Sprintf("WorkflowType IN ('%s') AND StartTime >= '%s'", strings.Join(types, "', '"), since.UTC().Format(time.RFC3339Nano))
+	// A count is cheap, and a list of hundreds would slow down the runs that are waited for.
+	open, err := t.temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: query + " AND ExecutionStatus = 'Running'"})
+	if err != nil {
+		return nil, err
+	}
+	if open.GetCount() > 0 {
+		return nil, fmt.Errorf("%d are open", open.GetCount())
+	}
+	var found []*workflowpb.WorkflowExecutionInfo
+	for request := (&workflowservice.ListWorkflowExecutionsRequest{Query: query}); ; {
+		page, err := t.temporal.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, page.GetExecutions()...)
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return found, nil
+		}
+	}
+}
+
+// settle adds the mean to the row.
+func (b *bill) settle(of string) error {
+	cost, err := b.callsIn(b.spans...)
+	if err != nil {
+		return err
+	}
+	for _, history := range b.histories {
+		cost.HistoryEvents += float64(history.GetHistoryLength())
+		cost.HistoryBytes += float64(history.GetHistorySizeBytes())
+		cost.StateTransitions += float64(history.GetStateTransitionCount())
+	}
+	for _, sum := range []*float64{
+		&cost.HistoryEvents, &cost.HistoryBytes, &cost.StateTransitions, &cost.ManagementCalls, &cost.ManagementWrites, &cost.WorkloadCalls, &cost.CloudCalls,
+	} {
+		*sum /= float64(b.units)
+	}
+	cost.Of = of
+	b.Costs = append(b.Costs, cost)
+	return nil
+}
+
+// callsIn counts decom's calls, from the API servers' audit logs and the cloud's call log.
+func (t *trial) callsIn(spans ...span) (Cost, error) {
+	within := func(moment time.Time) bool {
+		return slices.ContainsFunc(spans, func(s span) bool { return s.has(moment) })
+	}
+	var sum Cost
+	for _, call := range t.lab.Cloud.WireCalls() {
+		if within(call.Time) {
+			sum.CloudCalls++
+		}
+	}
+	err := readAudit(t.lab.LogDir, spans[0].from, func(call apiCall) {
+		switch {
+		case !within(call.Received):
+		case call.User.Name == workloadUser:
+			sum.WorkloadCalls++
+		default:
+			if sum.ManagementCalls++; call.writes() {
+				sum.ManagementWrites++
+			}
+		}
+	})
+	return sum, err
+}

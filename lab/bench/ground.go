@@ -1,0 +1,185 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/proc"
+)
+
+const (
+	// atOnce bounds the lab's own requests.
+	atOnce    = 40
+	closeTime = 2 * time.Minute
+)
+
+// ground is the one cluster in which both sides take turns. Its label decides whose turn it is.
+type ground struct {
+	*trial
+	cluster *lab.Cluster
+	tracker *tracker
+	worker  *proc.Process
+	added   int
+}
+
+func (t *trial) newCluster(ctx context.Context, spec lab.ClusterSpec) (*lab.Cluster, error) {
+	spec.Name, spec.Namespace = t.Name, "bench-"+t.Name
+	cluster, err := t.lab.NewCluster(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	t.atEnd(func() {
+		ctx, cancel := context.WithTimeout(t.lab.Context(), closeTime)
+		defer cancel()
+		if err := cluster.Close(ctx); err != nil {
+			t.say("could not take the cluster away: %v", err)
+		}
+	})
+	return cluster, auditWorkloadCalls(ctx, t.lab, cluster)
+}
+
+func (t *trial) newGround(ctx context.Context, spec lab.ClusterSpec) (_ *ground, err error) {
+	g := &ground{trial: t}
+	if g.cluster, err = t.newCluster(ctx, spec); err != nil {
+		return nil, err
+	}
+	if g.tracker, err = track(ctx, t.lab.Management.Config, g.cluster.Namespace); err != nil {
+		return nil, err
+	}
+	if _, err := t.start(t.lab.DecomWith(), "starter"); err != nil {
+		return nil, err
+	}
+	return g, g.startWorker(ctx)
+}
+
+func (t *trial) start(decom lab.Decom, command string) (*proc.Process, error) {
+	process, err := decom.Start(command)
+	if err == nil {
+		// Unlike a killed worker, one that stops leaves no poll open at Temporal to swallow a later row's task.
+		t.atEnd(func() { _ = process.Stop() })
+	}
+	return process, err
+}
+
+func (g *ground) startWorker(ctx context.Context) (err error) {
+	started := time.Now()
+	if g.worker, err = g.start(g.lab.DecomWith(), "worker"); err != nil {
+		return err
+	}
+	return g.worker.Await(ctx, func(ctx context.Context) error {
+		queue, err := g.temporal.DescribeTaskQueue(ctx, config.DefaultTaskQueue, enums.TASK_QUEUE_TYPE_ACTIVITY)
+		for _, poller := range queue.GetPollers() {
+			if poller.GetLastAccessTime().AsTime().After(started) {
+				return nil
+			}
+		}
+		return errors.Join(errors.New("it does not poll yet"), err)
+	})
+}
+
+// handTo labels the Cluster for a side, and returns when its Machines are ready to be deleted.
+func (g *ground) handTo(ctx context.Context, who side) error {
+	mode := map[side]string{stock: "null", decom: `"` + string(lab.Enforce) + `"`}[who]
+	cluster := &clusterv1.Cluster{}
+	cluster.Namespace, cluster.Name = g.cluster.Namespace, g.cluster.Name
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, lab.ModeLabel, mode))
+	if err := g.lab.Management.Client.Patch(ctx, cluster, patch); err != nil {
+		return err
+	}
+	return g.tracker.awaitStill(ctx, who == decom)
+}
+
+// addWorkers adds workers that each run these Pods.
+func (g *ground) addWorkers(ctx context.Context, count int, pods ...lab.PodSpec) ([]*lab.Machine, error) {
+	workers, first := make([]*lab.Machine, count), g.added+1
+	g.added += count
+	return workers, each(ctx, count, func(ctx context.Context, i int) (err error) {
+		if workers[i], err = g.cluster.AddMachine(ctx, lab.MachineSpec{Name: fmt.Sprintf("%s-worker-%d", g.Name, first+i)}); err != nil {
+			return err
+		}
+		for _, spec := range pods {
+			if _, err := workers[i].AddPods(ctx, spec); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func each(ctx context.Context, count int, do func(context.Context, int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i := range count {
+		group.Go(func() error { return do(ctx, i) })
+	}
+	return group.Wait()
+}
+
+// span is a stretch of time.
+type span struct{ from, to time.Time }
+
+func (s span) seconds() float64 { return s.to.Sub(s.from).Seconds() }
+
+func (s span) has(moment time.Time) bool { return !moment.Before(s.from) && !moment.After(s.to) }
+
+// remove deletes Machines together. The span is from just before the first request until the last Machine is gone.
+func (g *ground) remove(ctx context.Context, machines ...*lab.Machine) (took span, err error) {
+	var names []string
+	for _, m := range machines {
+		names = append(names, m.Name)
+	}
+	took.from = time.Now()
+	if err := each(ctx, len(machines), func(ctx context.Context, i int) error { return machines[i].Delete(ctx) }); err != nil {
+		return took, err
+	}
+	took.to, err = g.tracker.awaitGone(ctx, names...)
+	return took, err
+}
+
+// checkRemoved fails unless the machines are really gone, and by the right hand. Without that no time counts.
+func (g *ground) checkRemoved(ctx context.Context, who side, machines ...*lab.Machine) error {
+	var nodes corev1.NodeList
+	var pods corev1.PodList
+	if err := proc.Await(ctx, "the workload API", func(ctx context.Context) error {
+		return errors.Join(g.cluster.Workload.Client.List(ctx, &nodes), g.cluster.Workload.Client.List(ctx, &pods, client.InNamespace(corev1.NamespaceDefault)))
+	}); err != nil {
+		return err
+	}
+	hand := map[side]cloudstack.Source{stock: cloudstack.FromProvider, decom: cloudstack.FromWire}[who]
+	for _, m := range machines {
+		switch vm := m.VM(); {
+		case vm.State != cloudstack.Expunged:
+			return fmt.Errorf("%s let Machine %s go, but its VM is %s", who, m.Name, vm.State)
+		case vm.DestroyedBy != hand:
+			return fmt.Errorf("it was %s's turn, but the VM of %s was destroyed from the %s", who, m.Name, vm.DestroyedBy)
+		case slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == m.NodeName }):
+			return fmt.Errorf("%s let Machine %s go, but did not drain it", who, m.Name)
+		case slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return node.Name == m.NodeName }):
+			return fmt.Errorf("%s let Machine %s go, but its Node remains", who, m.Name)
+		}
+	}
+	return nil
+}
+
+// conclude checks a removal that began at a time, and lets decom's runs end, so that they are in no later span.
+func (g *ground) conclude(ctx context.Context, who side, began time.Time, bill *bill, machines ...*lab.Machine) error {
+	if who == decom {
+		if err := bill.addRemovals(ctx, began, len(machines)); err != nil {
+			return err
+		}
+	}
+	return g.checkRemoved(ctx, who, machines...)
+}

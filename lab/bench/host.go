@@ -1,0 +1,111 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"k8s.io/client-go/discovery"
+
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/balancer"
+	"github.com/decom/decom/lab/proc"
+)
+
+// Hardware is the machine that everything shares: the lab, Temporal, Cluster API and decom.
+type Hardware struct {
+	CPU       string  `json:"cpu"`
+	Cores     int     `json:"cores"`
+	MemoryGiB float64 `json:"memoryGiB"`
+	Platform  string  `json:"platform"`
+}
+
+func (h Hardware) String() string {
+	return fmt.Sprintf("%d cores (%s), %.0f GiB, %s", h.Cores, h.CPU, h.MemoryGiB, h.Platform)
+}
+
+func describeHardware() Hardware {
+	cpu, err := procField("/proc/cpuinfo", "model name")
+	if err != nil {
+		cpu = "model unknown"
+	}
+	memory, _ := procMebibytes("/proc/meminfo", "MemTotal") // Zero then says that it is unknown.
+	return Hardware{CPU: cpu, Cores: runtime.GOMAXPROCS(0), MemoryGiB: memory / 1024, Platform: runtime.GOOS + "/" + runtime.GOARCH}
+}
+
+// Setting is a property of the lab on which figures depend.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+func describeSettings(ctx context.Context, l *lab.Lab, temporal client.Client, options Options) ([]Setting, error) {
+	server, err := discovery.NewDiscoveryClientForConfig(l.Management.Config)
+	if err != nil {
+		return nil, err
+	}
+	kubernetes, kubernetesErr := server.ServerVersion()
+	system, temporalErr := temporal.WorkflowService().GetSystemInfo(ctx, &workflowservice.GetSystemInfoRequest{})
+	if err := errors.Join(kubernetesErr, temporalErr); err != nil {
+		return nil, fmt.Errorf("read the servers' versions: %w", err)
+	}
+	return []Setting{
+		{"Health check", "the balancer " + balancer.HealthCheck()},
+		{"Cloud", "simulated CloudStack and provider, with no delay; a destroy takes the VM out of the balancer and closes its connections"},
+		{"Cluster API", moduleVersion("sigs.k8s.io/cluster-api") + " with its default flags; the lab wakes a busy KubeadmControlPlane every 2s"},
+		{"Kubernetes", kubernetes.GitVersion + ", on etcd without fsync; simulated kubelets"},
+		{"Temporal", "development server " + system.GetServerVersion() + " on one SQLite file in WAL mode, with eager activities"},
+		{"decom", "one starter and one worker, with default settings"},
+		{"Runs", fmt.Sprintf("%d a side, but burst and idle once; stock's runs of drain and waves begin %s apart, so that their 20s waits overlap",
+			options.Runs, stagger(options.Pods))},
+	}, nil
+}
+
+func moduleVersion(path string) string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range info.Deps {
+			if module.Path == path {
+				return module.Version
+			}
+		}
+	}
+	return "of unknown version"
+}
+
+// peakMemory is the most that a live process has had resident, the pages of its binary included.
+func peakMemory(process *proc.Process) (float64, error) {
+	peak, err := procMebibytes(fmt.Sprintf("/proc/%d/status", process.PID()), "VmHWM")
+	if err != nil {
+		return 0, fmt.Errorf("the process that logs to %s is gone: %w", process.LogPath(), err)
+	}
+	return peak, nil
+}
+
+func procMebibytes(path, key string) (float64, error) {
+	text, err := procField(path, key)
+	if err != nil {
+		return 0, err
+	}
+	kibibytes, err := strconv.ParseFloat(strings.TrimSuffix(text, " kB"), 64)
+	return kibibytes / 1024, err
+}
+
+func procField(path, key string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(text)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == key {
+			return strings.TrimSpace(value), nil
+		}
+	}
+	return "", fmt.Errorf("%s has no field %q", path, key)
+}

@@ -1,0 +1,103 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/workflows"
+)
+
+const starterMemory = 200
+
+func measureIdle(ctx context.Context, t *trial) error {
+	f, err := t.newFleet(ctx)
+	if err != nil {
+		return err
+	}
+	// The worker is there for the sweeps, and to make any cloud call that decom might want to.
+	if _, err := t.start(f.decom, "worker"); err != nil {
+		return err
+	}
+	for _, size := range t.Idle {
+		if err := f.growTo(ctx, size); err != nil {
+			return err
+		}
+		t.say("%d Machines exist, in %d clusters", size, f.clusters())
+		if err := t.watchIdle(ctx, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// watchIdle uses a new starter, so that its peak includes the first list of all Machines.
+func (t *trial) watchIdle(ctx context.Context, f *fleet) error {
+	watching, cancel := context.WithCancel(ctx)
+	defer cancel()
+	machines, err := track(watching, f.server.Config, "")
+	if err != nil {
+		return err
+	}
+	starter, err := t.start(f.decom, "starter")
+	if err != nil {
+		return err
+	}
+	defer starter.Kill()
+	if err := machines.awaitStill(ctx, true); err != nil {
+		return err
+	}
+	t.say("all are held")
+	idle := span{from: time.Now()}
+	if err := rest(ctx, t.Quiet); err != nil {
+		return err
+	}
+	idle.to = time.Now()
+	sweeps := &bill{trial: t}
+	if err := t.sweep(ctx, f, sweeps); err != nil {
+		return err
+	}
+	peak, err := peakMemory(starter)
+	if err != nil {
+		return err
+	}
+	quiet, err := t.callsIn(idle)
+	if err != nil {
+		return err
+	}
+	all, err := t.callsIn(span{idle.from, time.Now()})
+	if err != nil {
+		return err
+	}
+	add := func(measure string, unit Unit, value float64) *Figure {
+		return t.figure(fmt.Sprintf("%d Machines: %s", f.machines, measure), unit, samples{decom: {value}})
+	}
+	add("peak memory of the starter", Mebibytes, peak).judge(fmt.Sprintf("under %d MiB", starterMemory), peak < starterMemory)
+	during := fmt.Sprintf(" in %s and a sweep", t.Quiet)
+	add("management API writes"+during, Count, all.ManagementWrites).judge("0", all.ManagementWrites == 0)
+	add("cloud calls"+during, Count, all.CloudCalls).judge("0", all.CloudCalls == 0)
+	add("management API reads a minute", Count, quiet.ManagementCalls*60/idle.seconds())
+	add(fmt.Sprintf("one sweep of their %d clusters", f.clusters()), Seconds, sweeps.spans[0].seconds())
+	return sweeps.settle(fmt.Sprintf("Sweep of one cluster among %d", f.clusters()))
+}
+
+// sweep brings the Schedule's next sweep forward, since that is part of what decom does with idle Machines.
+func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *bill) error {
+	types := []string{workflows.SweepMembersName, workflows.SweepClustersName}
+	var began time.Time
+	if err := until(ctx, "a scheduled sweep to end", func() error {
+		began = time.Now()
+		_, err := t.workflowsSince(ctx, f.founded, types)
+		return err
+	}); err != nil {
+		return err
+	}
+	schedule := t.temporal.ScheduleClient().GetHandle(ctx, "decom-sweep:"+config.DefaultTaskQueue)
+	if err := schedule.Trigger(ctx, client.ScheduleTriggerOptions{}); err != nil {
+		return fmt.Errorf("start a sweep: %w", err)
+	}
+	return sweeps.add(ctx, began, f.clusters(), types...)
+}
