@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -112,6 +113,10 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	var outcome teardown.Outcome
 	err := a.begin(bounded)
 	if err == nil {
+		if !a.machine.ControlPlane && e.input.Trigger != teardown.Remediation {
+			// Workers may go by the hundred, and nothing is down while they wait.
+			bounded = quota.Errand(bounded)
+		}
 		outcome, err = try(bounded, a)
 	}
 	if gaveUp, ok := a.giveUp(err); ok {

@@ -47,7 +47,9 @@ func (a *Accounts) For(identity ...string) *Account {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.accounts[key] == nil {
-		a.accounts[key] = &Account{budget: a.budget, limiter: rate.NewLimiter(rate.Limit(a.budget.PerSecond), a.budget.Burst)}
+		a.accounts[key] = &Account{
+			budget: a.budget, limiter: rate.NewLimiter(rate.Limit(a.budget.PerSecond), a.budget.Burst), door: make(chan struct{}, 1),
+		}
 	}
 	return a.accounts[key]
 }
@@ -56,6 +58,8 @@ func (a *Accounts) For(identity ...string) *Account {
 type Account struct {
 	budget  Budget
 	limiter *rate.Limiter
+	// door is held by the one errand whose first request is in the limiter's queue.
+	door chan struct{}
 
 	mu        sync.Mutex
 	backoff   time.Duration
@@ -73,11 +77,39 @@ func (a *Account) Prepay(ctx context.Context) (context.Context, error) {
 	return context.WithValue(ctx, prepaidKey{a}, &atomic.Bool{}), nil
 }
 
+type errandKey struct{}
+
+// Errand marks the requests under the returned context as a series that is of use only as a whole, and that may
+// give way to others. Its first request waits outside the queue, which therefore stays short for series that have
+// begun. Otherwise hundreds of them would each spend a part of the budget, and none would reach its end in time.
+func Errand(ctx context.Context) context.Context {
+	return context.WithValue(ctx, errandKey{}, &atomic.Bool{})
+}
+
 // Wait returns nil when a request may be sent.
 func (a *Account) Wait(ctx context.Context) error {
 	if spent, prepaid := ctx.Value(prepaidKey{a}).(*atomic.Bool); prepaid && !spent.Swap(true) {
 		return nil
 	}
+	if begun, isErrand := ctx.Value(errandKey{}).(*atomic.Bool); isErrand && !begun.Swap(true) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(longestWait):
+			return a.spent()
+		case a.door <- struct{}{}:
+			defer func() { <-a.door }()
+		}
+	}
+	return a.queue(ctx)
+}
+
+func (a *Account) spent() error {
+	return teardown.Block(teardown.ReasonCloudUnavailable,
+		fmt.Sprintf("decom has used its share of this account's API limit, %.0f requests an hour", a.budget.PerSecond*3600), "wait")
+}
+
+func (a *Account) queue(ctx context.Context) error {
 	a.mu.Lock()
 	held := time.Until(a.heldUntil)
 	a.mu.Unlock()
@@ -92,8 +124,7 @@ func (a *Account) Wait(ctx context.Context) error {
 			"wait, or raise the account's API limit")
 	case delay > longestWait:
 		turn.Cancel()
-		return teardown.Block(teardown.ReasonCloudUnavailable,
-			fmt.Sprintf("decom has used its share of this account's API limit, %.0f requests an hour", a.budget.PerSecond*3600), "wait")
+		return a.spent()
 	}
 	select {
 	case <-ctx.Done():

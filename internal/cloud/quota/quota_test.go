@@ -1,6 +1,9 @@
 package quota_test
 
 import (
+	"context"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,5 +71,36 @@ func TestAPrepaidRequestIsNotDelayedAgain(t *testing.T) {
 		assert.Zero(t, time.Since(began))
 		require.NoError(t, account.Wait(ctx))
 		assert.Equal(t, time.Second, time.Since(began))
+	})
+}
+
+func TestHundredsOfErrandsWasteNoRequestAndDelayNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const errands, requests = 500, 6
+		account := quota.New(quota.Budget{PerSecond: 10, Burst: 100}).For("a")
+		var sent atomic.Int64
+		attempt := func() (done bool) {
+			ctx, cancel := context.WithTimeout(quota.Errand(t.Context()), 45*time.Second)
+			defer cancel()
+			for range requests {
+				if account.Wait(ctx) != nil {
+					return false
+				}
+				sent.Add(1)
+			}
+			return true
+		}
+		var all sync.WaitGroup
+		for range errands {
+			all.Go(func() {
+				for tries := 0; tries < 100 && !attempt(); tries++ {
+					time.Sleep(time.Second)
+				}
+			})
+		}
+		time.Sleep(time.Minute)
+		assert.Less(t, waited(t, account), time.Second)
+		all.Wait()
+		assert.EqualValues(t, errands*requests, sent.Load())
 	})
 }
