@@ -50,7 +50,7 @@ type follower struct {
 
 // Follow implements machines.Source.
 func (a *API) Follow(ctx context.Context, namespace string, handle machines.Handler) error {
-	cached := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
+	cached := cache.Options{DefaultTransform: slim}
 	if namespace != "" {
 		cached.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}
