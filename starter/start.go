@@ -21,7 +21,10 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 	case err != nil:
 		return 0, cannotStart(cached.Target, err)
 	case open && cached.Record.Open == trigger:
-		return openRunCheck, nil
+		return s.checks.note(cached, trigger, openRunCheck), nil
+	case open && s.checks.noted(cached, trigger):
+		// This starter started it, and it has yet to begin.
+		return s.checks.note(cached, trigger, soon), nil
 	case open:
 		return soon, nil
 	}
@@ -44,7 +47,7 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 		return 0, cannotStart(request.Machine, err)
 	}
 	s.Logger.Info("Started a run", "machine", request.Machine.String(), "trigger", request.Trigger, "workflowID", run.GetID(), "runID", run.GetRunID())
-	return soon, nil
+	return s.checks.note(cached, request.Trigger, soon), nil
 }
 
 var titles = map[teardown.Trigger]string{

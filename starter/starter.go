@@ -62,6 +62,7 @@ type starter struct {
 	machines machines.Source
 	clusters machines.Clusters
 	metrics  *metrics.Starter
+	checks   checks
 
 	temporalOutage outage.Clock
 	stopSwitch     stop.Switch
@@ -102,6 +103,7 @@ func (s *starter) follow(ctx context.Context) error {
 	go sweeps.keepSchedule(ctx)
 	go runs.RegisterAttributes(ctx, s.Temporal, cmp.Or(s.TemporalNamespace, client.DefaultNamespace), s.Logger)
 	go wait.UntilWithContext(ctx, s.recountHolds, openRunCheck)
+	go wait.Until(s.checks.prune, openRunCheck, ctx.Done())
 	s.Logger.Info("Starter is watching Machines", "namespace", cmp.Or(s.Namespace, "all"), "taskQueue", s.TaskQueue)
 	return s.machines.Follow(ctx, s.Namespace, func(call context.Context, m teardown.Machine) (time.Duration, error) {
 		s.metrics.Saw(m)
@@ -138,6 +140,9 @@ func (s *starter) handle(ctx context.Context, m teardown.Machine) (time.Duration
 			"cluster", m.Target.Namespace+"/"+m.Target.Cluster, "value", m.Mode)
 	}
 	duty := teardown.Triage(m)
+	if rest := s.checks.rest(m, duty.Run); rest > 0 && duty == (teardown.Duty{Run: duty.Run}) {
+		return rest, nil
+	}
 	if (duty.Hold || duty.Run != "") && s.uninstalled(ctx, m) {
 		// Lifting the switch brings no event.
 		return openRunCheck, nil

@@ -1,0 +1,43 @@
+package starter
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+func TestALookAtARunHoldsUntilItsOccasionChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c checks
+		m := teardown.Machine{Target: teardown.Target{UID: "a"}}
+		m.Record.Open, m.Care.Request = teardown.Remediation, "first"
+		c.note(m, teardown.Remediation, openRunCheck)
+		time.Sleep(time.Second)
+		assert.Equal(t, openRunCheck-time.Second, c.rest(m, teardown.Remediation))
+		assert.Zero(t, c.rest(m, teardown.Deletion))
+		for _, change := range []func(*teardown.Machine){
+			func(m *teardown.Machine) { m.Target.UID = "b" },
+			func(m *teardown.Machine) { m.Record.Open = "" },
+			func(m *teardown.Machine) { m.Care.Request = "second" },
+		} {
+			changed := m
+			change(&changed)
+			assert.Zero(t, c.rest(changed, teardown.Remediation))
+		}
+		time.Sleep(2 * openRunCheck)
+		assert.Zero(t, c.rest(m, teardown.Remediation))
+		c.prune()
+		assert.Empty(t, c.next)
+	})
+}
+
+func TestARunThatHasYetToBeginIsLookedAtLessOften(t *testing.T) {
+	var c checks
+	for _, want := range []time.Duration{soon, 2 * soon, 4 * soon, openRunCheck, openRunCheck} {
+		assert.Equal(t, want, c.note(teardown.Machine{}, teardown.Deletion, soon))
+	}
+}
