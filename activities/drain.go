@@ -154,6 +154,7 @@ func (a *attempt) evict(ctx context.Context) error {
 	}
 	if err != nil {
 		a.watchOwnNode(ctx)
+		a.watched = true
 	}
 	return err
 }

@@ -20,6 +20,8 @@ const (
 	// Between attempts a step waits a quarter of the time that it has waited so far, within these bounds.
 	shortestPause = 200 * time.Millisecond
 	longestPause  = 10 * time.Second
+	// watchedPause is the shortest for a wait whose end a watch will report.
+	watchedPause = time.Second
 	// orphanPatience is how long a step stays blocked after its Cluster is gone.
 	orphanPatience = 10 * time.Minute
 	// eventPause merges a burst of events into one attempt.
@@ -49,6 +51,8 @@ type execution struct {
 	drainStarted         time.Time
 	// rest is a pause before the next attempt that no event cuts short, for the sake of a cloud's API limit.
 	rest time.Duration
+	// watched means that the last attempt looked only at what a watch reports changes of.
+	watched bool
 	// refusedSince is when the cloud first refused a restart; etcdLostSince, when etcd stopped answering its guard.
 	refusedSince, etcdLostSince time.Time
 	informed                    machines.News
@@ -98,7 +102,7 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 		if err := sleep(ctx, e.rest, nil); err != nil {
 			return teardown.StepResult{}, e.interrupted(ctx, err)
 		}
-		if err := sleep(ctx, pauseAfter(err, time.Since(e.began))-e.rest, e.wake); err != nil {
+		if err := sleep(ctx, pauseAfter(err, time.Since(e.began), e.watched)-e.rest, e.wake); err != nil {
 			return teardown.StepResult{}, e.interrupted(ctx, err)
 		}
 	}
@@ -108,6 +112,7 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	bounded, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	a := &attempt{execution: e}
+	e.watched = false
 	defer a.close()
 
 	var outcome teardown.Outcome
@@ -123,6 +128,7 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 		outcome, err = gaveUp, nil
 	}
 	e.known, e.rest = a.inventory, 0
+	e.watched = a.session == nil && a.etcd == nil && (a.workload == nil || e.watched)
 	// A drain is driven by its Pods, and asks the cloud only now and then.
 	if a.session != nil && e.step != teardown.Drain && !errors.Is(err, teardown.ErrChanged) {
 		// A step that is stuck for hours must not use up the account's budget.
@@ -164,14 +170,16 @@ func (a *attempt) giveUp(err error) (teardown.Outcome, bool) {
 	return teardown.Leave("the Cluster is gone, and this could not be verified ("+blocked.What+")", a.inventory.Instance.ID), true
 }
 
-func pauseAfter(err error, waited time.Duration) time.Duration {
+func pauseAfter(err error, waited time.Duration, watched bool) time.Duration {
 	pause := min(max(waited/4, shortestPause), longestPause)
 	var waiting *teardown.Waiting
-	if errors.As(err, &waiting) && waiting.AtMost > 0 {
+	switch {
+	case errors.As(err, &waiting) && waiting.AtMost > 0:
 		return min(pause, waiting.AtMost)
-	}
-	if errors.Is(err, teardown.ErrChanged) {
+	case errors.Is(err, teardown.ErrChanged):
 		return min(max(waited/16, eventPause), longestPause)
+	case waiting != nil && watched:
+		return max(pause, watchedPause)
 	}
 	return pause
 }
