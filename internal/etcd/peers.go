@@ -1,10 +1,10 @@
 package etcd
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -13,14 +13,15 @@ import (
 	"github.com/prometheus/common/model"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/teardown"
 )
 
 const (
 	activePeersMetric = "etcd_network_active_peers"
 	// serverMetric is on every etcd, so a page without it is not etcd's and its silence means nothing.
-	serverMetric    = "etcd_server_has_leader"
-	maxMetricsBytes = 16 << 20
+	serverMetric   = "etcd_server_has_leader"
+	largestMetrics = bounded.MiB(16)
 )
 
 // Connected returns the IDs of the members that some healthy voter of the last Membership has a peer
@@ -59,24 +60,38 @@ func (p *probe) activePeers(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
+	page, err := bounded.Body(response, largestMetrics)
+	if err != nil {
+		return nil, err
+	}
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("HTTP %d", response.StatusCode)
 	}
-	return parseActivePeers(io.LimitReader(response.Body, maxMetricsBytes))
+	return parseActivePeers(page)
 }
 
-func parseActivePeers(page io.Reader) ([]string, error) {
+var errNotMetrics = errors.New("the answer is not etcd's metrics")
+
+// parseActivePeers leaves a peer out only for a plain zero, since a member that nobody lists may be removed.
+func parseActivePeers(page []byte) ([]string, error) {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(page)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
 	if err != nil || families[serverMetric] == nil {
-		return nil, errors.New("the answer is not etcd's metrics")
+		return nil, errNotMetrics
 	}
 	var active []string
 	for _, series := range families[activePeersMetric].GetMetric() {
+		remote := ""
 		for _, label := range series.GetLabel() {
-			if label.GetName() == "Remote" && series.GetGauge().GetValue() > 0 {
-				active = append(active, label.GetValue())
+			if label.GetName() == "Remote" {
+				remote = label.GetValue()
 			}
+		}
+		if remote == "" || series.GetGauge() == nil {
+			return nil, errNotMetrics
+		}
+		if series.GetGauge().GetValue() != 0 {
+			active = append(active, remote)
 		}
 	}
 	return active, nil

@@ -1,7 +1,6 @@
 package etcd
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,7 +8,7 @@ import (
 )
 
 func TestOnlyPeersWithALiveConnectionAreActive(t *testing.T) {
-	active, err := parseActivePeers(strings.NewReader(`# TYPE etcd_server_has_leader gauge
+	active, err := parseActivePeers([]byte(`# TYPE etcd_server_has_leader gauge
 etcd_server_has_leader 1
 # TYPE etcd_network_active_peers gauge
 etcd_network_active_peers{Local="a1",Remote="b2"} 1
@@ -21,7 +20,7 @@ etcd_network_active_peers{Local="a1",Remote="c3"} 0
 
 func TestAPageThatIsNotEtcdsMetricsIsNoEvidence(t *testing.T) {
 	for _, page := range []string{"", "<html>Bad gateway</html>\n", "go_goroutines 12\n"} {
-		_, err := parseActivePeers(strings.NewReader(page))
+		_, err := parseActivePeers([]byte(page))
 		assert.Error(t, err, "%q", page)
 	}
 }

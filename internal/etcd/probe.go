@@ -20,6 +20,8 @@ const (
 	callTimeout = 5 * time.Second
 	// tunnelAddress only satisfies the client: the connection exists already, and carries its own TLS.
 	tunnelAddress = "http://etcd.invalid"
+	// largestMessage is ample, since decom reads no values. The client's own limit is 2 GiB.
+	largestMessage = 1 << 20
 )
 
 // probe is what one member said about itself, and the connection on which it did.
@@ -54,8 +56,9 @@ func (p *probe) connect(ctx context.Context) (err error) {
 	unused := make(chan net.Conn, 1)
 	unused <- p.conn
 	p.client, err = clientv3.New(clientv3.Config{
-		Endpoints: []string{tunnelAddress},
-		Logger:    zap.NewNop(),
+		Endpoints:          []string{tunnelAddress},
+		Logger:             zap.NewNop(),
+		MaxCallSendMsgSize: largestMessage, MaxCallRecvMsgSize: largestMessage,
 		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			select {
 			case conn := <-unused:

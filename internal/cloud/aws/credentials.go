@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,7 +20,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 
+	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -54,7 +58,11 @@ func (p *Provider) logIn(ctx context.Context, chain []identity, region string) (
 // baseConfig is decom's own configuration. Loading it fetches no credentials.
 func (p *Provider) baseConfig(ctx context.Context, region string) (sdk.Config, error) {
 	base, err := p.configs.get([]string{region}, func() (sdk.Config, time.Time, error) {
-		loaded, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithHTTPClient(p.http), config.WithLogger(logging.Nop{}))
+		if err := bounded.Files(ownFiles()...); err != nil {
+			return sdk.Config{}, time.Time{}, err
+		}
+		loaded, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithHTTPClient(p.http), config.WithLogger(logging.Nop{}),
+			config.WithAPIOptions([]func(*middleware.Stack) error{limitReplies}))
 		return loaded, time.Now().Add(configLifetime), err
 	})
 	if err != nil {
@@ -64,11 +72,20 @@ func (p *Provider) baseConfig(ctx context.Context, region string) (sdk.Config, e
 	return base, nil
 }
 
+// ownFiles are those that decom's environment has the SDK read.
+func ownFiles() []string {
+	return []string{
+		cmp.Or(os.Getenv("AWS_CONFIG_FILE"), config.DefaultSharedConfigFilename()),
+		cmp.Or(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), config.DefaultSharedCredentialsFilename()),
+		os.Getenv("AWS_CA_BUNDLE"), os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+	}
+}
+
 // newLink paces by identity, which has to do until the account is known.
 func (p *Provider) newLink(base sdk.Config, id identity, keys sdk.Credentials) link {
 	settings := base.Copy()
 	settings.Credentials = credentials.StaticCredentialsProvider{Value: keys}
-	settings.HTTPClient = xmlOnly{base.HTTPClient}
+	settings.APIOptions = slices.Insert(slices.Clone(base.APIOptions), 0, requireAnswers)
 	// AWS_MAX_ATTEMPTS must not bring retries back: a retried reboot reboots twice.
 	settings.Retryer, settings.RetryMaxAttempts = func() sdk.Retryer { return sdk.NopRetryer{} }, 0
 	return link{config: settings, keys: keys, identity: id.ref, subject: id.ref.String(), quota: p.quotas.For(id.ref.String(), base.Region)}
@@ -105,6 +122,8 @@ func ownKeys(ctx context.Context, base sdk.Config, standIn teardown.ObjectRef) (
 	var refusal smithy.APIError
 	if errors.As(err, &refusal) {
 		what += " (AWS answered " + teardown.Clip(refusal.ErrorCode(), 80) + ")"
+	} else if tooLarge, ok := errors.AsType[*bounded.TooLargeError](err); ok {
+		what += " (" + tooLarge.Error() + ")"
 	}
 	return keys, teardown.Block(teardown.ReasonCloudDenied, what, "give decom's Pod a role, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 }

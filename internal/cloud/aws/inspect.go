@@ -106,20 +106,27 @@ func (s *session) scopeProven(ctx context.Context) (bool, error) {
 	return len(nics) > 0, err
 }
 
-func (s *session) describeInstances(ctx context.Context, input *ec2.DescribeInstancesInput) ([]types.Instance, error) {
-	var all []types.Instance
-	for {
-		page, err := call(ctx, s.link, "ec2:DescribeInstances", s.ec2.DescribeInstances, input)
+func (s *session) describeInstances(ctx context.Context, input *ec2.DescribeInstancesInput) (all []types.Instance, _ error) {
+	const action = "ec2:DescribeInstances"
+	err := s.link.eachPage(action, func(token *string) (*string, error) {
+		input.NextToken = token
+		page, err := call(ctx, s.link, action, s.ec2.DescribeInstances, input)
 		if err != nil {
 			return nil, err
 		}
 		for _, reservation := range page.Reservations {
+			// An instance with no ID could be the very one that is sought.
+			if slices.ContainsFunc(reservation.Instances, func(vm types.Instance) bool { return sdk.ToString(vm.InstanceId) == "" }) {
+				return nil, s.link.explain(action, errIncomplete)
+			}
 			all = append(all, reservation.Instances...)
 		}
-		if input.NextToken = page.NextToken; sdk.ToString(page.NextToken) == "" {
-			return all, nil
-		}
+		return page.NextToken, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return all, nil
 }
 
 func (s *session) ownsByTags(tags []types.Tag) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,21 +60,6 @@ func change[Input, Output, Options any](ctx context.Context, l link, op *cloud.O
 		return nil, err
 	}
 	return call(ctx, l, action, send, input)
-}
-
-// xmlOnly refuses a success that is not AWS's, which the SDK would read as an empty list.
-type xmlOnly struct{ sdk.HTTPClient }
-
-func (c xmlOnly) Do(request *http.Request) (*http.Response, error) {
-	response, err := c.HTTPClient.Do(request)
-	if err != nil || response.StatusCode >= http.StatusMultipleChoices {
-		return response, err
-	}
-	if kind := response.Header.Get("Content-Type"); !strings.HasPrefix(kind, "text/xml") && !strings.HasPrefix(kind, "application/xml") {
-		response.Body.Close()
-		return nil, fmt.Errorf("the reply is of type %q, not XML", kind)
-	}
-	return response, nil
 }
 
 // failure is the blocker for a failed call, with what AWS answered.

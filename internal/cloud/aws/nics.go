@@ -119,16 +119,19 @@ func (s *session) fateOf(nic types.NetworkInterface) fate {
 	return reportNIC
 }
 
-func (s *session) describeNICs(ctx context.Context, filters []types.Filter) ([]types.NetworkInterface, error) {
-	var all []types.NetworkInterface
-	for input := (&ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: new(int32(1000))}); ; {
-		page, err := call(ctx, s.link, "ec2:DescribeNetworkInterfaces", s.ec2.DescribeNetworkInterfaces, input)
+func (s *session) describeNICs(ctx context.Context, filters []types.Filter) (all []types.NetworkInterface, _ error) {
+	const action = "ec2:DescribeNetworkInterfaces"
+	err := s.link.eachPage(action, func(token *string) (*string, error) {
+		page, err := call(ctx, s.link, action, s.ec2.DescribeNetworkInterfaces,
+			&ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: new(int32(1000)), NextToken: token})
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, page.NetworkInterfaces...)
-		if input.NextToken = page.NextToken; sdk.ToString(page.NextToken) == "" {
-			return all, nil
-		}
+		return page.NextToken, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return all, nil
 }

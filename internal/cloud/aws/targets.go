@@ -97,8 +97,10 @@ func (s *session) targetGroups(ctx context.Context, balancer string) ([]pool, er
 		input.LoadBalancerArn = named.LoadBalancers[0].LoadBalancerArn
 	}
 	var groups []pool
-	for more := true; more; more = sdk.ToString(input.Marker) != "" {
-		page, err := call(ctx, s.link, "elasticloadbalancing:DescribeTargetGroups", s.elb.DescribeTargetGroups, input)
+	const action = "elasticloadbalancing:DescribeTargetGroups"
+	err := s.link.eachPage(action, func(marker *string) (*string, error) {
+		input.Marker = marker
+		page, err := call(ctx, s.link, action, s.elb.DescribeTargetGroups, input)
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +113,10 @@ func (s *session) targetGroups(ctx context.Context, balancer string) ([]pool, er
 				})
 			}
 		}
-		input.Marker = page.NextMarker
+		return page.NextMarker, nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	if s.groups == nil {
 		s.groups = map[string][]pool{}

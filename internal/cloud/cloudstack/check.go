@@ -9,6 +9,12 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+type roleCommand struct {
+	Name string `json:"name"`
+}
+
+func (c roleCommand) identified() bool { return c.Name != "" }
+
 // Audit implements cloud.Auditor.
 func (s *session) Audit(ctx context.Context) (audit cloud.Audit, _ error) {
 	secret := s.instance.Scope.Credentials.String()
@@ -34,7 +40,7 @@ func (s *session) Audit(ctx context.Context) (audit cloud.Audit, _ error) {
 	}
 
 	// listApis names the commands of the caller's role, if that role has listApis.
-	role, err := list[named](ctx, s.api, "listApis", "api", url.Values{})
+	role, err := list[roleCommand](ctx, s.api, "listApis", "api", url.Values{})
 	if err != nil && !notInRole(err) {
 		return audit, s.explain(err)
 	}
@@ -46,7 +52,7 @@ func (s *session) Audit(ctx context.Context) (audit cloud.Audit, _ error) {
 		return audit, nil
 	}
 	allowed := func(command string) bool {
-		return slices.ContainsFunc(role, func(api named) bool { return api.Name == command })
+		return slices.ContainsFunc(role, func(api roleCommand) bool { return api.Name == command })
 	}
 	fix := "allow that in the role of the keys in " + secret
 	if missing := slices.DeleteFunc(needed, allowed); len(missing) > 0 {

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -13,13 +12,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/teardown"
 )
 
 const (
 	requestTimeout = 20 * time.Second
 	signatureLife  = 10 * time.Minute
-	maxReplyBytes  = 16 << 20
+	largestReply   = bounded.MiB(16)
 )
 
 // caller is all that the adapter needs of a CloudStack client, so that another can replace this file.
@@ -95,18 +95,15 @@ func (h *httpCaller) post(ctx context.Context, form url.Values) (json.RawMessage
 		return nil, &apiError{Text: err.Error()}
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	body, err := bounded.Body(response, largestReply)
 	if err != nil {
-		return nil, &apiError{Text: "reading the reply: " + err.Error()}
+		return nil, &apiError{Text: err.Error()}
 	}
 	return openEnvelope(response.StatusCode, body)
 }
 
 // openEnvelope is strict, since a proxy's empty object must not pass for an empty list.
 func openEnvelope(status int, body []byte) (json.RawMessage, *apiError) {
-	if len(body) > maxReplyBytes {
-		return nil, &apiError{Text: fmt.Sprintf("the reply is larger than %d MiB", maxReplyBytes>>20)}
-	}
 	var envelope map[string]json.RawMessage
 	if json.Unmarshal(body, &envelope) == nil && len(envelope) == 1 {
 		for key, value := range envelope {

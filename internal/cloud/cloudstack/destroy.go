@@ -44,7 +44,7 @@ func (s *session) destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 	case !expunge:
 		return teardown.PowerDestroyed, nil
 	case vm != nil:
-		return "", teardown.Wait("CloudStack to stop listing VM %s, which is %s", vm.ID, vm.State)
+		return "", teardown.Wait("CloudStack to stop listing VM %s, which is %s", vm.ID, teardown.Clip(s.api.hide(vm.State), 40))
 	}
 	return teardown.PowerGone, nil
 }
@@ -70,14 +70,20 @@ func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expung
 func (s *session) mayExpunge(ctx context.Context) (bool, error) {
 	reply, err := ask[struct {
 		Capability struct {
-			MayExpunge bool `json:"allowuserexpungerecovervm"`
+			MayExpunge *bool `json:"allowuserexpungerecovervm"`
 		} `json:"capability"`
 	}](ctx, s.api, "listCapabilities", url.Values{})
-	if notInRole(err) {
+	switch {
+	case notInRole(err):
 		// The provider's documented role lacks this command, and the provider then asks to expunge.
 		return true, nil
+	case err != nil:
+		return false, err
+	case reply.Capability.MayExpunge == nil:
+		// A no would turn an unlisted VM into a destroyed one, which waives guards.
+		return false, &apiError{command: "listCapabilities", Text: "the reply does not say whether these keys may expunge"}
 	}
-	return reply.Capability.MayExpunge, err
+	return *reply.Capability.MayExpunge, nil
 }
 
 // DeleteDisks implements cloud.Session.

@@ -34,6 +34,8 @@ func nicIDs(nics []nic) []string {
 	return all
 }
 
+func (vm virtualMachine) identified() bool { return isID(vm.ID) }
+
 func (vm virtualMachine) owner() string { return cmp.Or(vm.ProjectID, vm.DomainID+"/"+vm.Account) }
 
 type volume struct {

@@ -35,7 +35,7 @@ func (s *session) submit(ctx context.Context, op *cloud.Operation, command strin
 	if err != nil {
 		return err
 	}
-	if accepted.ID == "" {
+	if !isUUID(accepted.ID) {
 		return &apiError{command: command, Text: "the reply has no job ID"}
 	}
 	op.Job = accepted.ID

@@ -135,7 +135,7 @@ func isUUID(text string) bool { return uuidForm.MatchString(text) }
 
 func parseProviderID(providerID string) (string, bool) {
 	id, prefixed := strings.CutPrefix(providerID, providerIDPrefix)
-	return id, prefixed && isUUID(id)
+	return strings.ToLower(id), prefixed && isUUID(id)
 }
 
 // balancerRule returns the rule that the machine belongs in, or else why there is none.

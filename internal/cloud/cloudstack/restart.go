@@ -22,8 +22,8 @@ func (s *session) Restarts(ctx context.Context) (teardown.Restarts, error) {
 		return teardown.Restarts{Obstacle: "the VM is in state Error, which no reboot ends"}, nil
 	}
 	type offering struct {
-		ID       string `json:"id"`
-		Volatile bool   `json:"isvolatile"`
+		named
+		Volatile bool `json:"isvolatile"`
 	}
 	var offerings []offering
 	if vm.OfferingID != "" {

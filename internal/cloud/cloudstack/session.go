@@ -43,6 +43,8 @@ type named struct {
 	Name string `json:"name"`
 }
 
+func (n named) identified() bool { return isID(n.ID) }
+
 func (s *session) Close() { s.api.close() }
 
 func (s *session) findProject(ctx context.Context) error {

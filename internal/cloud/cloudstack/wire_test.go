@@ -63,6 +63,8 @@ func TestAnOddReplyIsNeverAnEmptyList(t *testing.T) {
 	for _, body := range []string{
 		``, `{}`, `null`, `[]`, `{"status":{}}`, `{"listresponse":null}`, `{"listresponse":{"count":1}}`,
 		`{"listresponse":{"virtualmachine":"none"}}`, `{"listresponse":{"errorcode":530}}`, `{"listresponse":{"count":`,
+		`{"listresponse":{"count":-1}}`, `{"listresponse":{"count":null}}`, `{"listresponse":{"virtualmachine":null}}`,
+		`{"listresponse":{"errortext":"busy"}}`, `{"listresponse":{"count":1,"virtualmachine":[{"state":"Running"}]}}`,
 	} {
 		t.Run(body, func(t *testing.T) {
 			f := newFixture(t, "")

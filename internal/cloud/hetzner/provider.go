@@ -18,6 +18,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/config"
@@ -33,6 +34,8 @@ const (
 
 	robotEndpoint  = "https://robot-ws.your-server.de"
 	requestTimeout = 30 * time.Second
+	// largestReply is small, since each request of either API is about one object.
+	largestReply = bounded.MiB(1)
 )
 
 // Options are all optional.
@@ -121,8 +124,9 @@ func (p Provider) Connect(ctx context.Context, instance teardown.Instance) (clou
 		return nil, s.secret.Invalid(s.detail.Keys.Token, "has characters that no token has", "paste the token again, on one line")
 	}
 	s.project = p.projects.For(p.options.Endpoint, s.token)
+	transport := bounded.Transport{Next: paced{p.transport, s.project}, Limit: largestReply}
 	s.api = hcloud.NewClient(hcloud.WithEndpoint(p.options.Endpoint), hcloud.WithToken(s.token), hcloud.WithApplication("decom", ""),
-		hcloud.WithRetryOpts(hcloud.RetryOpts{MaxRetries: 0}), hcloud.WithHTTPClient(httpClient(paced{p.transport, s.project})))
+		hcloud.WithRetryOpts(hcloud.RetryOpts{MaxRetries: 0}), hcloud.WithHTTPClient(httpClient(transport)))
 	if p.kind == metalKind {
 		return &metalSession{s}, nil
 	}

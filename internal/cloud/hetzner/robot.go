@@ -14,15 +14,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
 
-const (
-	hardwareReset     = "hw"
-	longestRobotReply = 1 << 20
-)
+const hardwareReset = "hw"
 
 // robot is a client of the Robot web service, for one server. That service can also end the server's rental
 // contract, so this client has three calls, and every path is one word and the server's number.
@@ -64,13 +62,14 @@ func (r *robot) resetTypes(ctx context.Context) ([]string, error) {
 		return types, nil
 	}
 	reply, err := r.call(ctx, r.login.offers, http.MethodGet, "reset", nil)
-	if reply.Error.Code == "RESET_NOT_AVAILABLE" {
-		err = nil
+	switch {
+	case robotTurnedAway(err) && !r.login.isRefused() && reply.Error.Code == "RESET_NOT_AVAILABLE":
+		reply.Reset.Types = nil
+	case err != nil:
+		return nil, err
 	}
-	if err == nil {
-		r.login.remember(r.number, reply.Reset.Types)
-	}
-	return reply.Reset.Types, err
+	r.login.remember(r.number, reply.Reset.Types)
+	return reply.Reset.Types, nil
 }
 
 // reset is POST /reset/{n}, which presses the reset button. Nothing waits between lastCheck and the request.
@@ -91,6 +90,14 @@ type robotReply struct {
 	Error struct {
 		Code string `json:"code"`
 	} `json:"error"`
+}
+
+// number is that of the server which the reply says that this resource is about.
+func (r robotReply) number(resource string) int64 {
+	if resource == "server" {
+		return r.Server.Number
+	}
+	return r.Reset.Number
 }
 
 // resetTypes is a list in the reply to a GET, and one string in that to a POST.
@@ -129,7 +136,8 @@ func (r *robot) call(ctx context.Context, budget *quota.Account, method, resourc
 	path := "/" + resource + "/" + decimal(r.number)
 	what := fmt.Sprintf("Robot at %s, %s %s: ", r.endpoint, method, path)
 	status, reply, err := r.send(ctx, method, path)
-	if err != nil {
+	// A refused login counts towards the lock-out, whatever became of its body.
+	if err != nil && status != http.StatusUnauthorized {
 		return reply, teardown.Block(teardown.ReasonCloudUnavailable, what+teardown.Clip(err.Error(), 300), "check the worker's route to that address")
 	}
 	throttled := reply.Error.Code == "RATE_LIMIT_EXCEEDED"
@@ -139,11 +147,11 @@ func (r *robot) call(ctx context.Context, budget *quota.Account, method, resourc
 	case status == http.StatusUnauthorized:
 		r.login.noteRefused()
 		return reply, robotRefusal{r.held()}
-	case throttled:
+	case throttled && status/100 == 4:
 		return reply, robotRefusal{teardown.Block(teardown.ReasonCloudUnavailable, what, "wait, or find what else uses up this Robot user's limit")}
 	case status >= http.StatusBadRequest && status < http.StatusInternalServerError && reply.Error.Code != "":
 		return reply, robotRefusal{teardown.Block(teardown.ReasonCloudRefused, what, "look at the server in Robot, and check that the user in "+r.secret.String()+" owns it")}
-	case status != http.StatusOK || cmp.Or(reply.Server.Number, reply.Reset.Number) != r.number:
+	case status != http.StatusOK || reply.number(resource) != r.number:
 		return reply, teardown.Block(teardown.ReasonCloudUnavailable, what, "check Hetzner's status page")
 	}
 	return reply, nil
@@ -169,10 +177,11 @@ func (r *robot) send(ctx context.Context, method, path string) (status int, repl
 		return 0, reply, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if json.NewDecoder(io.LimitReader(response.Body, longestRobotReply)).Decode(&reply) != nil {
+	body, err := bounded.Body(response, largestReply)
+	if json.Unmarshal(body, &reply) != nil {
 		reply = robotReply{}
 	}
-	return response.StatusCode, reply, nil
+	return response.StatusCode, reply, err
 }
 
 func (r *robot) held() error {

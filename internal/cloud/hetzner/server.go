@@ -40,7 +40,7 @@ func (s *serverSession) ownServer(ctx context.Context) (*hcloud.Server, error) {
 	}
 	if server.Labels[s.clusterLabel()] != "owned" || server.Labels[machineLabel] != s.detail.Infra.Name {
 		return nil, teardown.Block(teardown.ReasonIdentity,
-			fmt.Sprintf("%s (%q) lacks the labels %s=owned and %s=%s", s.name(), server.Name, s.clusterLabel(), machineLabel, s.detail.Infra.Name),
+			fmt.Sprintf("%s (%q) lacks the labels %s=owned and %s=%s", s.name(), s.quote(server.Name), s.clusterLabel(), machineLabel, s.detail.Infra.Name),
 			"correct spec.providerID of "+s.detail.Infra.String()+", or restore the labels if the server is this machine's")
 	}
 	s.server = server

@@ -109,7 +109,7 @@ func (s *session) follow(op *cloud.Operation, doing string, action *hcloud.Actio
 		return nil
 	case action.Status == hcloud.ActionStatusError:
 		return teardown.Block(teardown.ReasonCloudRefused,
-			fmt.Sprintf("Hetzner Cloud, %s: action %d failed: %s (%s)", doing, action.ID, teardown.Clip(action.ErrorMessage, 300), action.ErrorCode),
+			fmt.Sprintf("Hetzner Cloud, %s: action %d failed: %s (%s)", doing, action.ID, s.quote(action.ErrorMessage), s.quote(action.ErrorCode)),
 			"look at that action in the Hetzner Console")
 	}
 	op.Job = decimal(action.ID)
@@ -125,6 +125,11 @@ func turnedAway(err error) bool {
 		failure.Code != hcloud.ErrorCodeTimeout
 }
 
+// quote makes text from a reply fit for a message.
+func (s *session) quote(text string) string {
+	return teardown.Clip(strings.ReplaceAll(text, s.token, "[token]"), 300)
+}
+
 // explain turns a failed call into a blocker.
 func (s *session) explain(doing string, err error) error {
 	var blocker *teardown.Blocker
@@ -137,7 +142,7 @@ func (s *session) explain(doing string, err error) error {
 		return teardown.Wait("another action to end before %s", doing)
 	}
 	// The SDK's text has a correlation ID, which would make each attempt's blocker a new one.
-	text := teardown.Clip(strings.ReplaceAll(hcloud.StabilizeError(err).Error(), s.token, "[token]"), 300)
+	text := s.quote(hcloud.StabilizeError(err).Error())
 	what := fmt.Sprintf("Hetzner Cloud at %s, %s: %s", s.options.Endpoint, doing, text)
 	switch {
 	case hcloud.IsError(err, hcloud.ErrorCodeUnauthorized, hcloud.ErrorCodeForbidden, "token_readonly"):

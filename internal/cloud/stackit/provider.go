@@ -17,6 +17,7 @@ import (
 	iaas "github.com/stackitcloud/stackit-sdk-go/services/iaas/v2api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/teardown"
@@ -31,6 +32,8 @@ const (
 	tokenEndpoint  = "https://service-account.api.stackit.cloud/token"
 	requestTimeout = 20 * time.Second
 	pollInterval   = 3 * time.Second
+	// largestReply must hold every server of a project, since lists have no pages.
+	largestReply = bounded.MiB(16)
 )
 
 // Options are all optional.
@@ -88,7 +91,7 @@ func (p *Provider) Connect(ctx context.Context, instance teardown.Instance) (clo
 			"unset it, or write it like "+iaasEndpoint+"; HTTP is accepted only for a loopback address")
 	}
 	s.account = p.projects.For(p.options.Endpoint, s.project)
-	transport := paced{p.transport, s.account}
+	transport := bounded.Transport{Next: paced{p.transport, s.account}, Limit: largestReply}
 	var err error
 	if s.secret, err = p.secretWith(ctx, s.detail.Secrets, keyKey); err != nil {
 		return nil, err

@@ -77,6 +77,9 @@ func (s *session) remainingNICs(ctx context.Context) (doomed []iaas.NIC, remaini
 // listNICs asks for the whole project's, so that no request depends on the class having a network.
 func (s *session) listNICs(ctx context.Context) ([]iaas.NIC, error) {
 	list, err := whole(s.api.ListProjectNICs(ctx, s.project, s.detail.Region).Execute())
+	if err == nil {
+		err = intact(list.Items, (*iaas.NIC).GetId)
+	}
 	if err != nil {
 		return nil, s.explain("listing NICs", err)
 	}
@@ -90,6 +93,9 @@ func (s *session) DeleteDisks(ctx context.Context, _ *cloud.Operation) (remainin
 		return nil, nil
 	}
 	list, err := whole(s.api.ListVolumes(ctx, s.project, s.detail.Region).Execute())
+	if err == nil {
+		err = intact(list.Items, (*iaas.Volume).GetId)
+	}
 	if err != nil {
 		return nil, s.explain("listing volumes", err)
 	}

@@ -118,6 +118,9 @@ func (s *session) getServer(ctx context.Context, id string) (*iaas.Server, error
 // listServers leaves out those that are deleted.
 func (s *session) listServers(ctx context.Context) (*iaas.ServerListResponse, error) {
 	list, err := whole(s.api.ListServers(ctx, s.project, s.detail.Region).Execute())
+	if err == nil {
+		err = intact(list.Items, (*iaas.Server).GetId)
+	}
 	if err != nil {
 		return nil, s.explain("listing servers", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/stackitcloud/stackit-sdk-go/core/oapierror"
@@ -80,6 +81,15 @@ func whole[Reply any](reply *Reply, err error) (*Reply, error) {
 		err = errStrangeReply
 	}
 	return reply, err
+}
+
+// intact refuses a list that the SDK accepts although it is null, or has an item with no ID, which could be the
+// very one that is sought.
+func intact[Item any](items []Item, id func(*Item) string) error {
+	if items == nil || slices.ContainsFunc(items, func(item Item) bool { return id(&item) == "" }) {
+		return errStrangeReply
+	}
+	return nil
 }
 
 // refusal returns the status of a failed call, and its message if the API itself sent it, and not a proxy.
