@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -103,9 +104,22 @@ func (s *Server) Stop() {
 func (s *Server) logPath() string { return s.Database + ".log" }
 
 func (s *Server) exitError() error {
-	log, _ := os.ReadFile(s.logPath())
-	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	lines := strings.Split(strings.TrimSpace(endOf(s.logPath())), "\n")
 	return fmt.Errorf("the local Temporal has exited: %s. Fix: see %s", teardown.Clip(lines[len(lines)-1], 300), s.logPath())
+}
+
+// endOf returns the last 64 KiB of a log, or what can be read of them.
+func endOf(path string) string {
+	const size = 64 << 10
+	log, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer log.Close()
+	// This fails for a shorter log, which is then read from its start.
+	_, _ = log.Seek(-size, io.SeekEnd)
+	end, _ := io.ReadAll(io.LimitReader(log, size))
+	return string(end)
 }
 
 func (s *Server) awaitListening(ctx context.Context, port int) error {

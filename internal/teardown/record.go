@@ -47,7 +47,12 @@ func ParseRecord(text, uid string) (Record, error) {
 		return empty, nil
 	}
 	var record Record
-	if err := json.Unmarshal([]byte(text), &record); err != nil {
+	err := json.Unmarshal([]byte(text), &record)
+	if err == nil {
+		// Go reads some times that it refuses to write, and such a record could never be changed.
+		_, err = record.Encode()
+	}
+	if err != nil {
 		return empty, fmt.Errorf("is not a record of decom's (%s)", Clip(err.Error(), 120))
 	}
 	if record.Version != recordVersion {

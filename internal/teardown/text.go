@@ -36,6 +36,8 @@ func Clip(text string, limit int) string {
 
 // OneLine keeps text that came from outside from breaking a line or steering a terminal.
 func OneLine(text string) string {
+	// A stray byte can be a control code to a terminal.
+	text = strings.ToValidUTF8(text, "\uFFFD")
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " ")
 }
 
@@ -58,7 +60,7 @@ func Markdown(text string) string {
 			}
 		}
 		for at, r := range part {
-			if strings.ContainsRune("\\`*_[]<>|&~#!$^{}:", r) || r == '.' && strings.HasSuffix(strings.ToLower(part[:at]), "www") {
+			if strings.ContainsRune("\\`*_[]<>|&~#!$^{}:", r) || r == '.' && strings.EqualFold(part[max(at-3, 0):at], "www") {
 				out.WriteByte('\\')
 			}
 			out.WriteRune(r)

@@ -21,11 +21,16 @@ import (
 	"k8s.io/client-go/util/connrotation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
 
-const connectTimeout = 5 * time.Second
+const (
+	connectTimeout = 5 * time.Second
+	// largestReply must hold all of a cluster's PersistentVolumes.
+	largestReply = bounded.MiB(128)
+)
 
 // Cluster is a connection of its own to a workload cluster. A shared one could end at the very machine
 // that has just left the load balancer.
@@ -52,7 +57,7 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	httpClient := &http.Client{Transport: transport}
+	httpClient := &http.Client{Transport: limited{transport}}
 	clientset, err := kubernetes.NewForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, err
@@ -62,6 +67,16 @@ func Connect(config *rest.Config) (*Cluster, error) {
 		return nil, err
 	}
 	return &Cluster{Config: config, Client: objects, Clientset: clientset, dialer: dialer}, nil
+}
+
+// limited keeps one cluster's API from using up the memory that all share. A watch has no end to wait for.
+type limited struct{ next http.RoundTripper }
+
+func (l limited) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Query().Get("watch") == "true" {
+		return l.next.RoundTrip(request)
+	}
+	return bounded.Transport{Next: l.next, Limit: largestReply}.RoundTrip(request)
 }
 
 // knownKinds spares each new connection a round of discovery.

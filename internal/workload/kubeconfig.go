@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/decom/decom/internal/teardown"
 )
 
 var yamlPlace = regexp.MustCompile(`yaml: line \d+`)
@@ -27,14 +29,14 @@ func ParseKubeconfig(text []byte) (*rest.Config, error) {
 	for name, user := range config.AuthInfos {
 		switch {
 		case user.Exec != nil || user.AuthProvider != nil:
-			return nil, fmt.Errorf("would run a program for user %q (exec or auth-provider), which decom refuses", name)
+			return nil, fmt.Errorf("would run a program for user %q (exec or auth-provider), which decom refuses", teardown.Clip(name, 80))
 		case user.TokenFile != "" || user.ClientCertificate != "" || user.ClientKey != "":
-			return nil, fmt.Errorf("would read a file for user %q, which decom refuses", name)
+			return nil, fmt.Errorf("would read a file for user %q, which decom refuses", teardown.Clip(name, 80))
 		}
 	}
 	for name, cluster := range config.Clusters {
 		if cluster.CertificateAuthority != "" {
-			return nil, fmt.Errorf("would read a file for cluster %q, which decom refuses", name)
+			return nil, fmt.Errorf("would read a file for cluster %q, which decom refuses", teardown.Clip(name, 80))
 		}
 	}
 	server, err := clientcmd.NewNonInteractiveClientConfig(*config, config.CurrentContext, &clientcmd.ConfigOverrides{}, nil).ClientConfig()

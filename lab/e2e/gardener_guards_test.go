@@ -75,6 +75,7 @@ func (s *shoot) releasedWhileDenied(t *testing.T) {
 	denial := m.inject(stackit.Fault{Operation: stackit.DeleteNIC, Effect: stackit.Deny})
 	m.delete(t)
 	m.run.awaitBlocked(t, teardown.DeleteNICs, teardown.ReasonCloudDenied, m.Port)
+	m.run.recordOpen(t, "delete-nics")
 	m.awaitControllerDone(t)
 
 	released := decomWith(t, s.site.Decom, "release", "-n", m.Namespace, m.Name)

@@ -6,9 +6,11 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
 	taskqueuepb "go.temporal.io/api/taskqueue/v1"
@@ -58,7 +60,9 @@ func (m machine) recordOpen(t *testing.T, name string) {
 	recordHistory(t, "open-"+name, runs.Run{WorkflowID: m.target.WorkflowID()})
 }
 
-// hideHost replaces the fields in which Temporal's SDK names the machine that it runs on.
+var localUser = regexp.MustCompile(`\bos:[\w.-]+`)
+
+// hideHost replaces the fields in which Temporal's SDK names the machine that it runs on, and decom its user.
 func hideHost(path protopath.Values) error {
 	message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
 	if !ok {
@@ -69,6 +73,9 @@ func hideHost(path protopath.Values) error {
 	}
 	if queue, ok := message.Interface().(*taskqueuepb.TaskQueue); ok && queue.GetKind() == enums.TASK_QUEUE_KIND_STICKY {
 		queue.Name = "sticky"
+	}
+	if payload, ok := message.Interface().(*commonpb.Payload); ok {
+		payload.Data = localUser.ReplaceAll(payload.Data, []byte("os:operator"))
 	}
 	return nil
 }

@@ -39,6 +39,8 @@ func TestIntervening(t *testing.T) {
 		"an approval is for one request":                    c.testApproval,
 		"a skipped reboot replaces nothing by itself":       c.testSkippedReboot,
 		"a month of flapping keeps the history short":       c.testFlappingHistory,
+		"a day's timeout adds nothing to the history":       c.testDailyTimeouts,
+		"a cancelled run is followed by another":            c.testCancelledRun,
 	})
 	t.Run("the last backend is not skipped", func(t *testing.T) {
 		m := c.follow(t, c.ControlPlane(1))

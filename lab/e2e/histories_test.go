@@ -1,0 +1,149 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	activitypb "go.temporal.io/api/activity/v1"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	temporalclient "go.temporal.io/sdk/client"
+	temporalworker "go.temporal.io/sdk/worker"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/workflows"
+)
+
+// awaitActivity waits until the run's one pending activity passes check.
+func awaitActivity(t *testing.T, run runs.Run, what string, check func(*workflowpb.PendingActivityInfo) bool) {
+	t.Helper()
+	eventually(t, "the activity "+what, func() error {
+		description, err := temporal.DescribeWorkflowExecution(t.Context(), run.WorkflowID, run.RunID)
+		pending := description.GetPendingActivities()
+		return expect(len(pending) == 1 && check(pending[0]), "pending are %v (error: %v)", pending, err)
+	})
+}
+
+func awaitExecution(t *testing.T, run runs.Run, status enums.WorkflowExecutionStatus) {
+	t.Helper()
+	eventually(t, "the run is "+status.String(), func() error {
+		description, err := temporal.DescribeWorkflowExecution(t.Context(), run.WorkflowID, run.RunID)
+		got := description.GetWorkflowExecutionInfo().GetStatus()
+		return expect(got == status, "it is %s (error: %v)", got, err)
+	})
+}
+
+// testDailyTimeouts has Temporal end a blocked drain's attempts every 2 s, as it does every 24 h. If none of those
+// adds an event, 30 days add only what testFlappingHistory counts.
+func (c *cluster) testDailyTimeouts(t *testing.T) {
+	const days = 5
+	m := c.add(t, lab.MachineSpec{Name: "long-blocked"})
+	m.addPods(t, lab.PodSpec{App: "archive"})
+	budget, err := c.AddBudget(t.Context(), "archive", 1)
+	require.NoError(t, err)
+	m.delete(t)
+	m.awaitBlocked(t, teardown.Drain, teardown.ReasonEviction, "budget archive")
+	run := m.awaitRun(t, "is open", runs.Run.Open)
+	awaitActivity(t, run, "has told its run of the blocker", func(activity *workflowpb.PendingActivityInfo) bool {
+		var progress teardown.Progress
+		details := activity.GetHeartbeatDetails().GetPayloads()
+		return len(details) > 0 && json.Unmarshal(details[0].GetData(), &progress) == nil &&
+			progress.Blocker != nil && progress.Told.Digest == teardown.Knowing(progress.Blocker).Digest
+	})
+	// The answer comes only once the run has dealt with that news.
+	require.Contains(t, m.details(t), "budget archive")
+
+	before, err := readHistory(t.Context(), temporal, run.WorkflowID, run.RunID)
+	require.NoError(t, err)
+	start := before.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
+	require.Zero(t, start.GetWorkflowExecutionTimeout().AsDuration()+start.GetWorkflowRunTimeout().AsDuration(), "the run would end")
+	for _, event := range before.GetEvents() {
+		if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled != nil {
+			require.Equal(t, 24*time.Hour, scheduled.GetStartToCloseTimeout().AsDuration())
+			require.Zero(t, scheduled.GetScheduleToCloseTimeout().AsDuration(), "the step would end")
+			require.Zero(t, scheduled.GetRetryPolicy().GetMaximumAttempts(), "the step would end")
+		}
+	}
+
+	m.setDrainTimeout(t, 2*time.Second)
+	awaitActivity(t, run, "has timed out again and again", func(activity *workflowpb.PendingActivityInfo) bool {
+		return activity.GetAttempt() > days && activity.GetLastFailure().GetTimeoutFailureInfo().GetTimeoutType() == enums.TIMEOUT_TYPE_START_TO_CLOSE
+	})
+	after, err := readHistory(t.Context(), temporal, run.WorkflowID, run.RunID)
+	require.NoError(t, err)
+	require.Empty(t, after.GetEvents()[len(before.GetEvents()):])
+	t.Logf("the history has %d events before and after %d timeouts", len(after.GetEvents()), days)
+
+	m.setDrainTimeout(t, 24*time.Hour)
+	require.NoError(t, c.Workload.Client.Delete(t.Context(), budget))
+	run = m.awaitRemoved(t)
+	require.Equal(t, 1, activitiesOf(t, run, teardown.Drain))
+	recordHistory(t, "timed-out", run)
+}
+
+func (m machine) setDrainTimeout(t *testing.T, timeout time.Duration) {
+	t.Helper()
+	_, err := temporal.WorkflowService().UpdateActivityOptions(t.Context(), &workflowservice.UpdateActivityOptionsRequest{
+		Namespace: temporalclient.DefaultNamespace, Execution: &commonpb.WorkflowExecution{WorkflowId: m.target.WorkflowID()},
+		Activity:        &workflowservice.UpdateActivityOptionsRequest_Type{Type: string(teardown.Drain)},
+		ActivityOptions: &activitypb.ActivityOptions{StartToCloseTimeout: durationpb.New(timeout)},
+		UpdateMask:      &fieldmaskpb.FieldMask{Paths: []string{"start_to_close_timeout"}},
+	})
+	require.NoError(t, err)
+}
+
+func (c *cluster) testCancelledRun(t *testing.T) {
+	m := c.add(t, lab.MachineSpec{Name: "cancelled"})
+	allowDrain := m.annotate(t, foreignDrainHook)
+	m.delete(t)
+	m.awaitBlocked(t, teardown.Drain, teardown.ReasonForeignHook)
+	first := m.awaitRun(t, "is open", runs.Run.Open)
+
+	require.NoError(t, temporal.CancelWorkflow(t.Context(), first.WorkflowID, first.RunID))
+	awaitExecution(t, first, enums.WORKFLOW_EXECUTION_STATUS_CANCELED)
+	recordHistory(t, "cancelled", first)
+	m.awaitNewRun(t, first)
+	m.requireUntouched(t)
+	require.True(t, m.held(t))
+
+	allowDrain()
+	m.awaitRemoved(t)
+}
+
+func TestASweepLooksAgainForANodeThatWentMeanwhile(t *testing.T) {
+	parallel(t)
+	c := newCluster(t, lab.ClusterSpec{Name: "resweep", NeverUp: true, Mode: lab.Enforce})
+	var object clusterv1.Cluster
+	require.NoError(t, management.Get(t.Context(), client.ObjectKey{Namespace: c.Namespace, Name: c.Name}, &object))
+	ref := teardown.ClusterRef{Namespace: c.Namespace, Name: c.Name, UID: string(object.UID)}
+
+	// This worker runs no activity, so the first look lasts until decom's own starts.
+	deciding := temporalworker.New(temporal, c.Namespace, temporalworker.Options{LocalActivityWorkerOnly: true})
+	workflows.Register(deciding)
+	require.NoError(t, deciding.Start())
+	defer deciding.Stop()
+	sweep, err := temporal.ExecuteWorkflow(t.Context(), temporalclient.StartWorkflowOptions{ID: ref.SweepID(), TaskQueue: c.Namespace}, workflows.SweepMembersName, ref)
+	require.NoError(t, err)
+	first := runs.Run{WorkflowID: sweep.GetID(), RunID: sweep.GetRunID()}
+	awaitActivity(t, first, "is scheduled", func(*workflowpb.PendingActivityInfo) bool { return true })
+	require.NoError(t, temporal.SignalWorkflow(t.Context(), first.WorkflowID, first.RunID, workflows.NodeGoneSignal, nil))
+
+	c.start(t, "worker")
+	awaitExecution(t, first, enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW)
+	latest := runs.Run{WorkflowID: first.WorkflowID}
+	awaitExecution(t, latest, enums.WORKFLOW_EXECUTION_STATUS_COMPLETED)
+	require.Equal(t, 1, activitiesOf(t, latest, teardown.SweepMembers))
+	recordHistory(t, "sweep-continued", first)
+}
