@@ -6,9 +6,10 @@ export CGO_ENABLED := 0
 export AWS_EC2_METADATA_DISABLED := true
 
 TOOLS := go run ./lab/tools/cmd/tools
+FUZZTIME ?= 10s
 
 .DEFAULT_GOAL := help
-.PHONY: help build install lab tools demo demo-remediation chaos test e2e lint generate
+.PHONY: help build install lab tools demo demo-remediation chaos bench fuzz test e2e lint generate
 # The go command already uses every core.
 .NOTPARALLEL:
 
@@ -36,7 +37,17 @@ demo-remediation: lab ## Hang two workers in the lab: one is cured by a reboot, 
 	bin/lab demo-remediation
 
 chaos: lab ## Kill, freeze and cut off decom in the lab, and check every run
-	bin/lab chaos
+	bin/lab chaos $(CHAOS)
+
+bench: lab ## Measure stock Cluster API and decom side by side in the lab
+	bin/lab bench $(BENCH)
+
+# go test fuzzes one target at a time. make test runs only their seeds.
+fuzz: ## Fuzz each parser for FUZZTIME (10s)
+	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' internal | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $${file%/*}" && \
+		go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" </dev/null || exit; \
+	done
 
 # lint runs all of go vet. The few analysers of go test would only check every dependency a second time.
 test: ## Run the unit, workflow, replay and simulator tests (needs only Go)

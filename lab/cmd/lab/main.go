@@ -31,7 +31,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newUpCommand(), newDemoCommand(), newRemediationDemoCommand(), newChaosCommand())
+	root.AddCommand(newUpCommand(), newDemoCommand(), newRemediationDemoCommand(), newChaosCommand(), newBenchCommand())
 	return root
 }
 
