@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -17,6 +17,7 @@ import (
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/balancer"
 	"github.com/decom/decom/lab/proc"
+	"github.com/decom/decom/lab/tools"
 )
 
 // Hardware is the machine that everything shares: the lab, Temporal, Cluster API and decom.
@@ -53,30 +54,21 @@ func describeSettings(ctx context.Context, l *lab.Lab, temporal client.Client, o
 	}
 	kubernetes, kubernetesErr := server.ServerVersion()
 	system, temporalErr := temporal.WorkflowService().GetSystemInfo(ctx, &workflowservice.GetSystemInfoRequest{})
-	if err := errors.Join(kubernetesErr, temporalErr); err != nil {
+	capiDir, capiErr := tools.ClusterAPIDir(ctx)
+	_, capiVersion, _ := strings.Cut(filepath.Base(capiDir), "@")
+	if err := errors.Join(kubernetesErr, temporalErr, capiErr); err != nil {
 		return nil, fmt.Errorf("read the servers' versions: %w", err)
 	}
 	return []Setting{
 		{"Health check", "the balancer " + balancer.HealthCheck()},
-		{"Cloud", "simulated CloudStack and provider, with no delay; a destroy takes the VM out of the balancer and closes its connections"},
-		{"Cluster API", moduleVersion("sigs.k8s.io/cluster-api") + " with its default flags; the lab wakes a busy KubeadmControlPlane every 2s"},
+		{"Cloud", "simulated CloudStack and provider, with no delay and no request limit; a destroy takes the VM out of the balancer and closes its connections"},
+		{"Cluster API", capiVersion + " with its default flags; the lab wakes a busy KubeadmControlPlane every 2s"},
 		{"Kubernetes", kubernetes.GitVersion + ", on etcd without fsync; simulated kubelets"},
 		{"Temporal", "development server " + system.GetServerVersion() + " on one SQLite file in WAL mode, with eager activities"},
 		{"decom", "one starter and one worker, with default settings"},
 		{"Runs", fmt.Sprintf("%d a side, but burst and idle once; stock's runs of drain and waves begin %s apart, so that their 20s waits overlap",
 			options.Runs, stagger(options.Pods))},
 	}, nil
-}
-
-func moduleVersion(path string) string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range info.Deps {
-			if module.Path == path {
-				return module.Version
-			}
-		}
-	}
-	return "of unknown version"
 }
 
 // peakMemory is the most that a live process has had resident, the pages of its binary included.

@@ -67,10 +67,13 @@ func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expung
 	return s.submit(ctx, op, destroyVM, params)
 }
 
+// mayExpunge also learns whether the account has a request limit, which the same reply tells.
 func (s *session) mayExpunge(ctx context.Context) (bool, error) {
 	reply, err := ask[struct {
 		Capability struct {
 			MayExpunge *bool `json:"allowuserexpungerecovervm"`
+			// Limit is there only if the API throttles.
+			Limit *int `json:"apilimitmax"`
 		} `json:"capability"`
 	}](ctx, s.api, "listCapabilities", url.Values{})
 	switch {
@@ -83,6 +86,7 @@ func (s *session) mayExpunge(ctx context.Context) (bool, error) {
 		// A no would turn an unlisted VM into a destroyed one, which waives guards.
 		return false, &apiError{command: "listCapabilities", Text: "the reply does not say whether these keys may expunge"}
 	}
+	s.account.SetUnmetered(reply.Capability.Limit == nil)
 	return *reply.Capability.MayExpunge, nil
 }
 

@@ -28,7 +28,7 @@ type Provider struct {
 // New returns the adapter. The reader must not cache.
 func New(management client.Reader) Provider {
 	// Where CloudStack limits an account at all, it allows 25 requests a second by default.
-	budget := quota.Budget{PerSecond: 10, Burst: 100, FirstBackoff: 250 * time.Millisecond, LongestBackoff: 8 * time.Second}
+	budget := quota.Budget{PerSecond: 10, UnmeteredPerSecond: 50, Burst: 100, FirstBackoff: 250 * time.Millisecond, LongestBackoff: 8 * time.Second}
 	return Provider{management: management, accounts: quota.New(budget)}
 }
 

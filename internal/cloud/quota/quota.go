@@ -22,7 +22,9 @@ const longestWait = 15 * time.Second
 // Budget is what decom allows itself on one account.
 type Budget struct {
 	PerSecond float64
-	Burst     int
+	// UnmeteredPerSecond replaces PerSecond while the cloud says that it sets the account no limit.
+	UnmeteredPerSecond float64
+	Burst              int
 	// A throttle holds all requests back for FirstBackoff, and each further one in a row for twice as long,
 	// up to LongestBackoff.
 	FirstBackoff, LongestBackoff time.Duration
@@ -64,6 +66,19 @@ type Account struct {
 	mu        sync.Mutex
 	backoff   time.Duration
 	heldUntil time.Time
+	// throttled is set for good by the first throttle.
+	throttled bool
+}
+
+// SetUnmetered takes note of whether the cloud says that it sets the account no limit.
+func (a *Account) SetUnmetered(unmetered bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	perSecond := a.budget.PerSecond
+	if unmetered && !a.throttled {
+		perSecond = max(perSecond, a.budget.UnmeteredPerSecond)
+	}
+	a.limiter.SetLimit(rate.Limit(perSecond))
 }
 
 type prepaidKey struct{ account *Account }
@@ -106,7 +121,7 @@ func (a *Account) Wait(ctx context.Context) error {
 
 func (a *Account) spent() error {
 	return teardown.Block(teardown.ReasonCloudUnavailable,
-		fmt.Sprintf("decom has used its share of this account's API limit, %.0f requests an hour", a.budget.PerSecond*3600), "wait")
+		fmt.Sprintf("decom has used its share of this account's API limit, %.0f requests an hour", a.limiter.Limit()*3600), "wait")
 }
 
 func (a *Account) queue(ctx context.Context) error {
@@ -143,6 +158,9 @@ func (a *Account) Answered(throttled bool) {
 	case time.Now().Before(a.heldUntil):
 		// The request was already under way when the last throttle came.
 	case throttled:
+		// Something in front of the cloud may have a limit of which the cloud knows nothing.
+		a.throttled = true
+		a.limiter.SetLimit(rate.Limit(a.budget.PerSecond))
 		a.backoff = min(max(2*a.backoff, a.budget.FirstBackoff), a.budget.LongestBackoff)
 		a.heldUntil = time.Now().Add(a.backoff)
 	default:

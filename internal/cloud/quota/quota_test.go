@@ -104,3 +104,20 @@ func TestHundredsOfErrandsWasteNoRequestAndDelayNoOther(t *testing.T) {
 		assert.EqualValues(t, errands*requests, sent.Load())
 	})
 }
+
+func TestAnUnmeteredAccountGoesFasterUntilItIsThrottled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		account := quota.New(quota.Budget{PerSecond: 1, UnmeteredPerSecond: 4, Burst: 1}).For("a")
+		require.Zero(t, waited(t, account))
+		account.SetUnmetered(true)
+		assert.Equal(t, time.Second/4, waited(t, account))
+		account.SetUnmetered(false)
+		assert.Equal(t, time.Second, waited(t, account))
+
+		account.SetUnmetered(true)
+		account.Answered(true)
+		assert.Equal(t, time.Second, waited(t, account))
+		account.SetUnmetered(true)
+		assert.Equal(t, time.Second, waited(t, account), "the throttle counts for more than the cloud's word")
+	})
+}
