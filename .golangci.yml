@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - exhaustive
@@ -21,6 +22,13 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    depguard:
+      rules:
+        retries:
+          files: ["**", "!**/lab/**", "!**/internal/kube/retry.go"]
+          deny:
+            - pkg: k8s.io/client-go/util/retry
+              desc: it reports a write that timed out as made; use kube.RetryRaced
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

@@ -13,10 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -96,8 +96,7 @@ func (s Switch) SetUninstalled(ctx context.Context, by, namespace string) error 
 }
 
 func (s Switch) write(ctx context.Context, change func(data map[string]string)) error {
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	err := retry.OnError(retry.DefaultRetry, raced, func() error {
+	err := kube.RetryRaced(func() error {
 		object := s.object()
 		if err := s.Client.Get(ctx, client.ObjectKeyFromObject(object), object); client.IgnoreNotFound(err) != nil {
 			return err

@@ -105,3 +105,12 @@ func TestAnUninstallEndsOnlyTheRunsOfItsNamespaces(t *testing.T) {
 	require.NoError(t, s.SetUninstalled(t.Context(), "oncall", ""))
 	assert.ErrorAs(t, read(t, s, in("prod")), &ended)
 }
+
+func TestAWriteThatTimesOutHasFailed(t *testing.T) {
+	s := Switch{Namespace: "decom-system", Client: fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
+		Create: func(context.Context, client.WithWatch, client.Object, ...client.CreateOption) error {
+			return context.DeadlineExceeded
+		},
+	}).Build()}
+	require.ErrorIs(t, s.SetUninstalled(t.Context(), "operator", ""), context.DeadlineExceeded)
+}

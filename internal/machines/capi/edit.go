@@ -6,7 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,7 +20,7 @@ func (a *API) Edit(ctx context.Context, m *teardown.Machine, edit machines.Edit)
 	var machine clusterv1.Machine
 	overtaken := false
 	// Cluster API writes the status all the time, which is no reason to decide again.
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := kube.RetryRaced(func() error {
 		machine = clusterv1.Machine{}
 		if err := a.client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &machine); err != nil {
 			return err

@@ -112,3 +112,18 @@ func TestAPauseIsRefusedWhereItIsNotDecomsToSet(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEditThatTimesOutHasFailed(t *testing.T) {
+	for _, cause := range []error{context.DeadlineExceeded, context.Canceled} {
+		f := newFixture(t)
+		m := f.read()
+		before := m
+		slow := New(nil, interceptor.NewClient(f.client, interceptor.Funcs{
+			Patch: func(context.Context, client.WithWatch, client.Object, client.Patch, ...client.PatchOption) error {
+				return cause
+			},
+		}))
+		require.ErrorContains(t, slow.Edit(t.Context(), &m, machines.Edit{Hold: true}), cause.Error())
+		assert.Equal(t, before, m)
+	}
+}

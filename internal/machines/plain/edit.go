@@ -6,7 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/kube"
@@ -21,7 +20,7 @@ func (p *Machines) Edit(ctx context.Context, m *teardown.Machine, edit machines.
 	var machine *unstructured.Unstructured
 	overtaken := false
 	// The native controller writes the status all the time, which is no reason to decide again.
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := kube.RetryRaced(func() error {
 		machine = p.empty()
 		if err := p.Client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, machine); err != nil {
 			return err
