@@ -80,7 +80,7 @@ func TestAPlanSendsNoChangeToAWorkloadCluster(t *testing.T) {
 	node := &corev1.Node{ObjectMeta: object}
 	assert.ErrorIs(t, cluster.Client.Patch(ctx, node, client.Merge), errReadOnly)
 	assert.ErrorIs(t, cluster.Client.Delete(ctx, node), errReadOnly)
-	assert.ErrorIs(t, cluster.Clientset.CoreV1().Pods("shop").EvictV1(ctx, &policyv1.Eviction{ObjectMeta: object}), errReadOnly)
+	assert.ErrorIs(t, cluster.Core.Pods("shop").EvictV1(ctx, &policyv1.Eviction{ObjectMeta: object}), errReadOnly)
 	_, err = cluster.Node(ctx, "node")
 	require.NoError(t, err)
 	assert.Equal(t, http.MethodGet, <-methods)

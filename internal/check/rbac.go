@@ -50,7 +50,7 @@ func (a Accounts) role(ctx context.Context, role deploy.Role, served []metav1.AP
 		}
 		rights = append(rights, a.needed(grants, served)...)
 	}
-	who, review := "the caller", reviewSelf(a.Client)
+	who, review := "the caller", reviewSelf(a.Client.AuthorizationV1())
 	fix := "bind ClusterRole " + role.Name() + " and the Roles of that name to it; to check an installed decom instead, use --service-accounts"
 	if a.ServiceAccounts {
 		who, review = "service account "+a.SystemNamespace+"/"+role.Name(), a.reviewAccount(role.Name())

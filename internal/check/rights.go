@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 )
 
 const (
@@ -23,9 +23,9 @@ type right = authorizationv1.ResourceAttributes
 // reviewer asks an API server whether an account has a right. The question is a POST, but nothing is stored.
 type reviewer func(context.Context, right) (bool, error)
 
-func reviewSelf(client kubernetes.Interface) reviewer {
+func reviewSelf(client authorizationv1client.AuthorizationV1Interface) reviewer {
 	return func(ctx context.Context, wanted right) (bool, error) {
-		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
+		review, err := client.SelfSubjectAccessReviews().Create(ctx,
 			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &wanted}}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	}

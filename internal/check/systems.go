@@ -42,7 +42,7 @@ func workloadAPI(ctx context.Context, survey activities.Survey) []Finding {
 	if err != nil {
 		return []Finding{Fail(WorkloadAPI, err)}
 	}
-	missing, err := lacking(ctx, workloadRights(m), reviewSelf(cluster.Clientset))
+	missing, err := lacking(ctx, workloadRights(m), reviewSelf(cluster.Authorization))
 	switch {
 	case err != nil:
 		return []Finding{Fail(WorkloadAPI, cluster.Failed("asking for the kubeconfig's rights", err))}

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +24,9 @@ import (
 
 // switchLook is how often a service reads the stop switch for its log and its metrics. Runs read it for themselves.
 const switchLook = 5 * time.Second
+
+// starterGCPercent suits a heap that is mostly a lasting cache. Go's default would let it grow to twice that.
+const starterGCPercent = 25
 
 // service is a long-running decom process.
 type service struct {
@@ -87,6 +92,9 @@ func (g *globals) workerOptions(management *rest.Config, logger *slog.Logger) wo
 func (s *service) serve(command *cobra.Command) error {
 	if s.localDatabase != "" && !s.localTemporal {
 		return usagef("--local-temporal-db needs --local-temporal")
+	}
+	if !s.worker && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(starterGCPercent)
 	}
 	ctx, logger := command.Context(), newLogger(s.settings.LogFormat, command.ErrOrStderr(), s.settings.LogLevel)
 	if err := s.run(ctx, logger); ctx.Err() == nil {

@@ -19,7 +19,7 @@ func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets 
 	if len(pods) == 0 {
 		return nil, nil, nil
 	}
-	all, err := n.Cluster.Clientset.PolicyV1().PodDisruptionBudgets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	all, err := n.Cluster.Policy.PodDisruptionBudgets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, nil, n.Cluster.Failed("listing PodDisruptionBudgets", err)
 	}

@@ -29,7 +29,7 @@ func (f *fixture) forecast(t *testing.T, budgets ...policyv1.PodDisruptionBudget
 	}))
 	defer server.Close()
 	node, cluster := f.Node, *f.Cluster
-	node.Cluster, cluster.Clientset = &cluster, kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL})
+	node.Cluster, cluster.Policy = &cluster, kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}).PolicyV1()
 	return node.Forecast(t.Context())
 }
 

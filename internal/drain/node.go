@@ -62,7 +62,7 @@ func (n Node) patch(ctx context.Context, action string, before *corev1.Node) err
 
 // Watch calls changed whenever the Node or one of its Pods changes, until ctx ends.
 func Watch(ctx context.Context, cluster *workload.Cluster, nodeName string, changed func()) {
-	core := cluster.Clientset.CoreV1()
+	core := cluster.Core
 	selecting := func(field string) metav1.ListOptions {
 		return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(field, nodeName).String()}
 	}

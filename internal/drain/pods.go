@@ -107,12 +107,12 @@ func (n Node) evict(ctx context.Context, pod *corev1.Pod) error {
 		options.GracePeriodSeconds = ptr.To[int64](unreachableGrace)
 	}
 	// The typed client would sit out a budget's Retry-After, ten times over.
-	err := n.Cluster.Clientset.PolicyV1().RESTClient().Post().AbsPath("/api/v1").
+	err := n.Cluster.Policy.RESTClient().Post().AbsPath("/api/v1").
 		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}).
 		MaxRetries(0).Do(ctx).Error()
 	if n.Force && apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
-		err = n.Cluster.Clientset.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
+		err = n.Cluster.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
 	}
 	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil

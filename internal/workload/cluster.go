@@ -2,10 +2,12 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,8 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	policyv1client "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,10 +39,13 @@ const (
 // Cluster is a connection of its own to a workload cluster. A shared one could end at the very machine
 // that has just left the load balancer.
 type Cluster struct {
-	Config    *rest.Config
-	Client    client.Client
-	Clientset kubernetes.Interface
-	dialer    *connrotation.Dialer
+	Config *rest.Config
+	Client client.Client
+	// A whole clientset is 50 KiB, and the starter keeps a connection to every cluster.
+	Core          corev1client.CoreV1Interface
+	Policy        policyv1client.PolicyV1Interface
+	Authorization authorizationv1client.AuthorizationV1Interface
+	dialer        *connrotation.Dialer
 }
 
 // Connect prepares a connection. It makes no request.
@@ -58,15 +65,14 @@ func Connect(config *rest.Config) (*Cluster, error) {
 		return nil, err
 	}
 	httpClient := &http.Client{Transport: limited{transport}}
-	clientset, err := kubernetes.NewForConfigAndClient(config, httpClient)
-	if err != nil {
-		return nil, err
-	}
+	core, coreErr := corev1client.NewForConfigAndClient(config, httpClient)
+	policy, policyErr := policyv1client.NewForConfigAndClient(config, httpClient)
+	authorization, authorizationErr := authorizationv1client.NewForConfigAndClient(config, httpClient)
 	objects, err := client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme.Scheme, Mapper: knownKinds()})
-	if err != nil {
+	if err := cmp.Or(coreErr, policyErr, authorizationErr, err); err != nil {
 		return nil, err
 	}
-	return &Cluster{Config: config, Client: objects, Clientset: clientset, dialer: dialer}, nil
+	return &Cluster{Config: config, Client: objects, Core: core, Policy: policy, Authorization: authorization, dialer: dialer}, nil
 }
 
 // limited keeps one cluster's API from using up the memory that all share. A watch has no end to wait for.
@@ -80,7 +86,7 @@ func (l limited) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // knownKinds spares each new connection a round of discovery.
-func knownKinds() meta.RESTMapper {
+var knownKinds = sync.OnceValue(func() meta.RESTMapper {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Pod"), meta.RESTScopeNamespace)
 	mapper.Add(appsv1.SchemeGroupVersion.WithKind("DaemonSet"), meta.RESTScopeNamespace)
@@ -89,7 +95,7 @@ func knownKinds() meta.RESTMapper {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeRoot)
 	}
 	return mapper
-}
+})
 
 // Close ends the connection.
 func (c *Cluster) Close() { c.dialer.CloseAll() }

@@ -46,7 +46,7 @@ func (c *Cluster) EachNode(ctx context.Context, visit func(*corev1.Node), option
 // FollowControlPlanes calls seen with the UIDs of the Nodes of one role, now and whenever one comes or goes,
 // until ctx or the watch ends.
 func (c *Cluster) FollowControlPlanes(ctx context.Context, role string, seen func(uids []string)) error {
-	nodes := c.Clientset.CoreV1().Nodes()
+	nodes := c.Core.Nodes()
 	list, err := nodes.List(ctx, metav1.ListOptions{LabelSelector: role})
 	if err != nil {
 		return c.Failed("listing the control-plane Nodes", err)

@@ -39,7 +39,7 @@ func TestAWatchDeliversBeforeItEnds(t *testing.T) {
 	defer cluster.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	watcher, err := cluster.Clientset.CoreV1().Nodes().Watch(ctx, metav1.ListOptions{})
+	watcher, err := cluster.Core.Nodes().Watch(ctx, metav1.ListOptions{})
 	require.NoError(t, err)
 	defer watcher.Stop()
 	require.Equal(t, watch.Deleted, (<-watcher.ResultChan()).Type)

@@ -43,6 +43,8 @@ type follower struct {
 	cache      cache.Cache
 	controller controller.Controller
 	handle     machines.Handler
+	// namespace, if set, is the only one in the cache.
+	namespace string
 
 	mu      sync.Mutex
 	watched map[schema.GroupVersionKind]bool
@@ -60,7 +62,7 @@ func (a *API) Follow(ctx context.Context, namespace string, handle machines.Hand
 	if err != nil {
 		return fmt.Errorf("setting up the Machine watch: %w", err)
 	}
-	f := &follower{api: a, cache: mgr.GetCache(), handle: handle, watched: map[schema.GroupVersionKind]bool{}}
+	f := &follower{api: a, cache: mgr.GetCache(), handle: handle, namespace: namespace, watched: map[schema.GroupVersionKind]bool{}}
 	settingsChanged := builder.WithPredicates(predicate.Or(
 		predicate.LabelChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.GenerationChangedPredicate{}))
 	f.controller, err = builder.ControllerManagedBy(mgr).
@@ -148,7 +150,10 @@ func (f *follower) machinesOfCluster(ctx context.Context, cluster client.Object)
 }
 
 func (f *follower) machinesOfNamespace(ctx context.Context, namespace client.Object) []reconcile.Request {
-	return f.machinesIn(ctx, metav1.NamespaceAll, func(m *clusterv1.Machine) bool { return m.Namespace == namespace.GetName() })
+	if f.namespace != "" && f.namespace != namespace.GetName() {
+		return nil
+	}
+	return f.machinesIn(ctx, namespace.GetName(), func(*clusterv1.Machine) bool { return true })
 }
 
 func (f *follower) machinesIn(ctx context.Context, namespace string, wanted func(*clusterv1.Machine) bool) []reconcile.Request {
