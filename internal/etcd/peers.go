@@ -73,13 +73,18 @@ func (p *probe) activePeers(ctx context.Context) ([]string, error) {
 var errNotMetrics = errors.New("the answer is not etcd's metrics")
 
 // parseActivePeers leaves a peer out only for a plain zero, since a member that nobody lists may be removed.
-func parseActivePeers(page []byte) ([]string, error) {
+func parseActivePeers(page []byte) (active []string, err error) {
+	defer func() {
+		// expfmt panics on some malformed lines, and one cluster's page must not end the worker of all.
+		if recover() != nil {
+			active, err = nil, errNotMetrics
+		}
+	}()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
 	if err != nil || families[serverMetric] == nil {
 		return nil, errNotMetrics
 	}
-	var active []string
 	for _, series := range families[activePeersMetric].GetMetric() {
 		remote := ""
 		for _, label := range series.GetLabel() {
