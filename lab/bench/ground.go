@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// atOnce bounds the lab's own requests.
-	atOnce    = 40
+	// atOnce bounds the lab's own requests. With more new Machines, Cluster API's cache lags and its writes conflict.
+	atOnce    = 12
 	closeTime = 2 * time.Minute
 )
 

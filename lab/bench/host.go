@@ -63,7 +63,7 @@ func describeSettings(ctx context.Context, l *lab.Lab, temporal client.Client, o
 		{"Health check", "the balancer " + balancer.HealthCheck()},
 		{"Cloud", "simulated CloudStack and provider, with no delay and no request limit; a destroy takes the VM out of the balancer and closes its connections"},
 		{"Cluster API", capiVersion + " with its default flags; the lab wakes a busy KubeadmControlPlane every 2s"},
-		{"Kubernetes", kubernetes.GitVersion + ", on etcd without fsync; simulated kubelets"},
+		{"Kubernetes", kubernetes.GitVersion + ", with GOGC=" + os.Getenv("GOGC") + ", on etcd without fsync; simulated kubelets"},
 		{"Temporal", "development server " + system.GetServerVersion() + " on one SQLite file in WAL mode, with eager activities"},
 		{"decom", "one starter and one worker, with default settings"},
 		{"Runs", fmt.Sprintf("%d a side, but burst and idle once; stock's runs of drain and waves begin %s apart, so that their 20s waits overlap",

@@ -57,6 +57,10 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
+	// The lab's servers inherit this, and decom does not. By default the API server spends a fifth of its time collecting.
+	if err := os.Setenv("GOGC", "400"); err != nil {
+		return err
+	}
 	ctx := cmd.Context()
 	b.options.Progress = cmd.ErrOrStderr()
 	l, err := lab.Start(ctx, lab.Options{Dir: b.dir, Decom: decom, Progress: b.options.Progress})
