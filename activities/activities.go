@@ -13,6 +13,7 @@ import (
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/turnstile"
 )
 
 // Activities holds what the steps depend on.
@@ -34,6 +35,8 @@ type Activities struct {
 	// ConcurrentReboots is how many machines of a cluster may be rebooting at once.
 	ConcurrentReboots int
 	Logger            *slog.Logger
+
+	crowds turnstile.Row
 }
 
 // Register registers one activity for each step, under the step's name, and those of the sweep.

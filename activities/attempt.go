@@ -53,6 +53,9 @@ func (a *attempt) read(ctx context.Context) (teardown.Machine, error) {
 			fmt.Sprintf("Machine %s reached a worker that serves only namespace %s", target, a.Namespace),
 			"give each namespace's starter and workers a --task-queue of their own")
 	}
+	if a.knownWorker() {
+		ctx = machines.OfWorker(ctx)
+	}
 	m, err := a.Machines.Read(ctx, target)
 	switch known := a.known; {
 	case err != nil:

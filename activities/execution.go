@@ -86,7 +86,12 @@ func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepRes
 	}
 
 	for e.began = time.Now(); ; {
+		leave, err := e.awaitPlace(ctx)
+		if err != nil {
+			return teardown.StepResult{}, e.interrupted(ctx, err)
+		}
 		result, err := e.once(ctx, try)
+		leave()
 		var stop *teardown.Stop
 		if errors.As(err, &stop) {
 			result.Outcome, result.Stop, err = teardown.Skip(stop.Why), true, nil

@@ -33,6 +33,9 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 	if request.Trigger == "" {
 		return 0, nil
 	}
+	// That reading may have taken long, which is not the fault of Temporal.
+	call, cancel = context.WithTimeout(ctx, temporalTimeout)
+	defer cancel()
 	run, err := runs.Start(call, s.Temporal, cached, client.StartWorkflowOptions{
 		ID:                       request.Machine.WorkflowID(),
 		TaskQueue:                s.TaskQueue,

@@ -11,7 +11,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// API reads and marks Machines. No read is cached.
+// API reads and marks Machines. No read is cached, but for what ListPeers says.
 type API interface {
 	// Read returns the target as it is now. An error never means that it is gone.
 	Read(ctx context.Context, target teardown.Target) (teardown.Machine, error)

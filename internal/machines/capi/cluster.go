@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -65,16 +66,20 @@ func readCluster(ctx context.Context, reader client.Reader, m *teardown.Machine)
 	return &cluster, nil
 }
 
-func (a *API) readControlPlane(ctx context.Context, cluster *clusterv1.Cluster, m *teardown.Machine) error {
-	var machines clusterv1.MachineList
-	if err := a.client.List(ctx, &machines, client.InNamespace(cluster.Namespace),
-		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.HasLabels{clusterv1.MachineControlPlaneLabel}); err != nil {
-		return kube.Failed("listing the control-plane Machines of Cluster "+cluster.Name, err)
-	}
-	for i := range machines.Items {
-		if machine := &machines.Items[i]; string(machine.UID) != m.Target.UID {
-			m.Peers = append(m.Peers, describePeer(machine))
+func (a *API) readControlPlane(ctx context.Context, cluster *clusterv1.Cluster, m *teardown.Machine) (err error) {
+	ownerErr := a.readControlPlaneObject(ctx, cluster, m)
+	if m.Peers, err = machines.ListPeers(ctx, *m, func(options ...client.ListOption) (peers []teardown.Peer, _ error) {
+		var list clusterv1.MachineList
+		err := a.client.List(ctx, &list, append(options, client.InNamespace(cluster.Namespace),
+			client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.HasLabels{clusterv1.MachineControlPlaneLabel})...)
+		for i := range list.Items {
+			if machine := &list.Items[i]; string(machine.UID) != m.Target.UID {
+				peers = append(peers, describePeer(machine))
+			}
 		}
+		return peers, err
+	}); err != nil {
+		return kube.Failed("listing the control-plane Machines of Cluster "+cluster.Name, err)
 	}
 	// This lifts the quorum guard, so it takes Cluster API's word and no sign to the contrary. A status that
 	// is merely missing, as after a restore, is not that word.
@@ -82,7 +87,10 @@ func (a *API) readControlPlane(ctx context.Context, cluster *clusterv1.Cluster, 
 	m.Cluster.NeverInitialised = initialised != nil && initialised.Status != metav1.ConditionTrue &&
 		!ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) && m.NodeName == "" &&
 		!slices.ContainsFunc(m.Peers, func(p teardown.Peer) bool { return p.NodeName != "" })
+	return ownerErr
+}
 
+func (a *API) readControlPlaneObject(ctx context.Context, cluster *clusterv1.Cluster, m *teardown.Machine) error {
 	if !cluster.Spec.ControlPlaneRef.IsDefined() {
 		return nil
 	}

@@ -31,7 +31,7 @@ func (a *API) Watch(ctx context.Context, m teardown.Machine, changed func()) {
 			}
 			list := &metav1.PartialObjectMetadataList{}
 			list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-			return a.client.Watch(ctx, list, client.InNamespace(ref.Namespace), client.MatchingFields{"metadata.name": ref.Name})
+			return a.client.Watch(ctx, list, client.InNamespace(ref.Namespace), client.MatchingFields{"metadata.name": ref.Name}, kube.FromServerCache())
 		}, changed)
 	}
 }

@@ -120,12 +120,12 @@ type masters struct {
 	anyRunning bool
 }
 
-func (a *API) masters(ctx context.Context) (masters, error) {
+func (a *API) masters(ctx context.Context, options ...client.ListOption) (masters, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(a.Kind.GroupVersion().WithKind("MachineList"))
 	selector, err := labels.Parse(roleLabel + " in (master,arbiter)")
 	if err == nil {
-		err = a.Client.List(ctx, list, client.InNamespace(Namespace), client.MatchingLabelsSelector{Selector: selector})
+		err = a.Client.List(ctx, list, append(options, client.InNamespace(Namespace), client.MatchingLabelsSelector{Selector: selector})...)
 	}
 	if err != nil {
 		return masters{}, kube.Failed("listing the control-plane Machines", err)

@@ -48,8 +48,11 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 	}
 	// Deleting the Namespace deletes every Machine of a cluster that is meant to live, so it waives no guard.
 	m.Cluster.Deleting = false
-	masters, err := a.masters(ctx)
-	if err != nil {
+	var masters masters
+	if _, err := machines.ListPeers(ctx, m, func(options ...client.ListOption) (_ []teardown.Peer, err error) {
+		masters, err = a.masters(ctx, options...)
+		return masters.peers, err
+	}); err != nil {
 		return m, err
 	}
 	m.Peers = slices.DeleteFunc(masters.peers, func(p teardown.Peer) bool { return !m.Gone && p.Name == target.Name })

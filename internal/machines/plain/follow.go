@@ -37,7 +37,7 @@ func (p *Machines) Watch(ctx context.Context, m teardown.Machine, changed func()
 	go kube.Notify(ctx, func(ctx context.Context) (watch.Interface, error) {
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(p.listKind())
-		return p.Client.Watch(ctx, list, client.InNamespace(m.Target.Namespace), client.MatchingFields{"metadata.name": m.Target.Name})
+		return p.Client.Watch(ctx, list, client.InNamespace(m.Target.Namespace), client.MatchingFields{"metadata.name": m.Target.Name}, kube.FromServerCache())
 	}, changed)
 }
 
