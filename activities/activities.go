@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/crowd"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
-	"github.com/decom/decom/internal/turnstile"
 )
 
 // Activities holds what the steps depend on.
@@ -36,7 +36,8 @@ type Activities struct {
 	ConcurrentReboots int
 	Logger            *slog.Logger
 
-	crowds turnstile.Row
+	intake     crowd.Intake
+	turnstiles crowd.Turnstiles
 }
 
 // Register registers one activity for each step, under the step's name, and those of the sweep.

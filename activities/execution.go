@@ -77,6 +77,9 @@ func newExecution(ctx context.Context, a *Activities, step teardown.Step, in tea
 // persist repeats a step until it ends. Waiting here, and not in the workflow, keeps the history short however
 // long a step is blocked.
 func (e *execution) persist(ctx context.Context, try stepFunc) (teardown.StepResult, error) {
+	if err := e.joinCrowd(ctx); err != nil {
+		return teardown.StepResult{}, err
+	}
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	e.lifetime = ctx
@@ -123,8 +126,7 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	var outcome teardown.Outcome
 	err := a.begin(bounded)
 	if err == nil {
-		if !a.machine.ControlPlane && e.input.Trigger != teardown.Remediation {
-			// Workers may go by the hundred, and nothing is down while they wait.
+		if e.mayBeOneOfMany() && !a.machine.ControlPlane {
 			bounded = quota.Errand(bounded)
 		}
 		outcome, err = try(bounded, a)

@@ -124,6 +124,9 @@ func showProgress(outcome *teardown.Outcome, activity *workflowpb.PendingActivit
 	}
 	if activity.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED {
 		outcome.Summary = "waiting for a worker"
+		if failure := activity.GetLastFailure(); failure.GetApplicationFailureInfo().GetType() == teardown.Queued && activity.GetNextAttemptScheduleTime() != nil {
+			outcome.Summary = failure.GetMessage()
+		}
 	}
 }
 

@@ -147,3 +147,6 @@ type Progress struct {
 	// Told is what the workflow has heard of the blocker.
 	Told Told `json:"told,omitzero"`
 }
+
+// Queued is the type of the failure with which a step has Temporal start it again later.
+const Queued = "Queued"

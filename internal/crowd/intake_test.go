@@ -1,0 +1,59 @@
+package crowd
+
+import (
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func busyIntake(t *testing.T) *Intake {
+	in := &Intake{}
+	for n := range Busy {
+		require.True(t, in.Admit("a", strconv.Itoa(n)))
+	}
+	require.False(t, in.Admit("a", "newcomer"))
+	return in
+}
+
+func TestANewcomerWaitsUntilOneOfItsOwnIsDone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := busyIntake(t)
+		assert.True(t, in.Admit("b", "newcomer"))
+		assert.True(t, in.Admit("a", "0"), "it was admitted before")
+		in.Done("a", "0")
+		assert.True(t, in.Admit("a", "newcomer"))
+		assert.False(t, in.Admit("a", "another"))
+	})
+}
+
+func TestOnlyThoseWhoMakeProgressCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := busyIntake(t)
+		time.Sleep(Patience / 2)
+		for n := 1; n < Busy; n++ {
+			in.Progress("a", strconv.Itoa(n))
+		}
+		time.Sleep(Patience / 2)
+		assert.True(t, in.Admit("a", "newcomer"))
+		assert.False(t, in.Admit("a", "another"))
+
+		time.Sleep(Patience)
+		in.Admit("b", "newcomer")
+		assert.NotContains(t, in.byKey, "a")
+	})
+}
+
+func TestThoseWhoWaitComeBackOneAfterAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := busyIntake(t)
+		for n := range time.Duration(3) {
+			assert.Equal(t, shortestWait+n*spacing, in.Postpone("a"))
+		}
+		time.Sleep(Patience / 2)
+		assert.Equal(t, shortestWait, in.Postpone("a"))
+	})
+}
