@@ -8,6 +8,9 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+// checkSpacing bounds the looks at all open runs together. With hundreds open, a worker's comes less often than openRunCheck.
+const checkSpacing = 250 * time.Millisecond
+
 // checks remembers when each run is next due a look in Temporal. A deletion changes its Machine a dozen times,
 // and few of those changes say anything about its run.
 type checks struct {
@@ -31,12 +34,13 @@ func occasionOf(m teardown.Machine, wanted teardown.Trigger) occasion {
 	return occasion{wanted: wanted, open: m.Record.Open, request: m.Care.Request}
 }
 
-// rest returns how long the last look still holds, or 0.
+// rest returns how long the last look still holds, or 0. It is at most openRunCheck, after which recountHolds would ask
+// the API server whether the Machine still exists.
 func (c *checks) rest(m teardown.Machine, wanted teardown.Trigger) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if last := c.next[m.Target]; last.about == occasionOf(m, wanted) {
-		return max(time.Until(last.due), 0)
+		return min(max(time.Until(last.due), 0), openRunCheck)
 	}
 	return 0
 }
@@ -48,7 +52,7 @@ func (c *checks) noted(m teardown.Machine, wanted teardown.Trigger) bool {
 	return c.next[m.Target].about == occasionOf(m, wanted)
 }
 
-// note takes down a look that found a run open, and returns the pause until the next. A run that has yet to begin
+// note takes down a look that found a run open, and returns the rest until the next. A run that has yet to begin
 // is looked at ever less often: it waits for a worker or a cloud, and so may hundreds of others.
 func (c *checks) note(m teardown.Machine, wanted teardown.Trigger, pause time.Duration) time.Duration {
 	c.mu.Lock()
@@ -57,11 +61,14 @@ func (c *checks) note(m teardown.Machine, wanted teardown.Trigger, pause time.Du
 	if last := c.next[m.Target]; last.about == about && about.open == "" {
 		pause = min(max(pause, 2*last.pause), openRunCheck)
 	}
+	if crowded := time.Duration(len(c.next)) * checkSpacing; crowded > openRunCheck && !m.ControlPlane {
+		pause = crowded
+	}
 	if c.next == nil {
 		c.next = map[teardown.Target]check{}
 	}
 	c.next[m.Target] = check{about: about, pause: pause, due: time.Now().Add(pause)}
-	return pause
+	return min(pause, openRunCheck)
 }
 
 // prune forgets the Machines that no longer come back for their look.

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,4 +41,19 @@ func TestARunThatHasYetToBeginIsLookedAtLessOften(t *testing.T) {
 	for _, want := range []time.Duration{soon, 2 * soon, 4 * soon, openRunCheck, openRunCheck} {
 		assert.Equal(t, want, c.note(teardown.Machine{}, teardown.Deletion, soon))
 	}
+}
+
+func TestHundredsOfWorkersShareTheLooks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c checks
+		for n := range 400 {
+			c.note(teardown.Machine{Target: teardown.Target{UID: strconv.Itoa(n)}}, teardown.Deletion, soon)
+		}
+		worker, controlPlane := teardown.Machine{}, teardown.Machine{Target: teardown.Target{UID: "a"}, ControlPlane: true}
+		assert.Equal(t, openRunCheck, c.note(worker, teardown.Deletion, openRunCheck))
+		c.note(controlPlane, teardown.Deletion, openRunCheck)
+		time.Sleep(400*checkSpacing - time.Second)
+		assert.Equal(t, time.Second, c.rest(worker, teardown.Deletion))
+		assert.Zero(t, c.rest(controlPlane, teardown.Deletion))
+	})
 }

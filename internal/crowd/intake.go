@@ -12,7 +12,7 @@ const (
 	// Patience is how long one counts after its last progress, so that those who are stuck keep nobody out.
 	Patience = 15 * time.Second
 	// Those who must wait are told to come back one after another, this far apart.
-	spacing      = 200 * time.Millisecond
+	spacing      = 400 * time.Millisecond
 	shortestWait = time.Second
 )
 
