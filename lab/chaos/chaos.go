@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/chaos/check"
 )
 
 const (
@@ -89,6 +90,7 @@ func (c *campaign) disturb(ctx context.Context, scenarios []*scenario) (err erro
 	crews := []*crew{
 		{campaign: c, spec: laneSpec{controlPlanes: true, width: 1}},
 		{campaign: c, spec: laneSpec{width: laneWidth, owners: slices.Contains(scenarios, replacement)}},
+		{campaign: c, spec: laneSpec{controlPlanes: true, secondPeer: true, width: 1}},
 	}
 	if c.Quick {
 		crews[1].spec.width = quickWidth
@@ -97,7 +99,7 @@ func (c *campaign) disturb(ctx context.Context, scenarios []*scenario) (err erro
 	group, working := errgroup.WithContext(ctx)
 	for _, crew := range crews {
 		group.Go(func() error {
-			return crew.work(working, where(scenarios, func(s *scenario) bool { return s.controlPlane == crew.spec.controlPlanes }))
+			return crew.work(working, where(scenarios, crew.spec.suits))
 		})
 	}
 	err = group.Wait()
@@ -166,7 +168,7 @@ func (c *campaign) survey(ctx context.Context, b *berth, scenarios []*scenario) 
 	for _, s := range scenarios {
 		var runs [][]point
 		for _, result := range where(results, func(r Result) bool { return r.Scenario == s.name }) {
-			if len(result.Violations) > 0 || result.Kept != (s == cure) {
+			if len(result.Violations) > 0 || result.Kept != (s.goal == check.Cure) {
 				return fmt.Errorf("the %s went wrong with no fault at all", s.name)
 			}
 			runs = append(runs, result.effects)
@@ -198,7 +200,7 @@ func (c *campaign) take(labWide bool, berths []*berth) (shifts []shift) {
 	for _, b := range berths {
 		s := shift{berth: b}
 		c.queue = slices.DeleteFunc(c.queue, func(a aim) bool {
-			fits := len(s.aims) < b.spec.width && b.spec.takes(a) && a.fault.labWide == labWide && cmp.Or(family, a.fault.family) == a.fault.family
+			fits := len(s.aims) < b.spec.width && b.spec.suits(a.scenario) && a.fault.labWide == labWide && cmp.Or(family, a.fault.family) == a.fault.family
 			if fits {
 				s.aims, family = append(s.aims, a), a.fault.family
 			}

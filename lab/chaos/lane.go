@@ -23,16 +23,18 @@ import (
 // laneSpec says what a lane is for.
 type laneSpec struct {
 	// controlPlanes lanes take only those, and the others only workers. width is how many at once.
-	controlPlanes bool
-	width         int
-	owners        bool
+	controlPlanes      bool
+	width              int
+	owners, secondPeer bool
 	// build is the path of the worker's binary, if that is not the lab's.
 	build string
 }
 
-func (s laneSpec) takes(a aim) bool { return a.scenario.controlPlane == s.controlPlanes }
+func (s laneSpec) suits(sc *scenario) bool {
+	return sc.controlPlane == s.controlPlanes && sc.secondPeer == s.secondPeer
+}
 
-// lane is a cluster with one lasting control plane, and a starter, a worker and proxies of its own.
+// lane is a cluster with one or two lasting control planes, and a starter, a worker and proxies of its own.
 // One round at a time uses it.
 type lane struct {
 	laneSpec
@@ -60,6 +62,9 @@ func (c *campaign) openLane(ctx context.Context, spec laneSpec) (_ *lane, err er
 	l := &lane{laneSpec: spec, lab: c.lab, temporal: c.temporal}
 	site := c.lab.NewSite("chaos")
 	cluster := lab.ClusterSpec{Name: site.Name, Namespace: site.Name, ControlPlanes: 1, Mode: lab.Enforce}
+	if spec.secondPeer {
+		cluster.ControlPlanes++
+	}
 	if spec.owners {
 		cluster.Owners, cluster.NoKCP, cluster.Workers = true, true, spec.width
 	}
@@ -82,7 +87,11 @@ func (l *lane) populate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, m := range []*lab.Machine{l.ControlPlane(1), worker} {
+	lasting := []*lab.Machine{l.ControlPlane(1), worker}
+	if l.secondPeer {
+		lasting = append(lasting, l.ControlPlane(2))
+	}
+	for _, m := range lasting {
 		bystander, err := l.furnish(ctx, m, true)
 		if err != nil {
 			return err

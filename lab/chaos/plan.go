@@ -95,7 +95,7 @@ func plan(s *scenario, b baseline, options Options) (aims []aim) {
 		b.all = untilTheCloudIsDone(b.steady)
 	}
 	for _, f := range allFaults() {
-		if options.Quick && (f.family != "kill" || f.slowJob) {
+		if (options.Quick || s.killsOnly) && f.family != "kill" || options.Quick && f.slowJob {
 			continue
 		}
 		points, tried := f.points(s, b)

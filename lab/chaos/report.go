@@ -112,7 +112,9 @@ func (r Report) String() string {
 	}
 	fmt.Fprintf(&text, "Runs that sent the destroy request more than once: %d. Cures whose reboots were all lost, and that ended in a replacement: %d.\n",
 		r.count(func(run Result) bool { return run.DestroyRequests > 1 }),
-		r.count(func(run Result) bool { return run.Scenario == cure.name && !run.Kept && !run.violated() }))
+		r.count(func(run Result) bool {
+			return (run.Scenario == cure.name || run.Scenario == controlPlaneCure.name) && !run.Kept && !run.violated()
+		}))
 	fmt.Fprintf(&text, "Seed %d, %s: %d runs, %d of them faulted, %d with a violation.\n",
 		r.Seed, time.Duration(r.Seconds)*time.Second, len(r.Runs), r.Faulted(), r.count(Result.violated))
 	return text.String()

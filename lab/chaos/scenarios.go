@@ -41,6 +41,10 @@ type scenario struct {
 	hang lab.Cure
 	// owned machines belong to a MachineDeployment, which replaces them.
 	owned bool
+	// secondPeer gives the cluster a second lasting control plane, without which no voter may be rebooted.
+	secondPeer bool
+	// killsOnly leaves out the other faults, for runs that take long.
+	killsOnly bool
 }
 
 var (
@@ -48,10 +52,13 @@ var (
 	workerDeletion       = &scenario{name: "worker-deletion", goal: check.Deletion}
 	cure                 = &scenario{name: "cure", goal: check.Cure, hang: lab.CuredByReboot}
 	replacement          = &scenario{name: "replacement", goal: check.Replacement, hang: lab.StaysBroken, owned: true}
+	controlPlaneCure     = &scenario{
+		name: "control-plane-cure", goal: check.Cure, controlPlane: true, hang: lab.CuredByReboot, secondPeer: true, killsOnly: true,
+	}
 )
 
 func allScenarios() []*scenario {
-	return []*scenario{controlPlaneDeletion, workerDeletion, cure, replacement}
+	return []*scenario{controlPlaneDeletion, workerDeletion, cure, replacement, controlPlaneCure}
 }
 
 // provide gives the trial its machine.
@@ -71,7 +78,7 @@ func (t *trial) provide(ctx context.Context) (err error) {
 	}
 	t.run.Goal, t.run.Bystanders = t.scenario.goal, l.bystanders
 	t.names = []string{t.run.Name, t.run.UID, t.run.VMName, t.run.VMID}
-	if t.scenario.controlPlane {
+	if t.scenario == controlPlaneDeletion {
 		// A leader has one more side effect.
 		return t.machine.Lead(ctx)
 	}
@@ -180,5 +187,12 @@ func (t *trial) clearAway(ctx context.Context) error {
 			}
 		}
 	}
-	return t.machine.Orphan(ctx)
+	if t.scenario != controlPlaneCure {
+		return t.machine.Orphan(ctx)
+	}
+	// A member that was only orphaned would keep the next one from joining.
+	if err := client.IgnoreNotFound(t.machine.Delete(ctx)); err != nil {
+		return err
+	}
+	return t.machine.AwaitGone(ctx)
 }

@@ -95,6 +95,15 @@ func cure() *story {
 	return s
 }
 
+func curedControlPlane() *story {
+	s := cure()
+	s.ControlPlane, s.Balanced = true, append(s.Balanced, s.VMID)
+	s.Voters = []string{keeper, "third", victim}
+	s.Members = s.Voters
+	s.tell(left, rebooted, joined)
+	return s
+}
+
 func failedCure() *story {
 	s := newStory(Cure, false)
 	s.MaxReboots = 1
@@ -122,6 +131,10 @@ func TestJudge(t *testing.T) {
 		"one of two voters destroyed":          {deletion, told(left, cordoned, evicted, gone, stopped, removed), []Rule{Order, Quorum}},
 		"a drain before the request":           {deletion, func(s *story) { s.Asked = s.Asked.Add(3 * time.Second) }, []Rule{Order}},
 		"a reboot in a deletion":               {deletion, told(left, cordoned, evicted, gone, removed, rebooted, stopped), []Rule{Order, Reboots}},
+		"a sound cure of a control plane":      {base: curedControlPlane},
+		"a reboot while in the balancer":       {curedControlPlane, told(rebooted, left, joined), []Rule{Order}},
+		"one of two voters rebooted":           {curedControlPlane, func(s *story) { s.Voters = []string{keeper, victim} }, []Rule{Quorum}},
+		"a cured machine left detached":        {curedControlPlane, func(s *story) { s.Balanced = s.Balanced[:1] }, []Rule{Marks}},
 		"a second reboot":                      {cure, told(rebooted, rebooted), []Rule{Reboots}},
 		"a cured machine that was drained":     {cure, told(rebooted, cordoned, evicted), []Rule{Target}},
 		"a cured machine that was removed":     {failedCure, told(rebooted, cordoned, evicted, stopped), []Rule{Target}},

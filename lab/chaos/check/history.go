@@ -22,9 +22,7 @@ func (j *judge) order() {
 		if event.Time.Before(j.Asked) {
 			j.broke(Order, "%q came before the request", event.Kind)
 		}
-		if moves := before.of(journal.JoinedRule, journal.LeftRule); j.ControlPlane && (len(moves) == 0 || moves[len(moves)-1].Kind != journal.LeftRule) {
-			j.broke(Order, "%q came while the machine was in the load balancer", event.Kind)
-		}
+		j.detachedBy(event)
 		if event.Kind != journal.NodeCordoned && len(seen.of(journal.NodeCordoned)) == 0 {
 			j.broke(Order, "%q came before the cordon", event.Kind)
 		}
@@ -43,9 +41,19 @@ func (j *judge) order() {
 		default:
 		}
 	}
+	for _, reboot := range j.events.of(journal.VMRebooted) {
+		j.detachedBy(reboot)
+	}
 	if reboots, cordons := j.events.of(journal.VMRebooted), j.events.of(journal.NodeCordoned); len(reboots) > 0 && len(cordons) > 0 &&
 		reboots[len(reboots)-1].Time.After(cordons[0].Time) {
 		j.broke(Order, "a reboot came after the drain began")
+	}
+}
+
+func (j *judge) detachedBy(event journal.Entry) {
+	moves := j.events.until(event.Time).of(journal.JoinedRule, journal.LeftRule)
+	if j.ControlPlane && (len(moves) == 0 || moves[len(moves)-1].Kind != journal.LeftRule) {
+		j.broke(Order, "%q came while the machine was in the load balancer", event.Kind)
 	}
 }
 
