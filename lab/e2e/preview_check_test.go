@@ -35,6 +35,14 @@ func checkWith(t *testing.T, decom lab.Decom, exitCode int, args ...string) (fou
 	return found
 }
 
+func awaitPoller(t *testing.T, taskQueue string) {
+	t.Helper()
+	eventually(t, "a worker polls", func() error {
+		finding := check.Pollers(t.Context(), temporal, taskQueue)
+		return expect(finding.Result == check.Passed, "%s", finding.Detail)
+	})
+}
+
 func (f findings) require(t *testing.T, name check.Name, result check.Result, phrase string) {
 	t.Helper()
 	require.True(t, slices.ContainsFunc(f, func(finding check.Finding) bool {
@@ -43,6 +51,7 @@ func (f findings) require(t *testing.T, name check.Name, result check.Result, ph
 }
 
 func (c *cluster) testChecking(t *testing.T) {
+	awaitPoller(t, c.Namespace)
 	good := c.runCheck(t, lab.Operator, 0, "--service-accounts")
 	for _, name := range []check.Name{check.Temporal, check.Workers, check.Management, check.StopSwitch, check.Mode, check.WorkloadAPI, check.Cloud, check.Balancer} {
 		good.require(t, name, check.Passed, "")

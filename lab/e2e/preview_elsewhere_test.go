@@ -18,10 +18,7 @@ import (
 // testPlanAndCheck needs a shoot of its own, since the check asks the cloud about any one Machine.
 func (s *shoot) testPlanAndCheck(t *testing.T) {
 	m := s.add(t, gardener.MachineSpec{Name: "planned"})
-	eventually(t, "a worker polls", func() error {
-		finding := check.Pollers(t.Context(), temporal, s.Namespace)
-		return expect(finding.Result == check.Passed, "%s", finding.Detail)
-	})
+	awaitPoller(t, s.Namespace)
 	found := checkWith(t, s.site.Decom, 0, "--service-accounts", "-n", s.Namespace, "--task-queue", s.Namespace)
 	found.require(t, check.Cloud, check.Passed, "")
 	plan := planWith(t, s.site.Decom, m.run.target, 0)
@@ -32,6 +29,7 @@ func (s *shoot) testPlanAndCheck(t *testing.T) {
 }
 
 func (c openShiftCluster) testPlanAndCheck(t *testing.T) {
+	awaitPoller(t, c.Name)
 	found := checkWith(t, c.Decom, 0, "--service-accounts", "--task-queue", c.Name)
 	found.require(t, check.Etcd, check.Passed, "3 members")
 	found.require(t, check.Cloud, check.Passed, "")
