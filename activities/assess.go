@@ -11,8 +11,12 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// etcdPatience is how long an etcd that cannot be asked delays the choice. After that the guard has failed.
-const etcdPatience = 30 * time.Second
+const (
+	// etcdPatience is how long an etcd that cannot be asked delays the choice. After that the guard has failed.
+	etcdPatience = 30 * time.Second
+	// guardPatience keeps one probe that timed out from having a control plane replaced.
+	guardPatience = 5 * time.Second
+)
 
 // assess chooses between reboot and replacement, before anything is disturbed, and then waits for its turn to reboot.
 func assess(ctx context.Context, a *attempt) (teardown.Outcome, error) {
@@ -89,15 +93,23 @@ func (a *attempt) askCloudAndEtcd(ctx context.Context, c *teardown.RebootCase) (
 	}
 	s, err := a.findSeat(ctx)
 	if err != nil {
-		if a.etcdLostSince = cmp.Or(a.etcdLostSince, time.Now()); time.Since(a.etcdLostSince) < etcdPatience {
-			return err
-		}
 		c.Quorum = err
-		return nil
+		return a.doubtQuorum(err, etcdPatience)
 	}
-	a.etcdLostSince = time.Time{}
 	if s.taken {
 		c.Quorum = teardown.GuardReboot(s.Membership, s.member)
+	}
+	if c.Quorum != nil {
+		return a.doubtQuorum(teardown.Wait("a second look at etcd, since a reboot could cost quorum"), guardPatience)
+	}
+	a.quorumInDoubtSince = time.Time{}
+	return nil
+}
+
+// doubtQuorum returns why to look again, until the guard has not passed for the given time.
+func (e *execution) doubtQuorum(why error, patience time.Duration) error {
+	if e.quorumInDoubtSince = cmp.Or(e.quorumInDoubtSince, time.Now()); time.Since(e.quorumInDoubtSince) < patience {
+		return why
 	}
 	return nil
 }

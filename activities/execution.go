@@ -53,9 +53,9 @@ type execution struct {
 	rest time.Duration
 	// watched means that the last attempt looked only at what a watch reports changes of.
 	watched bool
-	// refusedSince is when the cloud first refused a restart; etcdLostSince, when etcd stopped answering its guard.
-	refusedSince, etcdLostSince time.Time
-	informed                    machines.News
+	// refusedSince is when the cloud first refused a restart; quorumInDoubtSince, when its guard began to fail.
+	refusedSince, quorumInDoubtSince time.Time
+	informed                         machines.News
 	// strandedSince is when the member last began to lead out of reach.
 	strandedSince time.Time
 	// vm is the destroy's verdict, which the cloud may give only once.

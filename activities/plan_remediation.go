@@ -30,7 +30,7 @@ func planAssess(ctx context.Context, p *planner) (teardown.Outcome, error) {
 		return teardown.Outcome{}, err
 	}
 	// A run would have waited for etcd this long.
-	p.etcdLostSince = time.Now().Add(-etcdPatience)
+	p.quorumInDoubtSince = time.Now().Add(-etcdPatience)
 	c, err := p.rebootCase(ctx)
 	if err != nil {
 		return teardown.Outcome{}, err
