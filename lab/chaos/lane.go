@@ -83,7 +83,7 @@ func (c *campaign) openLane(ctx context.Context, spec laneSpec) (_ *lane, err er
 
 // populate adds the bystanders, and enough healthy Nodes that a round of hung machines does not look like a storm.
 func (l *lane) populate(ctx context.Context) error {
-	worker, err := l.AddMachine(ctx, lab.MachineSpec{Name: "bystander", DataDisk: true})
+	worker, err := l.AddMachine(ctx, lab.MachineSpec{Name: l.Name + "-bystander", DataDisk: true})
 	if err != nil {
 		return err
 	}
@@ -107,8 +107,9 @@ func (l *lane) populate(ctx context.Context) error {
 	return err
 }
 
-// nextName is no part of any other name, so a call that has it is about this machine.
-func (l *lane) nextName() string { return fmt.Sprintf("victim-%04d", l.serial.Add(1)) }
+// nextName is no part of any other name, so a call that has it is about this machine. It has the lane's name, because
+// Cluster API takes a new Node for that of any Machine whose Node has the same name, in whichever cluster.
+func (l *lane) nextName() string { return fmt.Sprintf("%s-victim-%04d", l.Name, l.serial.Add(1)) }
 
 func (l *lane) close(ctx context.Context) error {
 	l.starter.Kill()

@@ -94,8 +94,11 @@ func plan(s *scenario, b baseline, options Options) (aims []aim) {
 	if options.Quick {
 		b.all = untilTheCloudIsDone(b.steady)
 	}
+	if s.slow {
+		b.all = where(b.all, func(p point) bool { return p.on(cloudAPI) || strings.Contains(p.name, "-cloudstackmachines") })
+	}
 	for _, f := range allFaults() {
-		if (options.Quick || s.killsOnly) && f.family != "kill" || options.Quick && f.slowJob {
+		if (options.Quick || s.slow) && f.family != "kill" || options.Quick && f.slowJob {
 			continue
 		}
 		points, tried := f.points(s, b)

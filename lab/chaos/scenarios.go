@@ -43,8 +43,8 @@ type scenario struct {
 	owned bool
 	// secondPeer gives the cluster a second lasting control plane, without which no voter may be rebooted.
 	secondPeer bool
-	// killsOnly leaves out the other faults, for runs that take long.
-	killsOnly bool
+	// slow runs get only the kills, and only at changes to the cloud and to the provider's object.
+	slow bool
 }
 
 var (
@@ -53,7 +53,7 @@ var (
 	cure                 = &scenario{name: "cure", goal: check.Cure, hang: lab.CuredByReboot}
 	replacement          = &scenario{name: "replacement", goal: check.Replacement, hang: lab.StaysBroken, owned: true}
 	controlPlaneCure     = &scenario{
-		name: "control-plane-cure", goal: check.Cure, controlPlane: true, hang: lab.CuredByReboot, secondPeer: true, killsOnly: true,
+		name: "control-plane-cure", goal: check.Cure, controlPlane: true, hang: lab.CuredByReboot, secondPeer: true, slow: true,
 	}
 )
 

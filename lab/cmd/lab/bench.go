@@ -54,11 +54,7 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	decom, err := findDecom()
-	if err != nil {
-		return err
-	}
-	// The lab's servers inherit this, and decom does not. By default the API server spends a fifth of its time collecting.
-	if err := os.Setenv("GOGC", "400"); err != nil {
+	if err := errors.Join(err, favourSpeed()); err != nil {
 		return err
 	}
 	ctx := cmd.Context()

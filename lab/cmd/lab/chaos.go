@@ -50,7 +50,7 @@ func newChaosCommand() *cobra.Command {
 
 func runChaos(ctx context.Context, out io.Writer, options chaos.Options, asJSON bool) error {
 	decom, err := findDecom()
-	if err != nil {
+	if err := errors.Join(err, favourSpeed()); err != nil {
 		return err
 	}
 	fmt.Fprintln(options.Progress, "Starting Temporal, a management cluster with Cluster API, and a simulated CloudStack")

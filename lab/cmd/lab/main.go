@@ -47,3 +47,7 @@ func findDecom() (string, error) {
 	}
 	return path, nil
 }
+
+// favourSpeed trades memory for time in the lab's servers, which inherit GOGC; decom does not. A busy API server
+// otherwise spends a fifth of its time collecting garbage.
+func favourSpeed() error { return os.Setenv("GOGC", "400") }
