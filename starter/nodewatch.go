@@ -16,9 +16,14 @@ import (
 	"github.com/decom/decom/workflows"
 )
 
-// watchLife is short because a watch can end at the very machine that is dying, and then falls silent
-// without failing.
-const watchLife = 15 * time.Second
+const (
+	// watchLife is short because a watch can end at the very machine that is dying, and then falls silent
+	// without failing.
+	watchLife = 15 * time.Second
+	// connectionLife is how long watches follow each other on a connection that answers. A sweep reads the Cluster for
+	// itself, so the starter need not do that more often for each of hundreds.
+	connectionLife = 2 * time.Minute
+)
 
 // watch follows the control-plane Nodes of a Machine's cluster, unless that is done already.
 func (s *sweeps) watch(ctx context.Context, m teardown.Machine) {
@@ -55,7 +60,7 @@ type nodeWatch struct {
 	interrupt context.CancelFunc
 }
 
-// follow watches for one watchLife, and reports whether the cluster needs watching no more.
+// follow watches for the life of one connection, and reports whether the cluster needs watching no more.
 func (w *nodeWatch) follow(ctx context.Context) (done bool) {
 	life, cancel := context.WithTimeout(ctx, watchLife)
 	defer cancel()
@@ -121,13 +126,24 @@ func (w *nodeWatch) followNodes(ctx, life context.Context, controlPlane teardown
 		return err
 	}
 	defer cluster.Close()
-	roles := []string{workload.ControlPlaneRole}
 	if controlPlane.Operator.Present {
-		roles = workload.EtcdHostRoles()
 		if err := w.noteTombstones(life, cluster, controlPlane.Machines); err != nil {
 			return err
 		}
+		return w.watchRoles(ctx, life, cluster, workload.EtcdHostRoles()...)
 	}
+	for connected := time.Now(); ctx.Err() == nil && time.Since(connected) < connectionLife; {
+		life, cancel := context.WithTimeout(ctx, watchLife)
+		err := w.watchRoles(ctx, life, cluster, workload.ControlPlaneRole)
+		broke := life.Err() == nil
+		if cancel(); broke {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *nodeWatch) watchRoles(ctx, life context.Context, cluster *workload.Cluster, roles ...string) error {
 	watches, life := errgroup.WithContext(life)
 	for _, role := range roles {
 		watches.Go(func() error {

@@ -47,7 +47,10 @@ func (c *Cluster) EachNode(ctx context.Context, visit func(*corev1.Node), option
 // until ctx or the watch ends.
 func (c *Cluster) FollowControlPlanes(ctx context.Context, role string, seen func(uids []string)) error {
 	nodes := c.Core.Nodes()
-	list, err := nodes.List(ctx, metav1.ListOptions{LabelSelector: role})
+	// A server that has lost its etcd member keeps its connections, and lets a list hang.
+	listing, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	list, err := nodes.List(listing, metav1.ListOptions{LabelSelector: role})
 	if err != nil {
 		return c.Failed("listing the control-plane Nodes", err)
 	}

@@ -22,6 +22,7 @@ func slim(object any) (any, error) {
 	}
 	if object, ok := object.(metav1.Object); ok {
 		object.SetManagedFields(nil)
+		object.SetFinalizers(nil)
 		delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	}
 	return object, nil
@@ -39,6 +40,7 @@ func slimMachine(machine *clusterv1.Machine) {
 	if info := machine.Status.NodeInfo; info != nil {
 		*info = corev1.NodeSystemInfo{BootID: info.BootID}
 	}
+	machine.Labels = only(machine.Labels, clusterv1.MachineControlPlaneLabel, clusterv1.MachinePoolNameLabel)
 	machine.Spec.Bootstrap, machine.Spec.ReadinessGates = clusterv1.Bootstrap{}, nil
 }
 
