@@ -50,8 +50,8 @@ func TestOnlyThoseWhoMakeProgressCount(t *testing.T) {
 func TestThoseWhoWaitComeBackOneAfterAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in := busyIntake(t)
-		for n := range time.Duration(3) {
-			assert.Equal(t, shortestWait+n*spacing, in.Postpone("a"))
+		for n := range 3 {
+			assert.Equal(t, shortestWait+time.Duration(n)*spacing, in.Postpone("a"))
 		}
 		time.Sleep(Patience / 2)
 		assert.Equal(t, shortestWait, in.Postpone("a"))

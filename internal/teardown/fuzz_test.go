@@ -87,11 +87,11 @@ func FuzzMarkdownShowsTextAsItIs(f *testing.F) {
 		var shown strings.Builder
 		for rest, plain := Markdown(text), ""; rest != ""; {
 			taken := rest[:1]
-			switch {
-			case taken == `\`:
+			switch taken {
+			case `\`:
 				require.Regexp(t, `^[[:punct:]]`, rest[1:], "the backslash escapes nothing")
 				rest, taken, plain = rest[1:], rest[1:2], ""
-			case taken == "`":
+			case "`":
 				taken, plain = codeSpan(rest), ""
 				require.NotEmpty(t, taken, "the code never ends: %s", rest)
 				require.NotContains(t, taken, "|", "it would end a table's cell")

@@ -246,10 +246,13 @@ func (c *campaign) play(ctx context.Context, shifts []shift) ([]Result, error) {
 		}
 	}
 	return results, errors.Join(err, r.each(ctx, func(t *trial, ctx context.Context) error {
-		if t.lane.ctx.Err() != nil {
+		select {
+		case <-t.lane.ctx.Done():
+			// It went with its cluster.
 			return nil
+		default:
+			return t.clearAway(ctx)
 		}
-		return t.clearAway(ctx)
 	}))
 }
 

@@ -30,18 +30,23 @@ import (
 func awaitActivity(t *testing.T, run runs.Run, what string, check func(*workflowpb.PendingActivityInfo) bool) {
 	t.Helper()
 	eventually(t, "the activity "+what, func() error {
-		description, err := temporal.DescribeWorkflowExecution(t.Context(), run.WorkflowID, run.RunID)
-		pending := description.GetPendingActivities()
-		return expect(len(pending) == 1 && check(pending[0]), "pending are %v (error: %v)", pending, err)
+		description, err := temporal.DescribeWorkflow(t.Context(), run.WorkflowID, run.RunID)
+		if err != nil {
+			return err
+		}
+		pending := description.RawResponse.GetPendingActivities()
+		return expect(len(pending) == 1 && check(pending[0]), "pending are %v", pending)
 	})
 }
 
 func awaitExecution(t *testing.T, run runs.Run, status enums.WorkflowExecutionStatus) {
 	t.Helper()
 	eventually(t, "the run is "+status.String(), func() error {
-		description, err := temporal.DescribeWorkflowExecution(t.Context(), run.WorkflowID, run.RunID)
-		got := description.GetWorkflowExecutionInfo().GetStatus()
-		return expect(got == status, "it is %s (error: %v)", got, err)
+		description, err := temporal.DescribeWorkflow(t.Context(), run.WorkflowID, run.RunID)
+		if err != nil {
+			return err
+		}
+		return expect(description.Status == status, "it is %s", description.Status)
 	})
 }
 
