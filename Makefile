@@ -7,6 +7,9 @@ export AWS_EC2_METADATA_DISABLED := true
 
 TOOLS := go run ./lab/tools/cmd/tools
 FUZZTIME ?= 10s
+# golangci-lint caches findings by content, under the absolute paths at which it first saw them. Shared between
+# checkouts, its cache reports another one's files, whose nolint lines it may no longer be able to read.
+LINT_CACHE := $$PWD/bin/lint-cache/$$(pwd | cksum | cut -d ' ' -f 1)
 
 .DEFAULT_GOAL := help
 .PHONY: help build install lab tools demo demo-remediation chaos bench fuzz test e2e lint generate
@@ -64,7 +67,7 @@ generate: ## Derive the CRDs and deep copies from internal/api, and the plain ma
 lint: ## Run go vet, golangci-lint and Temporal's workflowcheck, and check the chart and the generated files
 	go vet ./...
 	go vet -tags e2e ./...
-	bin=$$($(TOOLS) golangci-lint) && "$$bin/golangci-lint" run ./...
+	bin=$$($(TOOLS) golangci-lint) && GOLANGCI_LINT_CACHE="$(LINT_CACHE)" "$$bin/golangci-lint" run ./...
 	bin=$$($(TOOLS) workflowcheck) && "$$bin/workflowcheck" ./workflows/...
 	bin=$$($(TOOLS) controller-gen) && fresh=$$(mktemp -d) && "$$bin/controller-gen" crd paths=./internal/api/... output:crd:dir="$$fresh" && \
 		diff -r "$$fresh" deploy/crds && rm -r "$$fresh"
