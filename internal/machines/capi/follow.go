@@ -10,8 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -19,23 +17,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/machines/follow"
 	"github.com/decom/decom/internal/teardown"
 )
 
-const (
-	followers = 16
-	// infraPatience bounds the wait for a cache that may never fill, such as one that RBAC forbids.
-	infraPatience = 2 * time.Second
-	longestRetry  = 10 * time.Second
-)
+// infraPatience bounds the wait for a cache that may never fill, such as one that RBAC forbids.
+const infraPatience = 2 * time.Second
 
 // follower turns changes to Machines, and to the objects around them, into calls of a handler.
 type follower struct {
@@ -52,13 +45,7 @@ type follower struct {
 
 // Follow implements machines.Source.
 func (a *API) Follow(ctx context.Context, namespace string, handle machines.Handler) error {
-	cached := cache.Options{DefaultTransform: slim}
-	if namespace != "" {
-		cached.DefaultNamespaces = map[string]cache.Config{namespace: {}}
-	}
-	mgr, err := manager.New(a.config, manager.Options{
-		Scheme: a.client.Scheme(), Cache: cached, Metrics: metricsserver.Options{BindAddress: "0"},
-	})
+	mgr, err := follow.NewManager(a.config, a.client.Scheme(), namespace, slim)
 	if err != nil {
 		return fmt.Errorf("setting up the Machine watch: %w", err)
 	}
@@ -70,16 +57,12 @@ func (a *API) Follow(ctx context.Context, namespace string, handle machines.Hand
 		For(&clusterv1.Machine{}).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(f.machinesOfCluster), settingsChanged).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(f.machinesOfNamespace), settingsChanged).
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: followers,
-			SkipNameValidation:      ptr.To(true),
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, longestRetry),
-		}).
+		WithOptions(follow.Options()).
 		Build(f)
 	if err != nil {
 		return fmt.Errorf("setting up the Machine watch: %w", err)
 	}
-	return mgr.Start(ctx)
+	return follow.Run(ctx, mgr)
 }
 
 // Reconcile implements reconcile.Reconciler.

@@ -3,33 +3,23 @@ package plain
 import (
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/machines/follow"
 	"github.com/decom/decom/internal/teardown"
-)
-
-const (
-	followers    = 16
-	longestRetry = 10 * time.Second
 )
 
 // Watch implements machines.API.
@@ -43,13 +33,7 @@ func (p *Machines) Watch(ctx context.Context, m teardown.Machine, changed func()
 
 // Follow implements machines.Source.
 func (p *Machines) Follow(ctx context.Context, namespace string, handle machines.Handler) error {
-	cached := cache.Options{DefaultTransform: p.slim}
-	if namespace != "" {
-		cached.DefaultNamespaces = map[string]cache.Config{namespace: {}}
-	}
-	mgr, err := manager.New(p.Config, manager.Options{
-		Scheme: p.Client.Scheme(), Cache: cached, Metrics: metricsserver.Options{BindAddress: "0"},
-	})
+	mgr, err := follow.NewManager(p.Config, p.Client.Scheme(), namespace, p.slim)
 	if err != nil {
 		return fmt.Errorf("setting up the watch on the Machines of %s: %w", p.Kind.Group, err)
 	}
@@ -59,16 +43,12 @@ func (p *Machines) Follow(ctx context.Context, namespace string, handle machines
 		For(p.empty()).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(f.machinesOfNamespace),
 			builder.WithPredicates(predicate.LabelChangedPredicate{})).
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: followers,
-			SkipNameValidation:      ptr.To(true),
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, longestRetry),
-		}).
+		WithOptions(follow.Options()).
 		Complete(f)
 	if err != nil {
 		return fmt.Errorf("setting up the watch on the Machines of %s: %w", p.Kind.Group, err)
 	}
-	return mgr.Start(ctx)
+	return follow.Run(ctx, mgr)
 }
 
 // slim drops what no reading uses before an object enters the cache.
