@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -55,7 +53,7 @@ func TestPlanAndCheckMatchTheirGoldenFiles(t *testing.T) {
 		check.Fail(check.Workers, errors.New("no worker polls. Fix: start one")),
 		{Cluster: "prod/demo", Check: check.Balancer, Result: check.Warning, Detail: "it checks only the port", Fix: "check /readyz"},
 	}
-	for name, write := range map[string]func(io.Writer) error{
+	matchGoldenFiles(t, map[string]func(io.Writer) error{
 		"plan.txt":           func(out io.Writer) error { return writePlan(out, blockedPlan()) },
 		"plan.json":          func(out io.Writer) error { return writeJSON(out, blockedPlan()) },
 		"plan-abandoned.txt": func(out io.Writer) error { return writePlan(out, abandoned) },
@@ -63,19 +61,7 @@ func TestPlanAndCheckMatchTheirGoldenFiles(t *testing.T) {
 		"check.txt": func(out io.Writer) error {
 			return cmp.Or(writeFindings(out, findings[:2]), writeFindings(out, findings[2:]), writeTally(out, findings))
 		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			var got strings.Builder
-			require.NoError(t, write(&got))
-			path := filepath.Join("testdata", name)
-			if *update {
-				require.NoError(t, os.WriteFile(path, []byte(got.String()), 0o644))
-			}
-			want, err := os.ReadFile(path)
-			require.NoError(t, err)
-			assert.Equal(t, string(want), got.String(), "if this is meant, run the test with -update")
-		})
-	}
+	})
 }
 
 func TestAPlanOrAFindingCannotSteerTheTerminal(t *testing.T) {

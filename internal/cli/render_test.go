@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"flag"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +12,6 @@ import (
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
@@ -61,7 +56,7 @@ func TestOutputMatchesItsGoldenFile(t *testing.T) {
 	blocked.Interventions = []teardown.Intervention{{
 		Action: teardown.ActionSkip, Step: teardown.Drain, Who: "on-call", Why: "in a hurry", At: noon.Add(time.Minute), Refused: "another party's hook is on the Machine",
 	}}
-	for name, write := range map[string]func(io.Writer) error{
+	matchGoldenFiles(t, map[string]func(io.Writer) error{
 		"blocked.txt":    func(out io.Writer) error { return writeRun(out, blocked, now) },
 		"left-over.txt":  func(out io.Writer) error { return writeRun(out, leftOver, now) },
 		"unserved.txt":   func(out io.Writer) error { return writeRun(out, unserved, now) },
@@ -70,19 +65,7 @@ func TestOutputMatchesItsGoldenFile(t *testing.T) {
 		"no-runs.txt":    func(out io.Writer) error { return writeRuns(out, nil, now) },
 		"blocked.json":   func(out io.Writer) error { return writeJSON(out, blocked) },
 		"left-over.json": func(out io.Writer) error { return writeJSON(out, []runs.Run{leftOver}) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			var got strings.Builder
-			require.NoError(t, write(&got))
-			path := filepath.Join("testdata", name)
-			if *update {
-				require.NoError(t, os.WriteFile(path, []byte(got.String()), 0o644))
-			}
-			want, err := os.ReadFile(path)
-			require.NoError(t, err)
-			assert.Equal(t, string(want), got.String(), "if this is meant, run the test with -update")
-		})
-	}
+	})
 }
 
 func TestTextFromOutsideCannotSteerTheTerminal(t *testing.T) {
