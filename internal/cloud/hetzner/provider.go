@@ -124,7 +124,7 @@ func (p Provider) Connect(ctx context.Context, instance teardown.Instance) (clou
 		return nil, s.secret.Invalid(s.detail.Keys.Token, "has characters that no token has", "paste the token again, on one line")
 	}
 	s.project = p.projects.For(p.options.Endpoint, s.token)
-	transport := bounded.Transport{Next: paced{p.transport, s.project}, Limit: largestReply}
+	transport := bounded.Transport{Next: quota.Transport{Next: p.transport, Account: s.project}, Limit: largestReply}
 	s.api = hcloud.NewClient(hcloud.WithEndpoint(p.options.Endpoint), hcloud.WithToken(s.token), hcloud.WithApplication("decom", ""),
 		hcloud.WithRetryOpts(hcloud.RetryOpts{MaxRetries: 0}), hcloud.WithHTTPClient(httpClient(transport)))
 	if p.kind == metalKind {
@@ -137,23 +137,6 @@ func (p Provider) Connect(ctx context.Context, instance teardown.Instance) (clou
 func httpClient(transport http.RoundTripper) *http.Client {
 	return &http.Client{Transport: transport, Timeout: requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-}
-
-// paced keeps every request within its project's budget.
-type paced struct {
-	next    http.RoundTripper
-	project *quota.Account
-}
-
-func (p paced) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := p.project.Wait(request.Context()); err != nil {
-		return nil, err
-	}
-	reply, err := p.next.RoundTrip(request)
-	if err == nil {
-		p.project.Answered(reply.StatusCode == http.StatusTooManyRequests)
-	}
-	return reply, err
 }
 
 // fingerprint tells values apart without keeping them.

@@ -91,7 +91,7 @@ func (p *Provider) Connect(ctx context.Context, instance teardown.Instance) (clo
 			"unset it, or write it like "+iaasEndpoint+"; HTTP is accepted only for a loopback address")
 	}
 	s.account = p.projects.For(p.options.Endpoint, s.project)
-	transport := bounded.Transport{Next: paced{p.transport, s.account}, Limit: largestReply}
+	transport := bounded.Transport{Next: quota.Transport{Next: p.transport, Account: s.account}, Limit: largestReply}
 	var err error
 	if s.secret, err = p.secretWith(ctx, s.detail.Secrets, keyKey); err != nil {
 		return nil, err
@@ -123,21 +123,4 @@ func fitForCredentials(endpoint string) bool {
 func httpClient(transport http.RoundTripper) *http.Client {
 	return &http.Client{Transport: transport, Timeout: requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-}
-
-// paced keeps every request within its project's budget.
-type paced struct {
-	next    http.RoundTripper
-	project *quota.Account
-}
-
-func (p paced) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := p.project.Wait(request.Context()); err != nil {
-		return nil, err
-	}
-	reply, err := p.next.RoundTrip(request)
-	if err == nil {
-		p.project.Answered(reply.StatusCode == http.StatusTooManyRequests)
-	}
-	return reply, err
 }
