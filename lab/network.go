@@ -119,3 +119,14 @@ func (m *Machine) offer() {
 		proxy.Add(backend(m.VMName, m.IP))
 	}
 }
+
+// TurnClientsAway ends the load balancer's connections to a control plane, and gives it no new ones until admit is
+// called. A client that reconnects meanwhile stays with another control plane. The cloud's rule does not change.
+func (m *Machine) TurnClientsAway() (admit func(context.Context) error) {
+	proxy := m.cluster.Balancer
+	proxy.Cut(m.VMName)
+	return func(ctx context.Context) error {
+		proxy.Add(backend(m.VMName, m.IP))
+		return m.awaitBackendOf(ctx, proxy)
+	}
+}

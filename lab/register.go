@@ -14,8 +14,9 @@ import (
 	"github.com/decom/decom/lab/provider"
 )
 
-// nodeDeletionTimeout is the default of Cluster API's webhook, which the lab does not register.
-const nodeDeletionTimeout = 10 * time.Second
+// neverGiveUp is every Machine's nodeDeletionTimeoutSeconds, as docs/limits.md advises. With the default of 10,
+// Cluster API leaves a Node behind whenever its connection hangs on a departing control plane at the wrong moment.
+const neverGiveUp int32 = 0
 
 // AddMachine adds a stand-alone Machine to a running cluster, and returns once it has reached its stage.
 func (c *Cluster) AddMachine(ctx context.Context, spec MachineSpec) (*Machine, error) {
@@ -103,7 +104,7 @@ func (m *Machine) createObjects(ctx context.Context) error {
 			Bootstrap: clusterv1.Bootstrap{DataSecretName: new(m.Name + "-bootstrap")},
 			Deletion: clusterv1.MachineDeletionSpec{
 				NodeDrainTimeoutSeconds: seconds(m.DrainTimeout), NodeVolumeDetachTimeoutSeconds: seconds(m.VolumeDetachTimeout),
-				NodeDeletionTimeoutSeconds: seconds(nodeDeletionTimeout),
+				NodeDeletionTimeoutSeconds: new(neverGiveUp),
 			},
 		},
 	}

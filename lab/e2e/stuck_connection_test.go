@@ -1,0 +1,50 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/journal"
+)
+
+// An API server whose member has left answers nothing, and keeps its connections open. The worker's Node goes only
+// because the lab's Machines have no Node deletion timeout, as docs/limits.md advises: with the default, it remains.
+func TestANodeGoesThoughClusterAPIHangsOnADepartingControlPlane(t *testing.T) {
+	parallel(t)
+	c := startCluster(t, lab.ClusterSpec{Name: "stuck", ControlPlanes: 2})
+	plane := c.follow(t, c.ControlPlane(2))
+	admit := c.ControlPlane(1).TurnClientsAway()
+	// Cluster API can find this one's Node only through the control plane that will depart.
+	worker := c.add(t, lab.MachineSpec{Name: "stuck-worker"})
+	require.NoError(t, admit(t.Context()))
+	letWorkerGo, letPlaneGo := worker.annotate(t, foreignTerminateHook), plane.annotate(t, foreignTerminateHook)
+
+	worker.delete(t)
+	worker.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook)
+	plane.delete(t)
+	plane.awaitEvent(t, journal.MemberRemoved)
+	letWorkerGo()
+	eventually(t, "Cluster API has tried to delete the worker's Node", func() error {
+		object, err := worker.Get(t.Context())
+		switch {
+		case apierrors.IsNotFound(err):
+			return nil
+		case err != nil:
+			return err
+		}
+		reason := conditions.GetReason(object, clusterv1.MachineDeletingCondition)
+		return expect(reason == clusterv1.MachineDeletingDeletingNodeReason, "it is at %s", reason)
+	})
+	letPlaneGo()
+
+	plane.awaitRemoved(t)
+	worker.awaitRemoved(t)
+}
