@@ -10,7 +10,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
-	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/journal"
 )
@@ -25,13 +24,14 @@ func TestANodeGoesThoughClusterAPIHangsOnADepartingControlPlane(t *testing.T) {
 	// Cluster API can find this one's Node only through the control plane that will depart.
 	worker := c.add(t, lab.MachineSpec{Name: "stuck-worker"})
 	require.NoError(t, admit(t.Context()))
-	letWorkerGo, letPlaneGo := worker.annotate(t, foreignTerminateHook), plane.annotate(t, foreignTerminateHook)
+	letPlaneGo := plane.annotate(t, foreignTerminateHook)
 
-	worker.delete(t)
-	worker.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook)
+	// Cluster API reconnects after about a minute, so the worker must have no more than its last pass left.
+	provider := worker.deleteAndHoldProvider(t)
+	worker.awaitClosed(t)
 	plane.delete(t)
 	plane.awaitEvent(t, journal.MemberRemoved)
-	letWorkerGo()
+	provider.Release()
 	eventually(t, "Cluster API has tried to delete the worker's Node", func() error {
 		object, err := worker.Get(t.Context())
 		switch {
