@@ -53,22 +53,24 @@ The end-to-end tests run under these rules, and fail on any request that they re
 - {to: [worker], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machines/status], verbs: [patch]}
 - {to: [worker], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machines], verbs: [delete]}
 
+# An InfraMachine that has an adapter can be paused, if only while its control-plane machine reboots.
+{{- $infraMachines := dict "aws" "[awsmachines]" "cloudstack" "[cloudstackmachines]" "hetzner" "[hcloudmachines, hetznerbaremetalmachines]" }}
+{{- range .Values.clouds }}
+- {to: {{ $everyone }}, in: {{ $served }}, group: {{ $infra }}, resources: {{ get $infraMachines . }}, verbs: [get, list, watch]}
+- {to: {{ $editors }}, in: {{ $served }}, group: {{ $infra }}, resources: {{ get $infraMachines . }}, verbs: [patch]}
+{{- end }}
+
 {{- if has "aws" .Values.clouds }}
-- {to: {{ $everyone }}, in: {{ $served }}, group: {{ $infra }}, resources: [awsmachines], verbs: [get, list, watch]}
 - {to: {{ $steps }}, in: {{ $served }}, group: {{ $infra }}, resources: [awsclusters], verbs: [get]}
 - {to: {{ $steps }}, in: "", group: {{ $infra }}, verbs: [get],
    resources: [awsclustercontrolleridentities, awsclusterroleidentities, awsclusterstaticidentities]}
 {{- end }}
 
 {{- if has "cloudstack" .Values.clouds }}
-- {to: {{ $everyone }}, in: {{ $served }}, group: {{ $infra }}, resources: [cloudstackmachines], verbs: [get, list, watch]}
-- {to: {{ $editors }}, in: {{ $served }}, group: {{ $infra }}, resources: [cloudstackmachines], verbs: [patch]}
 - {to: {{ $steps }}, in: {{ $served }}, group: {{ $infra }}, resources: [cloudstackfailuredomains, cloudstackisolatednetworks], verbs: [get]}
 {{- end }}
 
 {{- if has "hetzner" .Values.clouds }}
-- {to: {{ $everyone }}, in: {{ $served }}, group: {{ $infra }}, resources: [hcloudmachines, hetznerbaremetalmachines], verbs: [get, list, watch]}
-- {to: {{ $editors }}, in: {{ $served }}, group: {{ $infra }}, resources: [hcloudmachines, hetznerbaremetalmachines], verbs: [patch]}
 - {to: {{ $steps }}, in: {{ $served }}, group: {{ $infra }}, resources: [hetznerclusters, hetznerbaremetalhosts], verbs: [get]}
 - {to: {{ $steps }}, in: {{ $served }}, group: {{ $infra }}, verbs: [list],
    resources: [hetznerbaremetalhosts, hcloudremediations, hetznerbaremetalremediations]}
