@@ -1,4 +1,4 @@
-// Package bounded refuses replies and files that are too large to hold in memory. docs/limits.md lists the limits.
+// Package bounded refuses replies that are too large to hold in memory. docs/limits.md lists the limits.
 package bounded
 
 import (
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 )
 
 // MiB is a limit.
@@ -64,27 +63,4 @@ func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return reply, nil
-}
-
-// largestFile leaves room for a kubeconfig of a few thousand clusters.
-const largestFile MiB = 16
-
-// Files checks files that a library is about to read whole. One that is missing is left to that library, and so is
-// a pipe, which can be read only once.
-func Files(paths ...string) error {
-	for _, path := range paths {
-		switch info, _ := os.Stat(path); {
-		case info == nil:
-		case info.Mode().IsRegular() && info.Size() > largestFile.Bytes():
-			return &TooLargeError{path, largestFile}
-		case info.Mode()&os.ModeDevice != 0 && !isNull(info):
-			return fmt.Errorf("%s is a device, which may never end", path)
-		}
-	}
-	return nil
-}
-
-func isNull(file os.FileInfo) bool {
-	null, err := os.Stat(os.DevNull)
-	return err == nil && os.SameFile(file, null)
 }

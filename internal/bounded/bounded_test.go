@@ -3,8 +3,6 @@ package bounded_test
 import (
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -13,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/decom/decom/internal/bounded"
-	"github.com/decom/decom/internal/bounded/boundedtest"
 )
 
 func TestTheLimitIsExact(t *testing.T) {
@@ -36,13 +33,4 @@ func TestAReplyThatBreaksOffIsNoShorterReply(t *testing.T) {
 	body, err := bounded.Body(&http.Response{Body: io.NopCloser(broken)}, 1)
 	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	assert.Empty(t, body)
-}
-
-func TestOnlyHugeFilesAndDevicesAreRefused(t *testing.T) {
-	huge, refusal := boundedtest.HugeFile(t)
-	assert.EqualError(t, bounded.Files("", huge), refusal)
-	assert.ErrorContains(t, bounded.Files("/dev/zero"), "/dev/zero is a device")
-
-	require.NoError(t, os.Truncate(huge, 16<<20))
-	assert.NoError(t, bounded.Files(huge, "", os.DevNull, filepath.Join(t.TempDir(), "missing")))
 }

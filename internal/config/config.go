@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"os"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -13,8 +12,6 @@ import (
 	"go.temporal.io/sdk/log"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/decom/decom/internal/bounded"
 )
 
 // Defaults.
@@ -39,7 +36,7 @@ func (k Kubernetes) Load() (*rest.Config, string, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = k.Kubeconfig
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: k.Context})
-	config, err := loadKubeconfig(loader, rules.GetLoadingPrecedence())
+	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, "", fmt.Errorf("found no kubeconfig in %v. Fix: point --kubeconfig or KUBECONFIG at the management cluster", rules.GetLoadingPrecedence())
 	}
@@ -52,27 +49,6 @@ func (k Kubernetes) Load() (*rest.Config, string, error) {
 	return config, namespace, err
 }
 
-func loadKubeconfig(loader clientcmd.ClientConfig, paths []string) (*rest.Config, error) {
-	if err := bounded.Files(paths...); err != nil {
-		return nil, err
-	}
-	merged, err := loader.RawConfig()
-	if err != nil {
-		return nil, err
-	}
-	var named []string
-	for _, cluster := range merged.Clusters {
-		named = append(named, cluster.CertificateAuthority)
-	}
-	for _, user := range merged.AuthInfos {
-		named = append(named, user.ClientCertificate, user.ClientKey, user.TokenFile)
-	}
-	if err := bounded.Files(named...); err != nil {
-		return nil, err
-	}
-	return loader.ClientConfig()
-}
-
 // Temporal selects a Temporal cluster. Empty fields come from Temporal's standard environment and profiles.
 type Temporal struct {
 	Address, Namespace, Profile string
@@ -80,7 +56,7 @@ type Temporal struct {
 
 // Load returns the options for a client.
 func (t Temporal) Load(logger *slog.Logger) (client.Options, error) {
-	options, err := loadProfile(t.Profile)
+	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{ConfigFileProfile: t.Profile})
 	if err != nil {
 		return options, fmt.Errorf("cannot read Temporal's settings: %w. Fix: correct the TEMPORAL_* variables or the profile in temporal.toml", err)
 	}
@@ -90,18 +66,4 @@ func (t Temporal) Load(logger *slog.Logger) (client.Options, error) {
 	options.PayloadLimits.MemoSizeWarning = 32 << 10
 	options.Logger = log.NewStructuredLogger(logger)
 	return options, nil
-}
-
-func loadProfile(name string) (client.Options, error) {
-	if err := bounded.Files(cmp.Or(os.Getenv("TEMPORAL_CONFIG_FILE"), envconfig.DefaultConfigFilePath())); err != nil {
-		return client.Options{}, err
-	}
-	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{ConfigFileProfile: name})
-	if err == nil && profile.TLS != nil {
-		err = bounded.Files(profile.TLS.ClientCertPath, profile.TLS.ClientKeyPath, profile.TLS.ServerCACertPath)
-	}
-	if err != nil {
-		return client.Options{}, err
-	}
-	return profile.ToClientOptions(envconfig.ToClientOptionsRequest{})
 }

@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	largestFile = 64 << 10
 	faultsShown = 10
 	nullTag     = "!!null"
 )
@@ -27,13 +26,9 @@ type entry struct {
 
 // readFile returns a file's entries by key.
 func readFile(path string) (map[string]entry, error) {
-	content, err := readAtMost(path, largestFile+1)
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration: %w. Fix: correct --config or DECOM_CONFIG", err)
-	}
-	if len(content) > largestFile {
-		return nil, fmt.Errorf("%s is larger than %d KiB, the limit for a configuration. Fix: check that --config or DECOM_CONFIG names the right file",
-			path, largestFile>>10)
 	}
 	var entries map[string]entry
 	// The decoder takes care of byte-order marks, UTF-16 and line ends.
@@ -54,15 +49,6 @@ func readFile(path string) (map[string]entry, error) {
 			return nil, err
 		}
 	}
-}
-
-func readAtMost(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
 }
 
 func readMapping(path string, mapping *yaml.Node) (map[string]entry, error) {

@@ -14,7 +14,7 @@ import (
 func FuzzFile(f *testing.F) {
 	for _, file := range []string{
 		"", everyKey, "a: &a [*a]", "taskQueue: &q q\nnamespace: *q\n", "<<: {taskQueue: q}", "? [a]\n: b", "taskQueue: |\n  a\n  b\n", "---\n---\na: b\n---\n",
-		"taskQueue: !env Q", "sweepInterval: 9999999h", "taskQueue: \"\\e[2J\"", "\xff\xfea\x00", "logLevel: info+3", strings.Repeat("[", largestFile),
+		"taskQueue: !env Q", "sweepInterval: 9999999h", "taskQueue: \"\\e[2J\"", "\xff\xfea\x00", "logLevel: info+3", strings.Repeat("[", 64<<10),
 	} {
 		f.Add(file)
 	}
@@ -37,7 +37,7 @@ func FuzzFile(f *testing.F) {
 			require.NotEmpty(t, settings.SystemNamespace)
 			require.True(t, settings.SweepInterval > 0 && settings.ProviderGrace > 0 && settings.ConcurrentReboots > 0 && settings.FailOpenAfter >= 0, "%+v", settings)
 		}
-		if windows := "\uFEFF" + strings.ReplaceAll(file, "\n", "\r\n"); utf8.ValidString(file) && !strings.ContainsAny(file, "\r\uFEFF") && len(windows) <= largestFile {
+		if windows := "\uFEFF" + strings.ReplaceAll(file, "\n", "\r\n"); utf8.ValidString(file) && !strings.ContainsAny(file, "\r\uFEFF") {
 			again, windowsErr := read(t, windows)
 			require.Equal(t, err == nil, windowsErr == nil, "%v\n%v", err, windowsErr)
 			require.Equal(t, settings, again)

@@ -67,7 +67,6 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	for name, file := range map[string]string{
 		"plain": everyKey, "CRLF": windows, "BOM": "\uFEFF" + everyKey, "BOM and CRLF": "\uFEFF" + windows, "UTF-16": string(wide),
 		"no last newline": strings.TrimSpace(everyKey), "markers": "---\n" + everyKey + "---\n",
-		"at the limit": everyKey + strings.Repeat("#", largestFile-len(everyKey)),
 	} {
 		settings, err := load(t, file, nil)
 		require.NoError(t, err, name)
@@ -124,7 +123,6 @@ func TestABadFileIsRefusedWithTheKeyAndTheFix(t *testing.T) {
 		"logLevel=info":                       "expected keys with values",
 		"logLevel: info\n\tlogFormat: json":   "is not YAML",
 		"\x00\xff":                            "is not YAML",
-		strings.Repeat("#", largestFile+1):    "larger than 64 KiB",
 	} {
 		_, err := load(t, file, nil)
 		assert.ErrorContains(t, err, want)
@@ -158,7 +156,6 @@ func TestTheManualAgreesWithTheTable(t *testing.T) {
 		want = append(want, fmt.Sprintf("| `%s` | `--%s` | `%s` |%s |", row.key, row.flag(), row.variable(), preset))
 	}
 	assert.Equal(t, want, regexp.MustCompile("(?m)^\\| `([^|]*\\|){4}").FindAllString(string(page), -1))
-	assert.Contains(t, string(page), fmt.Sprintf("over %d KiB", largestFile>>10))
 
 	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)
 	require.NotNil(t, example)

@@ -1,4 +1,4 @@
-// Package boundedtest serves the replies and files that no client should accept.
+// Package boundedtest serves the replies that no client should accept.
 package boundedtest
 
 import (
@@ -8,8 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
@@ -57,15 +55,6 @@ func Refuses(t *testing.T, limitMiB int, contentType, start string, ask func(t *
 			require.ErrorContains(t, err, fmt.Sprintf("larger than decom's limit of %d MiB", limitMiB))
 		})
 	}
-}
-
-// HugeFile returns the path of a sparse file, and the words that must refuse it.
-func HugeFile(t *testing.T) (path, refusal string) {
-	t.Helper()
-	path = filepath.Join(t.TempDir(), "huge")
-	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	require.NoError(t, os.Truncate(path, 16<<20+1))
-	return path, path + " is larger than decom's limit of 16 MiB"
 }
 
 // Canned answers requests without a network, which is fast enough for fuzzing.

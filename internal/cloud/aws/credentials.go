@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,9 +57,6 @@ func (p *Provider) logIn(ctx context.Context, chain []identity, region string) (
 // baseConfig is decom's own configuration. Loading it fetches no credentials.
 func (p *Provider) baseConfig(ctx context.Context, region string) (sdk.Config, error) {
 	base, err := p.configs.get([]string{region}, func() (sdk.Config, time.Time, error) {
-		if err := bounded.Files(ownFiles()...); err != nil {
-			return sdk.Config{}, time.Time{}, err
-		}
 		loaded, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithHTTPClient(p.http), config.WithLogger(logging.Nop{}),
 			config.WithAPIOptions([]func(*middleware.Stack) error{limitReplies}))
 		return loaded, time.Now().Add(configLifetime), err
@@ -70,15 +66,6 @@ func (p *Provider) baseConfig(ctx context.Context, region string) (sdk.Config, e
 			"correct the AWS_ variables in decom's environment, and the files that they name")
 	}
 	return base, nil
-}
-
-// ownFiles are those that decom's environment has the SDK read.
-func ownFiles() []string {
-	return []string{
-		cmp.Or(os.Getenv("AWS_CONFIG_FILE"), config.DefaultSharedConfigFilename()),
-		cmp.Or(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), config.DefaultSharedCredentialsFilename()),
-		os.Getenv("AWS_CA_BUNDLE"), os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
-	}
 }
 
 // newLink paces by identity, which has to do until the account is known.

@@ -69,19 +69,6 @@ func TestAnOversizedReplyWithDecomsOwnCredentialsIsRefused(t *testing.T) {
 	})
 }
 
-func TestAnOversizedFileIsRefused(t *testing.T) {
-	for _, variable := range []string{
-		"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-	} {
-		t.Run(variable, func(t *testing.T) {
-			f := newFixture(t, "nlb")
-			path, refusal := boundedtest.HugeFile(t)
-			t.Setenv(variable, path)
-			f.assertBlocked(f.read(f.locate()), teardown.ReasonBadInput, refusal)
-		})
-	}
-}
-
 func TestAnEndlessListIsRefused(t *testing.T) {
 	for service, page := range map[string]string{
 		"EC2":                       "<%[1]sResponse><nextToken>more</nextToken></%[1]sResponse>",
