@@ -12,7 +12,7 @@ FUZZTIME ?= 10s
 LINT_CACHE := $$PWD/bin/lint-cache/$$(pwd | cksum | cut -d ' ' -f 1)
 
 .DEFAULT_GOAL := help
-.PHONY: help build install lab tools demo demo-remediation chaos bench fuzz test e2e lint generate
+.PHONY: help build install lab tools demo demo-remediation chaos bench fuzz simulate test race e2e lint generate
 # The go command already uses every core.
 .NOTPARALLEL:
 
@@ -52,9 +52,18 @@ fuzz: ## Fuzz each parser for FUZZTIME (10s)
 		go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" </dev/null || exit; \
 	done
 
+simulate: ## Run the steps in 100,000 seeded in-memory worlds, with faults
+	go test -vet=off -count=1 -timeout 30m -run '^TestSimulation$$' -v ./internal/step/simulation -args -runs 100000 $(SIMULATE)
+
 # lint runs all of go vet. The few analysers of go test would only check every dependency a second time.
 test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
 	go test -vet=off ./...
+
+# Every dependency is compiled again for the detector, so this build does without inlining and debug information.
+# The detector would otherwise sleep for a second as each package's tests exit.
+race: ## Run the tests of all packages but the lab's under the race detector (also needs a C compiler)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -gcflags='all=-l -dwarf=false' -ldflags=-w \
+		$$(go list ./... | grep -v -E "^$$(go list -m)/lab(/|$$)")
 
 # The servers come first, so that building them does not use up the timeout.
 e2e: lab tools ## Run the lab's end-to-end tests (also needs Debian's cs package)
