@@ -26,6 +26,8 @@ func assess(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		t = teardown.Treatment{Request: m.Care.Request}
 		a.machine.Record.Treatment.Tries = 0
 	}
+	// Nothing is detached before the pause is in place, so without it the choice is still open.
+	t.Detached = t.Detached && (t.Tries > 0 || m.Infra.PausedByDecom)
 	switch {
 	case t.Tries > 0 || t.NoReboot != "" || t.Detached:
 		return teardown.Did(teardown.Decom, "goes on with the choice made earlier"), a.prepareReboot(ctx, t)
@@ -133,6 +135,10 @@ func (a *attempt) admitReboot(ctx context.Context, vm teardown.Power) error {
 
 // prepareReboot stores the choice, and keeps the provider from putting a detached machine back.
 func (a *attempt) prepareReboot(ctx context.Context, t teardown.Treatment) error {
+	if a.machine.Care.Request == "" {
+		// The run only has its marks to undo, which nothing may hold up.
+		return a.saveTreatment(ctx, t)
+	}
 	if _, err := a.locate(ctx); err != nil {
 		return err
 	}
@@ -141,7 +147,12 @@ func (a *attempt) prepareReboot(ctx context.Context, t teardown.Treatment) error
 		return err
 	}
 	if infra := a.machine.Infra; t.Detached && !infra.PausedByDecom && !infra.Going() {
-		return a.Machines.Pause(ctx, infra.Ref)
+		err := a.Machines.Pause(ctx, infra.Ref)
+		if err != nil && t.Tries == 0 {
+			// Nothing is disrupted yet, so other machines need not wait.
+			return errors.Join(err, a.freeTurn(ctx))
+		}
+		return err
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func (a *attempt) begin(ctx context.Context) (err error) {
 		a.inventory.Infra = a.machine.Infra.Ref
 		return nil
 	}
-	return a.adoptRecord()
+	return a.adoptRecord(ctx)
 }
 
 func (a *attempt) read(ctx context.Context) (teardown.Machine, error) {
@@ -75,18 +75,23 @@ func (a *attempt) read(ctx context.Context) (teardown.Machine, error) {
 	return m, nil
 }
 
-// adoptRecord takes the inventory from the Machine, and brings it up to date.
-func (a *attempt) adoptRecord() error {
-	m := a.machine
-	a.inventory = m.Record.Inventory
-	if known := a.inventory.Infra.UID; known != "" && !m.Infra.Gone && known != m.Infra.Ref.UID && m.Record.Open != "" {
+// adoptRecord takes the inventory from the Machine, and brings it up to date. Anybody who may edit the Machine can
+// write its record, so the VM in it counts only if this run has located the same one.
+func (a *attempt) adoptRecord(ctx context.Context) error {
+	m, recorded := a.machine, a.machine.Record.Inventory
+	if uid := recorded.Infra.UID; uid != "" && !m.Infra.Gone && uid != m.Infra.Ref.UID && m.Record.Open != "" {
 		return teardown.Block(teardown.ReasonIdentity, m.Infra.Ref.String()+" was replaced by another object of that name during this run",
 			teardown.ReleaseHint(m.Target))
 	}
-	if !m.Infra.Gone || a.inventory.Infra.Name == "" {
-		a.inventory.Infra = m.Infra.Ref
+	var agreed bool
+	a.inventory, agreed = teardown.AdoptRecord(m, a.known)
+	if agreed {
+		return nil
 	}
-	a.inventory.ClusterUID, a.inventory.ControlPlane, a.inventory.NodeName = m.Cluster.UID, m.ControlPlane, m.NodeName
+	if _, err := a.locate(ctx); err != nil {
+		a.inventory = a.known
+		return err
+	}
 	return nil
 }
 

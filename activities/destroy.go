@@ -62,6 +62,8 @@ func (a *attempt) endVM(ctx context.Context, session cloud.Session, requested bo
 		}
 		return "", cmp.Or(a.unpause(ctx), teardown.ErrChanged)
 	case traits.ProviderDestroys:
+	case m.Infra.Gone && a.inventory.Infra.UID == "" && !traits.ProvesOwnership:
+		// No InfraMachine was seen to name this VM, and the cloud cannot tell whose it is.
 	case requested && (m.Infra.Gone || time.Since(m.Infra.DeletedAt) >= a.ProviderGrace):
 		return a.destroy(ctx, session)
 	case m.Gone && traits.ProvesOwnership && a.inventory.PastNoReturn && !m.Cluster.Gone:
@@ -71,13 +73,13 @@ func (a *attempt) endVM(ctx context.Context, session cloud.Session, requested bo
 }
 
 // destroyAbandoned finishes a VM that its provider let go of. The request for that is gone with the Machine,
-// and Temporal's word for it is not enough: no live Machine may have this VM.
+// and Temporal's word for it is not enough: no other Machine may have this VM.
 func (a *attempt) destroyAbandoned(ctx context.Context, session cloud.Session) (teardown.Power, error) {
 	vm, err := a.verifyDestroyed(ctx)
 	if err != nil || vm.Removed() || vm == teardown.PowerUnlisted {
 		return vm, err
 	}
-	if inUse, err := a.Machines.InUse(ctx, a.inventory.Instance.ID); err != nil || inUse {
+	if other, err := a.Machines.Claimant(ctx, a.inventory.Instance.ID, a.machine.Target); err != nil || other != nil {
 		return vm, err
 	}
 	return a.destroy(ctx, session)
@@ -90,6 +92,9 @@ func (a *attempt) destroy(ctx context.Context, session cloud.Session) (vm teardo
 		}
 		if vm == teardown.PowerEnding {
 			return "", a.awaitEnd()
+		}
+		if err := a.unclaimed(ctx); err != nil {
+			return "", err
 		}
 		if a.machine.NoEtcd() == "" {
 			if err := a.ensureLeft(ctx); err != nil {
@@ -113,6 +118,17 @@ func (a *attempt) destroy(ctx context.Context, session cloud.Session) (vm teardo
 		a.progress.update(func(p *teardown.Progress) { p.Acted = false })
 	}
 	return vm, nil
+}
+
+// unclaimed returns nil if no other Machine has this VM.
+func (a *attempt) unclaimed(ctx context.Context) error {
+	id := a.inventory.Instance.ID
+	other, err := a.Machines.Claimant(ctx, id, a.machine.Target)
+	if err != nil || other == nil {
+		return err
+	}
+	return teardown.Block(teardown.ReasonIdentity, fmt.Sprintf("VM %s is not destroyed, since Machine %s has it too", id, other),
+		"correct the provider ID of the Machine that it does not belong to")
 }
 
 // verifyDestroyed waits for the provider. Once that has let go, whatever the cloud shows is final.
@@ -143,7 +159,7 @@ func (a *attempt) judgeRemains(ctx context.Context, session cloud.Session, reque
 		return teardown.Leave("the provider has let go, but the VM still exists", instance.ID), nil
 	}
 	op := &cloud.Operation{}
-	if requested {
+	if requested && a.inventory.Infra.UID != "" {
 		op.Confirm = a.confirm
 	}
 	disks, err := session.DeleteDisks(ctx, op)

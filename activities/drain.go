@@ -196,9 +196,5 @@ func (a *attempt) ownNode(ctx context.Context) (_ drain.Node, own bool, _ error)
 	}
 	object, err := cluster.Node(ctx, a.inventory.NodeName)
 	node := drain.Node{Management: a.Management, Cluster: cluster, Machine: a.machine, Object: object}
-	if object == nil || a.machine.ProviderID != "" && object.Spec.ProviderID != a.machine.ProviderID {
-		return node, false, err
-	}
-	a.inventory.NodeUID = cmp.Or(a.inventory.NodeUID, string(object.UID))
-	return node, a.inventory.NodeUID == string(object.UID), nil
+	return node, object != nil && a.machine.OwnsNode(object.Spec.ProviderID), err
 }

@@ -15,7 +15,7 @@ import (
 
 const inTreatment = "being remediated; `decom status` shows the steps"
 
-// nodeState reads the Machine's Node. Unlike a drain, a remediation accepts one that has registered anew.
+// nodeState reads the Machine's Node.
 func (a *attempt) nodeState(ctx context.Context) (teardown.NodeState, error) {
 	if a.machine.NodeName == "" {
 		return teardown.NodeState{}, nil
@@ -25,7 +25,7 @@ func (a *attempt) nodeState(ctx context.Context) (teardown.NodeState, error) {
 		return teardown.NodeState{}, err
 	}
 	node, err := cluster.Node(ctx, a.machine.NodeName)
-	if node == nil || node.Spec.ProviderID != a.machine.ProviderID {
+	if node == nil || !a.machine.OwnsNode(node.Spec.ProviderID) {
 		return teardown.NodeState{}, err
 	}
 	state := teardown.NodeState{Exists: true, BootID: node.Status.NodeInfo.BootID}

@@ -48,14 +48,8 @@ func (a *attempt) unfollowed() teardown.Outcome {
 }
 
 func (a *attempt) destroyMissed(ctx context.Context) (vm teardown.Power, err error) {
-	id := a.inventory.Instance.ID
-	inUse, err := a.Machines.InUse(ctx, id)
-	if err != nil {
+	if err := a.unclaimed(ctx); err != nil {
 		return "", err
-	}
-	if inUse {
-		return "", teardown.Block(teardown.ReasonIdentity, "VM "+id+" outlived this Machine's deletion, and another Machine has its ID",
-			"correct that Machine's provider ID, or "+teardown.ReleaseHint(a.machine.Target))
 	}
 	// The destroy erases the link between the VM and its NICs.
 	if err := a.save(ctx); err != nil {

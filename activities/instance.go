@@ -30,23 +30,33 @@ func (a *attempt) traits() cloud.Traits {
 
 // locate returns the instance as the provider's objects name it now, or as recorded once they are gone.
 func (a *attempt) locate(ctx context.Context) (teardown.Instance, error) {
-	known := a.inventory.Instance
+	recorded := a.machine.Record.Inventory.Instance
 	switch provider := a.provider(); {
 	case a.located:
 	case provider == nil:
 		a.inventory.Instance = teardown.Instance{NoID: "decom has no adapter for " + a.inventory.Infra.Kind}
-	case a.machine.Gone, a.machine.Infra.Gone && known.ID != "":
+	case a.machine.Gone, a.machine.Infra.Gone && a.inventory.Instance.ID != "":
 	default:
 		found, err := provider.Locate(ctx, a.machine)
 		if err != nil {
 			return found, err
 		}
-		if a.seeks(found) && known.ID != "" {
+		if a.seeks(found) && recorded.ID != "" {
 			// An earlier attempt found the VM, which may be gone by now.
-			found.ID, found.NoID = known.ID, ""
+			found.ID, found.NoID = recorded.ID, ""
 		}
-		if found.ID == known.ID {
-			found.Sighting = known.Sighting
+		if found.ID == recorded.ID {
+			found.Sighting = recorded.Sighting
+		}
+		if a.machine.Infra.Gone && found.ID != "" {
+			// Only the Machine names this VM, and anybody who may edit the Machine can change that.
+			other, err := a.Machines.Claimant(ctx, found.ID, a.machine.Target)
+			if err != nil {
+				return teardown.Instance{}, err
+			}
+			if other != nil {
+				found = teardown.Instance{NoID: "VM " + found.ID + " belongs to Machine " + other.String()}
+			}
 		}
 		a.inventory.Instance = found
 	}

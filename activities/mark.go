@@ -23,9 +23,6 @@ func markDeleting(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 			return teardown.Outcome{}, err
 		}
 	}
-	if err := a.recordNode(ctx); err != nil {
-		return teardown.Outcome{}, err
-	}
 	if err := a.admitRemoval(ctx); err != nil {
 		return teardown.Outcome{}, err
 	}
@@ -33,16 +30,6 @@ func markDeleting(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		return teardown.Outcome{}, err
 	}
 	return teardown.Did(teardown.Decom, a.describeInventory(vm)), nil
-}
-
-// recordNode notes a control plane's Node before a wait for quorum, during which a newcomer may take its name.
-func (a *attempt) recordNode(ctx context.Context) error {
-	m := a.machine
-	if !m.ControlPlane || m.NoEtcd() != "" || m.NoDrain() != "" || m.Escaped() || a.inventory.NodeUID != "" {
-		return nil
-	}
-	_, _, err := a.ownNode(ctx)
-	return err
 }
 
 // markAndPause writes the record first, so that no pause exists without a record that answers for it.

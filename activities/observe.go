@@ -49,7 +49,7 @@ func (a *Activities) lookAtObserved(ctx context.Context, in teardown.Observation
 // longer be known, so they only say what is left.
 func (p *planner) seeRemains(ctx context.Context, state string) error {
 	p.plan.Stopped = "seen too late: " + state + " before decom could look"
-	if err := p.adoptRecord(); err != nil {
+	if err := p.adoptRecord(ctx); err != nil {
 		return err
 	}
 	forms := map[teardown.Step]planFunc{}

@@ -99,7 +99,7 @@ func (p *planner) foresee(ctx context.Context) error {
 		p.plan.Abandon(stop.Why)
 		return nil
 	}
-	if err := p.adoptRecord(); refusal == nil {
+	if err := p.adoptRecord(ctx); refusal == nil {
 		refusal = err
 	}
 	if err := p.walk(ctx, p.forms()); err != nil {

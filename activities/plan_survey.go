@@ -17,7 +17,7 @@ func (a *Activities) Survey(ctx context.Context, target teardown.Target) (Survey
 	if err := p.readMachine(ctx); err != nil {
 		return Survey{}, err
 	}
-	return Survey{p}, p.adoptRecord()
+	return Survey{p}, p.adoptRecord(ctx)
 }
 
 // Machine returns the reading.

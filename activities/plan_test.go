@@ -150,3 +150,7 @@ func TestAnObservedRunLooksOnlyAtWhatKubernetesAsksFor(t *testing.T) {
 		})
 	}
 }
+
+func (planMachines) Claimant(context.Context, string, teardown.Target) (*teardown.Target, error) {
+	return nil, nil
+}

@@ -14,12 +14,23 @@ func restore(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	outcome := teardown.Skip("the machine was in no load balancer, or never left it")
 	if a.machine.Record.Treatment.Detached {
 		var err error
-		if outcome, err = a.reattach(ctx); err != nil {
+		outcome, err = a.reattach(ctx)
+		if err != nil && !a.givesUpRestoring(err) {
 			return outcome, err
+		}
+		if err != nil {
+			outcome = teardown.Outcome{State: teardown.Skipped, Actor: teardown.Native, Summary: "left to the provider: " + faultOf(err)}
 		}
 	}
 	// The provider attaches at once when it is unpaused, so that comes second.
 	return outcome, a.returnToProvider(ctx)
+}
+
+// givesUpRestoring keeps a fault of decom's own access from holding a run open whose request was withdrawn.
+func (a *attempt) givesUpRestoring(err error) bool {
+	blocker := asBlocker(err)
+	return a.machine.Care.Request == "" && time.Since(a.began) >= servingPatience && blocker != nil &&
+		blocker.Reason != teardown.ReasonNotServing && blocker.Reason != teardown.ReasonUnexpected
 }
 
 func (a *attempt) returnToProvider(ctx context.Context) error {

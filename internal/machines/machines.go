@@ -20,8 +20,8 @@ type API interface {
 	Find(ctx context.Context, namespace, name string) (teardown.Machine, error)
 	// All returns the Machines of one namespace or of all, each as Find would.
 	All(ctx context.Context, namespace string) ([]teardown.Machine, error)
-	// InUse reports whether any Machine that is not deleting, in any namespace, has this instance.
-	InUse(ctx context.Context, instanceID string) (bool, error)
+	// Claimant returns a Machine other than self, deleting or not and in any namespace, that has this instance, or nil.
+	Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error)
 	// Edit changes decom's own annotations, and updates m to match. It returns teardown.ErrChanged if the
 	// Machine was deleted, moved, paused or released since m was read.
 	Edit(ctx context.Context, m *teardown.Machine, edit Edit) error

@@ -1,6 +1,7 @@
 package teardown
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ type Backend struct {
 
 // Is reports whether the backend is this Machine.
 func (p Peer) Is(backend Backend) bool {
-	return backend.InstanceID != "" && strings.HasSuffix(p.ProviderID, "/"+backend.InstanceID) ||
+	return backend.InstanceID != "" && strings.EqualFold(path.Base(p.ProviderID), backend.InstanceID) ||
 		ShareAddress(p.Addresses, []string{backend.Address})
 }
 

@@ -12,8 +12,9 @@ type Inventory struct {
 	ControlPlane bool      `json:"controlPlane,omitempty"`
 	Infra        ObjectRef `json:"infra,omitzero"`
 	NodeName     string    `json:"nodeName,omitempty"`
-	NodeUID      string    `json:"nodeUID,omitempty"`
-	Instance     Instance  `json:"instance,omitzero"`
+	// NodeUID decides nothing, since a Node that registers again is still the machine's. Stored records have it.
+	NodeUID  string   `json:"nodeUID,omitempty"`
+	Instance Instance `json:"instance,omitzero"`
 	// DetachedAt is when the machine was first seen outside a load balancer that finishes old connections unseen.
 	DetachedAt time.Time `json:"detachedAt,omitzero"`
 	// PastNoReturn is set when the run has released its last hold on a deleting Machine.

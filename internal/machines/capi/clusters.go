@@ -2,13 +2,13 @@ package capi
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -53,13 +53,8 @@ func (a *API) ReadControlPlane(ctx context.Context, ref teardown.ClusterRef) (te
 	}, err
 }
 
-// InUse implements machines.API.
-func (a *API) InUse(ctx context.Context, instanceID string) (bool, error) {
-	var all clusterv1.MachineList
-	if err := a.client.List(ctx, &all); err != nil {
-		return false, kube.Failed("listing all Machines", err)
-	}
-	return slices.ContainsFunc(all.Items, func(machine clusterv1.Machine) bool {
-		return machine.DeletionTimestamp == nil && describePeer(&machine).Is(teardown.Backend{InstanceID: instanceID})
-	}), nil
+// Claimant implements machines.API.
+func (a *API) Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error) {
+	all, err := a.All(ctx, "")
+	return machines.Claimant(all, instanceID, self), err
 }

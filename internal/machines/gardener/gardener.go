@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -42,13 +41,10 @@ func newAdapter(config *rest.Config, c client.WithWatch) adapter {
 	}}
 }
 
-// InUse implements machines.API.
-func (a adapter) InUse(ctx context.Context, instanceID string) (bool, error) {
+// Claimant implements machines.API.
+func (a adapter) Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error) {
 	all, err := a.All(ctx, metav1.NamespaceAll)
-	return slices.ContainsFunc(all, func(m teardown.Machine) bool {
-		// The VM of a Machine that is being moved is in use too.
-		return (!m.Deleting() || m.Abandoned()) && m.AsPeer().Is(teardown.Backend{InstanceID: instanceID})
-	}), err
+	return machines.Claimant(all, instanceID, self), err
 }
 
 // Workload implements machines.API.

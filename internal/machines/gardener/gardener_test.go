@@ -119,18 +119,18 @@ func TestAnEditChangesOnlyWhatIsDecoms(t *testing.T) {
 	assert.Equal(t, map[string]string{"example/note": "kept"}, f.stored().GetAnnotations())
 }
 
-func TestAServerIsInUseWhileItsMachineLivesOrMoves(t *testing.T) {
+func TestAServerIsClaimedByAnyOtherMachineThatHasIt(t *testing.T) {
 	f := newFixture(t)
-	inUse := func(id string) bool {
-		used, err := f.InUse(t.Context(), id)
+	claimed := func(id string, self teardown.Target) bool {
+		other, err := f.Claimant(t.Context(), id, self)
 		require.NoError(t, err)
-		return used
+		return other != nil
 	}
-	assert.True(t, inUse("server"))
-	assert.False(t, inUse("erver"))
+	stranger := teardown.Target{UID: "another"}
+	assert.True(t, claimed("server", stranger))
+	assert.False(t, claimed("erver", stranger))
+	assert.False(t, claimed("server", f.read().Target))
 	f.change("{metadata: {finalizers: [" + controllerFinalizer + ", " + marks.Finalizer + "]}}")
 	require.NoError(t, f.Client.Delete(t.Context(), f.machine))
-	assert.False(t, inUse("server"))
-	f.change("{metadata: {finalizers: [" + marks.Finalizer + "]}}")
-	assert.True(t, inUse("server"))
+	assert.True(t, claimed("server", stranger), "a deleting Machine has its server too")
 }

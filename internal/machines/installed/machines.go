@@ -41,14 +41,14 @@ func (s *Set) All(ctx context.Context, namespace string) ([]teardown.Machine, er
 	return gather(s.permitted(ctx, namespace), func(m member) ([]teardown.Machine, error) { return m.All(ctx, namespace) })
 }
 
-// InUse implements machines.API.
-func (s *Set) InUse(ctx context.Context, instanceID string) (bool, error) {
+// Claimant implements machines.API.
+func (s *Set) Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error) {
 	for _, member := range s.permitted(ctx, "") {
-		if used, err := member.InUse(ctx, instanceID); used || err != nil {
-			return used, err
+		if other, err := member.Claimant(ctx, instanceID, self); other != nil || err != nil {
+			return other, err
 		}
 	}
-	return false, nil
+	return nil, nil
 }
 
 // Edit implements machines.API.

@@ -88,12 +88,10 @@ func (a *API) Follow(ctx context.Context, namespace string, handle machines.Hand
 	return a.Machines.Follow(ctx, Namespace, handle)
 }
 
-// InUse implements machines.API.
-func (a *API) InUse(ctx context.Context, instanceID string) (bool, error) {
+// Claimant implements machines.API.
+func (a *API) Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error) {
 	all, err := a.All(ctx, Namespace)
-	return slices.ContainsFunc(all, func(m teardown.Machine) bool {
-		return !m.Deleting() && m.AsPeer().Is(teardown.Backend{InstanceID: instanceID})
-	}), err
+	return machines.Claimant(all, instanceID, self), err
 }
 
 // Workload implements machines.API. A Machine is in the same cluster as its Node.

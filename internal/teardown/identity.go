@@ -1,0 +1,39 @@
+package teardown
+
+import (
+	"bytes"
+	"slices"
+)
+
+// AdoptRecord returns the inventory with which a pass over an existing Machine begins. known is the run's own, from
+// Temporal. Whoever may edit the Machine can forge the record, and whoever may write to Temporal can forge known, so
+// the instance is kept only if the two agree. Otherwise it must be located again from the Machine's own objects.
+//
+// The result has the InfraMachine's UID only if this run saw that object name the instance.
+func AdoptRecord(m Machine, known Inventory) (_ Inventory, agreed bool) {
+	inventory := m.Record.Inventory
+	inventory.ClusterUID, inventory.ControlPlane, inventory.NodeName = m.Cluster.UID, m.ControlPlane, m.NodeName
+	inventory.Infra = m.Infra.Ref
+	if !inventory.Instance.sameAs(known.Instance) {
+		inventory.Instance = Instance{}
+		return inventory, false
+	}
+	unidentified := known.Infra
+	unidentified.UID = ""
+	if m.Infra.Gone && known.Instance.ID != "" && known.Infra == m.Record.Inventory.Infra && unidentified == m.Infra.Ref {
+		inventory.Infra = known.Infra
+	}
+	return inventory, true
+}
+
+// sameAs compares all that chooses a target or a credential.
+func (i Instance) sameAs(other Instance) bool {
+	return i.ID == other.ID && i.Scope == other.Scope && i.OwnDisk == other.OwnDisk &&
+		slices.Equal(i.Balancers, other.Balancers) && bytes.Equal(i.Detail, other.Detail)
+}
+
+// OwnsNode reports whether the Node of the Machine's name, which has this provider ID, is the Machine's. A Node that
+// has registered again has a new UID, and for a while no provider ID, so only another ID shows a newcomer.
+func (m Machine) OwnsNode(providerID string) bool {
+	return providerID == "" || m.ProviderID == "" || providerID == m.ProviderID
+}
