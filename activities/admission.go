@@ -24,14 +24,14 @@ func (a *attempt) admit(ctx context.Context, guard, turn error) error {
 		return refusal
 	}
 	if a.step == teardown.MarkDeleting || a.step == teardown.Assess {
-		return slot.Take(ctx, a.Management, a.machine.Target, isOpen)
+		return slot.Take(ctx, a.Management, a.machine.Target, a.isOpen)
 	}
 	// Later steps act on their guard, which counts only if it passed under the slot: the last holder may have
 	// taken a voter away since.
 	if held, err := slot.Held(ctx, a.Management, a.machine.Target); held || err != nil {
 		return err
 	}
-	return cmp.Or(slot.Take(ctx, a.Management, a.machine.Target, isOpen), teardown.ErrChanged)
+	return cmp.Or(slot.Take(ctx, a.Management, a.machine.Target, a.isOpen), teardown.ErrChanged)
 }
 
 // refusalOf prefers a guard that fails to a turn that is about to come.
@@ -43,7 +43,10 @@ func refusalOf(guard, turn error) error {
 	return turn
 }
 
-func isOpen(ctx context.Context, workflowID string) (bool, error) {
+func (a *Activities) isOpen(ctx context.Context, workflowID string) (bool, error) {
+	if a.IsOpen != nil {
+		return a.IsOpen(ctx, workflowID)
+	}
 	return runs.IsOpen(ctx, activity.GetClient(ctx), workflowID)
 }
 
@@ -91,7 +94,7 @@ type removalTerms struct {
 // termsOfRemoval only reads. Where decom does not lead there are none, and gated steps ask passGate at each attempt.
 func (a *attempt) termsOfRemoval(ctx context.Context) (removalTerms, error) {
 	m := a.machine
-	if !m.ControlPlane || m.Part != teardown.Leads || m.ClusterEnding() != "" || a.input.Trigger != teardown.Deletion {
+	if !m.ControlPlane || m.Target.API != teardown.ClusterAPI || m.ClusterEnding() != "" || a.input.Trigger != teardown.Deletion {
 		return removalTerms{}, nil
 	}
 	if m.NoEtcd() != "" {

@@ -12,26 +12,26 @@ import (
 )
 
 const (
-	// etcdPatience is how long an etcd that cannot be asked delays the choice. After that the guard has failed.
-	etcdPatience = 30 * time.Second
-	// guardPatience keeps one probe that timed out from having a control plane replaced.
-	guardPatience = 5 * time.Second
+	// etcdTimeout is how long an etcd that cannot be asked delays the choice. After that the guard has failed.
+	etcdTimeout = 30 * time.Second
+	// guardTimeout keeps one probe that timed out from having a control plane replaced.
+	guardTimeout = 5 * time.Second
 )
 
 // assess chooses between reboot and replacement, before anything is disturbed, and then waits for its turn to reboot.
 func assess(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	m := a.machine
-	t := m.Record.Treatment
-	if m.Record.Open != teardown.Remediation && t.Request != m.Care.Request || t.Request == "" {
-		t = teardown.Treatment{Request: m.Care.Request}
-		a.machine.Record.Treatment.Tries = 0
+	t := m.Record.Remediation
+	if m.Record.Open != teardown.Remediation && t.Request != m.Health.Request || t.Request == "" {
+		t = teardown.RemediationState{Request: m.Health.Request}
+		a.machine.Record.Remediation.Tries = 0
 	}
 	// Nothing is detached before the pause is in place, so without it the choice is still open.
 	t.Detached = t.Detached && (t.Tries > 0 || m.Infra.PausedByDecom)
 	switch {
 	case t.Tries > 0 || t.NoReboot != "" || t.Detached:
 		return teardown.Did(teardown.Decom, "goes on with the choice made earlier"), a.prepareReboot(ctx, t)
-	case m.Care.Request == "":
+	case m.Health.Request == "":
 		return teardown.Outcome{}, &teardown.Stop{Why: "the request was withdrawn"}
 	}
 	if err := a.awaitUnfit(ctx); err != nil {
@@ -60,7 +60,7 @@ func (a *attempt) awaitUnfit(ctx context.Context) error {
 	if err != nil {
 		return a.unlessRescue(ctx, err)
 	}
-	if teardown.Examine(a.machine.Care, node, time.Now()) != teardown.Unfit {
+	if teardown.JudgeNode(a.machine.Health, node, time.Now()) != teardown.NodeUnhealthy {
 		return teardown.Wait("the health check to withdraw its request, since the Node is Ready")
 	}
 	return nil
@@ -96,13 +96,13 @@ func (a *attempt) askCloudAndEtcd(ctx context.Context, c *teardown.RebootCase) (
 	s, err := a.findSeat(ctx)
 	if err != nil {
 		c.Quorum = err
-		return a.doubtQuorum(err, etcdPatience)
+		return a.doubtQuorum(err, etcdTimeout)
 	}
 	if s.taken {
 		c.Quorum = teardown.GuardReboot(s.Membership, s.member)
 	}
 	if c.Quorum != nil {
-		return a.doubtQuorum(teardown.Wait("a second look at etcd, since a reboot could cost quorum"), guardPatience)
+		return a.doubtQuorum(teardown.Wait("a second look at etcd, since a reboot could cost quorum"), guardTimeout)
 	}
 	a.quorumInDoubtSince = time.Time{}
 	return nil
@@ -121,7 +121,7 @@ func (a *attempt) admitReboot(ctx context.Context, vm teardown.Power) error {
 	if err := a.unlessRescue(ctx, a.breaker(ctx)); err != nil {
 		return errors.Join(err, a.freeTurn(ctx))
 	}
-	if err := slot.TakePermit(ctx, a.Management, a.machine.Target, a.ConcurrentReboots, isOpen); err != nil {
+	if err := slot.TakePermit(ctx, a.Management, a.machine.Target, a.ConcurrentReboots, a.isOpen); err != nil {
 		return errors.Join(err, a.freeSlot(ctx))
 	}
 	if !a.machine.ControlPlane || vm == teardown.PowerOff {
@@ -134,8 +134,8 @@ func (a *attempt) admitReboot(ctx context.Context, vm teardown.Power) error {
 }
 
 // prepareReboot stores the choice, and keeps the provider from putting a detached machine back.
-func (a *attempt) prepareReboot(ctx context.Context, t teardown.Treatment) error {
-	if a.machine.Care.Request == "" {
+func (a *attempt) prepareReboot(ctx context.Context, t teardown.RemediationState) error {
+	if a.machine.Health.Request == "" {
 		// The run only has its marks to undo, which nothing may hold up.
 		return a.saveTreatment(ctx, t)
 	}
@@ -157,8 +157,8 @@ func (a *attempt) prepareReboot(ctx context.Context, t teardown.Treatment) error
 	return nil
 }
 
-func (a *attempt) saveTreatment(ctx context.Context, t teardown.Treatment) error {
+func (a *attempt) saveTreatment(ctx context.Context, t teardown.RemediationState) error {
 	record := a.machine.Record
-	record.Treatment = t
+	record.Remediation = t
 	return a.edit(ctx, machines.Edit{Record: &record, Status: inTreatment})
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/decom/decom/internal/cloud"
-	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/teardown"
-	"github.com/decom/decom/internal/workload"
 )
 
 // attempt is one fresh look at a Machine. It opens connections as they are needed and keeps none,
@@ -19,11 +19,12 @@ type attempt struct {
 	machine   teardown.Machine
 	inventory teardown.Inventory
 
+	backOff  time.Duration
 	located  bool
 	session  cloud.Session
 	power    teardown.Power
-	workload *workload.Cluster
-	etcd     *etcd.Cluster
+	workload remote.Cluster
+	etcd     remote.Etcd
 }
 
 func (a *attempt) begin(ctx context.Context) (err error) {
@@ -70,7 +71,7 @@ func (a *attempt) read(ctx context.Context) (teardown.Machine, error) {
 		m.ControlPlane = m.Infra.ControlPlane
 	case a.input.Trigger == teardown.Remediation && m.Mode != teardown.ModeEnforce:
 		// Opting out withdraws the request: the run only undoes what it has begun.
-		m.Care.Request = ""
+		m.Health.Request = ""
 	}
 	return m, nil
 }
@@ -106,7 +107,7 @@ func (a *attempt) confirm(ctx context.Context) error {
 	}
 	was := a.machine
 	if now.Gone != was.Gone || now.Revision != was.Revision || now.ProviderID != was.ProviderID ||
-		a.input.Trigger == teardown.Remediation && now.Care.Request != was.Care.Request ||
+		a.input.Trigger == teardown.Remediation && now.Health.Request != was.Health.Request ||
 		now.Infra.Ref != was.Infra.Ref || now.Infra.PausedByDecom != was.Infra.PausedByDecom ||
 		len(now.Holds.OthersTerminate) > len(was.Holds.OthersTerminate) || deletingPeers(now) > deletingPeers(was) {
 		return teardown.ErrChanged
@@ -187,26 +188,25 @@ func (a *attempt) blockerOf(err error) *teardown.Blocker {
 	}
 	blocker := asBlocker(err)
 	if blocker != nil {
-		blocker.Skippable = teardown.SkipHelps(a.step, a.input.Trigger, a.machine.Part, blocker.Reason)
+		blocker.Skippable = teardown.SkipHelps(a.step, a.input.Trigger, a.machine.Target.API, blocker.Reason)
 	}
 	return blocker
 }
 
 const inProgress = "being taken out of service; `decom status` shows the steps"
 
-func (a *attempt) workloadCluster(ctx context.Context) (_ *workload.Cluster, err error) {
+func (a *attempt) workloadCluster(ctx context.Context) (_ remote.Cluster, err error) {
 	if a.workload == nil {
 		a.workload, err = a.connectWorkload(ctx, a.machine.Target)
 	}
 	return a.workload, err
 }
 
-func (a *Activities) connectWorkload(ctx context.Context, target teardown.Target) (*workload.Cluster, error) {
-	config, err := a.Machines.Workload(ctx, target)
-	if err != nil {
-		return nil, err
+func (a *Activities) connectWorkload(ctx context.Context, target teardown.Target) (remote.Cluster, error) {
+	if a.Dial != nil {
+		return a.Dial(ctx, target)
 	}
-	return workload.Connect(config)
+	return remote.NewDialer(a.Machines, a.Management)(ctx, target)
 }
 
 func (a *attempt) close() {

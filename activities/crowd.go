@@ -28,7 +28,7 @@ func (e *execution) joinCrowd(ctx context.Context) error {
 	case !e.mayBeOneOfMany():
 	case e.step == teardown.Finish:
 		e.intake.Done(e.cluster(), uid)
-	case e.step != teardown.MarkDeleting || e.input.Order != nil || e.input.Pause != nil:
+	case e.step != teardown.MarkDeleting || e.input.Intervention != nil || e.input.Pause != nil:
 		e.intake.Progress(e.cluster(), uid)
 	case !e.intake.Admit(e.cluster(), uid):
 		if m := e.glance(ctx); m.Target.UID == uid && m.Deleting() && m.Holds.Drain && !m.ControlPlane && m.Record.Open == "" {

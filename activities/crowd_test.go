@@ -34,7 +34,7 @@ func TestOnlyAHeldWorkersFirstStepWaitsForACrowd(t *testing.T) {
 		"another cluster's": func(e *execution, _ *teardown.Machine) { e.input.Machine.Cluster = "other" },
 		"a remediation":     func(e *execution, _ *teardown.Machine) { e.input.Trigger = teardown.Remediation },
 		"a later step":      func(e *execution, _ *teardown.Machine) { e.step = teardown.Drain },
-		"an intervention":   func(e *execution, _ *teardown.Machine) { e.input.Order = &teardown.Intervention{} },
+		"an intervention":   func(e *execution, _ *teardown.Machine) { e.input.Intervention = &teardown.Intervention{} },
 	} {
 		m := teardown.Machine{Target: teardown.Target{Cluster: "prod", UID: "uid"}, DeletedAt: time.Now(), Holds: teardown.Holds{Drain: true}}
 		e := &execution{Activities: &Activities{Machines: findsOne{machine: &m}}, step: teardown.MarkDeleting}

@@ -179,10 +179,10 @@ func (a *attempt) judgeRemains(ctx context.Context, session cloud.Session, reque
 		// "Gone" would suggest that it is no longer paid for.
 		summary = fmt.Sprintf("the provider has deprovisioned server %s, which stays rented", instance.ID)
 	}
-	if own := instance.Sighting.Disks; len(own) > 0 {
+	if own := instance.Observed.Disks; len(own) > 0 {
 		summary += ", with " + teardown.Count(len(own), "data disk") + " of its own"
 	}
-	if kept := instance.Sighting.KeptDisks; len(kept) > 0 && a.actor() == teardown.Decom {
+	if kept := instance.Observed.KeptDisks; len(kept) > 0 && a.actor() == teardown.Decom {
 		summary += "; kept attached disk " + teardown.Some(kept)
 	}
 	return teardown.Did(a.actor(), summary), nil

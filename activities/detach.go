@@ -19,7 +19,7 @@ func detachLB(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if outcome, skip, err := a.noDetach(ctx); skip || err != nil {
 		return outcome, err
 	}
-	if a.input.Trigger == teardown.Remediation && a.machine.Care.Request == "" {
+	if a.input.Trigger == teardown.Remediation && a.machine.Health.Request == "" {
 		return teardown.Skip("the request was withdrawn"), nil
 	}
 	pools, err := a.ensureDetached(ctx)
@@ -29,7 +29,7 @@ func detachLB(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	}
 	if blocker != nil && a.input.Trigger == teardown.Remediation && (blocker.Reason == teardown.ReasonLastBackend || a.unlessRescue(ctx, err) == nil) {
 		// With no backend left, nothing could ever show that the machine is ready to go back in.
-		t := a.machine.Record.Treatment
+		t := a.machine.Record.Remediation
 		t.Detached = false
 		return teardown.Skip("no other backend is known to serve"), cmp.Or(a.unpause(ctx), a.saveTreatment(ctx, t))
 	}
@@ -61,7 +61,7 @@ func (a *attempt) noDetach(ctx context.Context) (_ teardown.Outcome, skip bool, 
 		return teardown.Skip("a worker is in no API load balancer"), true, nil
 	case m.ClusterEnding() != "":
 		return teardown.Skip(m.ClusterEnding()), true, nil
-	case a.input.Trigger == teardown.Remediation && !m.Record.Treatment.Detached && (m.Record.Treatment.NoReboot != "" || a.hasBalancer()):
+	case a.input.Trigger == teardown.Remediation && !m.Record.Remediation.Detached && (m.Record.Remediation.NoReboot != "" || a.hasBalancer()):
 		return teardown.Skip("no reboot needs it"), true, nil
 	}
 	instance, err := a.locate(ctx)
@@ -136,9 +136,12 @@ func (a *attempt) servingPeers(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	servesAPI := cluster.ServesAPI
-	if a.machine.Part == teardown.Gates {
+	if a.machine.Target.API == teardown.OpenShift {
 		// decom reads no Pod there, and the balancer's own health check asks /readyz.
-		servesAPI = cluster.NodeReady
+		servesAPI = func(ctx context.Context, name string) (bool, error) {
+			node, err := a.gatedNode(ctx, name)
+			return node.Ready, err
+		}
 	}
 	var serving []string
 	for _, peer := range a.machine.Peers {

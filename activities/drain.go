@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/decom/decom/internal/drain"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/workload"
 )
 
 // drainCallTimeout keeps a workload API that hangs from outlasting the Machine's timeouts by much.
@@ -115,13 +118,13 @@ func (a *attempt) emptyNode(ctx context.Context, record *teardown.Record) (timed
 	}
 	// A detach takes a moment, which is no cause for alarm.
 	var blocker *teardown.Blocker
-	if errors.As(err, &blocker) && blocker.Reason == teardown.ReasonVolumes && !passed(record.VolumesStarted, volumePatience) {
+	if errors.As(err, &blocker) && blocker.Reason == teardown.ReasonVolumes && !passed(record.VolumesStarted, volumeTimeout) {
 		return "", teardown.Wait("volumes: %s", blocker.What)
 	}
 	return timedOut, err
 }
 
-const volumePatience = 10 * time.Second
+const volumeTimeout = 10 * time.Second
 
 func passed(started time.Time, timeout time.Duration) bool {
 	return timeout > 0 && time.Since(started) >= timeout
@@ -147,8 +150,13 @@ func (a *attempt) evict(ctx context.Context) error {
 			return err
 		}
 	}
-	node.Force = a.mayForce(ctx, node)
-	evicted, err := node.Evict(ctx)
+	node.Drain = a.workload.Drain(a.machine, node.Object, a.mayForce(ctx, node))
+	wave, err := node.NextWave(ctx)
+	evicted := 0
+	if len(wave.Evict) > 0 {
+		evicted, err = node.Evict(ctx, wave.Evict)
+	}
+	err = cmp.Or(err, wave.Await())
 	if evicted > 0 {
 		a.progress.update(func(p *teardown.Progress) { p.Affected += evicted })
 	}
@@ -160,8 +168,8 @@ func (a *attempt) evict(ctx context.Context) error {
 }
 
 // mayForce reports whether Pods may be deleted against their budgets.
-func (a *attempt) mayForce(ctx context.Context, node drain.Node) bool {
-	if !a.machine.Care.Policy.ForceDrainWhenOff || !node.Unreachable() {
+func (a *attempt) mayForce(ctx context.Context, node ownedNode) bool {
+	if !a.machine.Health.Policy.ForceDrainWhenOff || workload.Readiness(node.Object) != corev1.ConditionUnknown {
 		return false
 	}
 	// A silent Node may still be running its Pods. Only the cloud can say that it is not.
@@ -175,12 +183,12 @@ func (a *attempt) watchOwnNode(ctx context.Context) {
 		// The watch outlives this attempt, so it needs a connection of its own.
 		if cluster, err := a.connectWorkload(ctx, a.machine.Target); err == nil {
 			context.AfterFunc(a.lifetime, cluster.Close)
-			drain.Watch(a.lifetime, cluster, a.machine.NodeName, a.nudge)
+			cluster.Watch(a.lifetime, a.machine.NodeName, a.nudge)
 		}
 	})
 }
 
-func (a *attempt) nodeToDrain(ctx context.Context) (drain.Node, error) {
+func (a *attempt) nodeToDrain(ctx context.Context) (ownedNode, error) {
 	node, own, err := a.ownNode(ctx)
 	if err == nil && !own {
 		err = errNodeLost{replaced: node.Object != nil}
@@ -189,12 +197,17 @@ func (a *attempt) nodeToDrain(ctx context.Context) (drain.Node, error) {
 }
 
 // ownNode reads the Node of the Machine's name for it. own is false if there is none, or it is a newcomer.
-func (a *attempt) ownNode(ctx context.Context) (_ drain.Node, own bool, _ error) {
+func (a *attempt) ownNode(ctx context.Context) (_ ownedNode, own bool, _ error) {
 	cluster, err := a.workloadCluster(ctx)
 	if err != nil {
-		return drain.Node{}, false, err
+		return ownedNode{}, false, err
 	}
 	object, err := cluster.Node(ctx, a.inventory.NodeName)
-	node := drain.Node{Management: a.Management, Cluster: cluster, Machine: a.machine, Object: object}
+	node := ownedNode{cluster.Drain(a.machine, object, false), object}
 	return node, object != nil && a.machine.OwnsNode(object.Spec.ProviderID), err
+}
+
+type ownedNode struct {
+	remote.Drain
+	Object *corev1.Node
 }

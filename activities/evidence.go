@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/internal/etcd"
+	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/internal/workload"
 )
@@ -16,8 +16,8 @@ import (
 // sweepView is one look at a cluster, with the connections on which it was taken.
 type sweepView struct {
 	teardown.Evidence
-	workload *workload.Cluster
-	etcd     *etcd.Cluster
+	workload remote.Cluster
+	etcd     remote.Etcd
 }
 
 func (v *sweepView) close() {
@@ -38,7 +38,7 @@ func (s *sweep) observe(ctx context.Context) (*sweepView, error) {
 		return nil, err
 	}
 	view := &sweepView{workload: cluster}
-	if view.etcd, err = s.openEtcd(ctx, target, cluster, controlPlane.Operator); err == nil {
+	if view.etcd, err = cluster.Etcd(ctx, controlPlane.Operator); err == nil {
 		err = s.gather(ctx, view, controlPlane.Operator)
 	}
 	if err != nil {
@@ -84,7 +84,7 @@ func (s *sweep) controlPlane(ctx context.Context, members teardown.Membership) (
 
 // operatedNodesOf returns the Nodes that can back an operated member. A worker that has been given a dead member's
 // address, and on AWS its name with that, is none of them. A Node of the member's name that has lost its role is.
-func operatedNodesOf(ctx context.Context, cluster *workload.Cluster, members []teardown.Member) ([]teardown.Peer, error) {
+func operatedNodesOf(ctx context.Context, cluster remote.Cluster, members []teardown.Member) ([]teardown.Peer, error) {
 	var nodes []teardown.Peer
 	add := func(node *corev1.Node) {
 		peer := teardown.Peer{NodeName: node.Name}
@@ -116,7 +116,7 @@ func operatedNodesOf(ctx context.Context, cluster *workload.Cluster, members []t
 }
 
 // nodesOf lists all Nodes only when some member has none of its name.
-func nodesOf(ctx context.Context, cluster *workload.Cluster, members []teardown.Member) ([]teardown.Peer, error) {
+func nodesOf(ctx context.Context, cluster remote.Cluster, members []teardown.Member) ([]teardown.Peer, error) {
 	var nodes []teardown.Peer
 	add := func(node *corev1.Node) {
 		peer := teardown.Peer{NodeName: node.Name}

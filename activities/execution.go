@@ -22,8 +22,8 @@ const (
 	longestPause  = 10 * time.Second
 	// watchedPause is the shortest for a wait whose end a watch will report.
 	watchedPause = time.Second
-	// orphanPatience is how long a step stays blocked after its Cluster is gone.
-	orphanPatience = 10 * time.Minute
+	// orphanTimeout is how long a step stays blocked after its Cluster is gone.
+	orphanTimeout = 10 * time.Minute
 	// eventPause merges a burst of events into one attempt.
 	eventPause = 25 * time.Millisecond
 )
@@ -55,7 +55,7 @@ type execution struct {
 	watched bool
 	// refusedSince is when the cloud first refused a restart; quorumInDoubtSince, when its guard began to fail.
 	refusedSince, quorumInDoubtSince time.Time
-	informed                         machines.News
+	informed                         machines.RemediationStatus
 	// strandedSince is when the member last began to lead out of reach.
 	strandedSince time.Time
 	// vm is the destroy's verdict, which the cloud may give only once.
@@ -127,7 +127,7 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 	err := a.begin(bounded)
 	if err == nil {
 		if e.mayBeOneOfMany() && !a.machine.ControlPlane {
-			bounded = quota.Errand(bounded)
+			bounded = quota.LowPriority(bounded)
 		}
 		outcome, err = try(bounded, a)
 	}
@@ -146,13 +146,14 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 		}
 		e.rest = min(max(time.Since(e.began)/16, least), 8*least)
 	}
+	e.rest = max(e.rest, a.backOff)
 	var stop *teardown.Stop
 	if errors.As(err, &stop) && stop.Takeover {
 		// The deletion takes its own turn.
 		return teardown.StepResult{Outcome: a.takenOver(), Inventory: a.inventory, Takeover: true}, a.freeTurn(bounded)
 	}
 	if ctx.Err() == nil && !errors.As(err, &stop) && !errors.Is(err, teardown.ErrChanged) {
-		if e.input.Order != nil && err != nil {
+		if e.input.Intervention != nil && err != nil {
 			return e.answerOrder(err), nil
 		}
 		blocker := a.blockerOf(err)
@@ -170,7 +171,7 @@ func (e *execution) once(ctx context.Context, try stepFunc) (teardown.StepResult
 // go with them, and no object is left on which anybody would see the blocker or could release the run.
 func (a *attempt) giveUp(err error) (teardown.Outcome, bool) {
 	blocked := a.progress.snapshot().Blocker
-	if err == nil || asBlocker(err) == nil || blocked == nil || time.Since(blocked.Since) < orphanPatience ||
+	if err == nil || asBlocker(err) == nil || blocked == nil || time.Since(blocked.Since) < orphanTimeout ||
 		!a.machine.Gone || !a.machine.Cluster.Gone {
 		return teardown.Outcome{}, false
 	}

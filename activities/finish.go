@@ -36,8 +36,8 @@ func finish(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		case remediation:
 			// The Machine may live for years, in which its Node and member can change.
 			record.Inventory, record.Job = teardown.Inventory{}, teardown.Job{}
-			if a.input.Completed || m.Care.Request == "" {
-				record.Treatment = teardown.Treatment{}
+			if a.input.Completed || m.Health.Request == "" {
+				record.Remediation = teardown.RemediationState{}
 			}
 		case a.input.Completed && !slices.Contains(record.Served, a.input.Trigger):
 			record.Served = append(record.Served, a.input.Trigger)

@@ -78,12 +78,12 @@ func (a *attempt) freeTurn(ctx context.Context) error {
 // informRequest shows the state after an attempt on the remediation request. It is news, and not needed to go on.
 func (a *attempt) informRequest(ctx context.Context, outcome teardown.Outcome, err error) {
 	m := a.machine
-	if a.input.Trigger != teardown.Remediation || m.Care.Request == "" || m.Paused != "" || a.step == teardown.Finish ||
+	if a.input.Trigger != teardown.Remediation || m.Health.Request == "" || m.Paused != "" || a.step == teardown.Finish ||
 		err == nil && outcome.State == teardown.Skipped {
 		return
 	}
-	t := m.Record.Treatment
-	news := machines.News{Phase: machines.Waiting, Reboots: t.Proven, Message: outcome.Summary}
+	t := m.Record.Remediation
+	news := machines.RemediationStatus{Phase: machines.Waiting, Reboots: t.Proven, Message: outcome.Summary}
 	if err != nil {
 		news.Message = err.Error()
 	}
@@ -92,7 +92,7 @@ func (a *attempt) informRequest(ctx context.Context, outcome teardown.Outcome, e
 		news.Phase = machines.Cured
 	case t.HandedOver:
 		news.Phase = machines.HandedOver
-	case a.step == teardown.HandOver && m.Care.Owner == "":
+	case a.step == teardown.HandOver && m.Health.Owner == "":
 		news.Phase = machines.NoOwner
 	case t.Tries > 0 && t.NoReboot == "":
 		news.Phase = machines.Rebooting
@@ -100,11 +100,13 @@ func (a *attempt) informRequest(ctx context.Context, outcome teardown.Outcome, e
 	if news == a.informed {
 		return
 	}
-	if err := a.Remedies.Inform(ctx, m, news); err != nil {
+	if err := a.Remedies.SetStatus(ctx, m, news); err != nil {
 		a.log.Debug("Could not update the remediation request", "error", err.Error())
 		return
 	}
 	a.informed = news
 }
 
-func whyReplace(t teardown.Treatment) string { return cmp.Or(t.NoReboot, "it is still unhealthy") }
+func whyReplace(t teardown.RemediationState) string {
+	return cmp.Or(t.NoReboot, "it is still unhealthy")
+}

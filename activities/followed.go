@@ -11,7 +11,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// followedSteps are the steps that differ for teardown.Follows.
+// followedSteps are the steps that differ for teardown.Gardener.
 func followedSteps() map[teardown.Step]stepFunc {
 	noMember := skipFollowed("the control plane is hosted, so no Machine runs etcd")
 	return map[teardown.Step]stepFunc{
@@ -19,8 +19,8 @@ func followedSteps() map[teardown.Step]stepFunc {
 		teardown.DetachLB:     skipFollowed("the control plane is hosted, so no Machine is in an API load balancer"),
 		teardown.Drain:        followDrain,
 		teardown.LeaveEtcd:    noMember,
-		teardown.DestroyVM:    withPatience(followDestroy),
-		teardown.DeleteNICs:   withPatience(deleteFollowedNICs),
+		teardown.DestroyVM:    withTimeout(followDestroy),
+		teardown.DeleteNICs:   withTimeout(deleteFollowedNICs),
 		teardown.PruneEtcd:    noMember,
 		teardown.Finish:       finishFollowed,
 	}
@@ -51,7 +51,7 @@ func markFollowed(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	case teardown.NoVM(vm) && !a.sighted():
 		summary = "recorded VM " + a.inventory.Instance.ID + " (" + string(vm) + ")"
 	default:
-		summary = "recorded VM " + a.inventory.Instance.ID + " with " + teardown.Count(len(a.inventory.Instance.Sighting.NICs), "NIC")
+		summary = "recorded VM " + a.inventory.Instance.ID + " with " + teardown.Count(len(a.inventory.Instance.Observed.NICs), "NIC")
 	}
 	summary += "; the machine controller cannot be held, so decom cannot order the steps"
 	if !m.Holds.Finalizer {
@@ -79,7 +79,7 @@ func (a *attempt) awaitController(ctx context.Context, stage teardown.Stage) err
 		return &teardown.Stop{Why: "the Machine is gone, since decom's finalizer was taken off it, as by `decom release`"}
 	}
 	verdict := m.AwaitController(stage, time.Now())
-	if verdict == nil || errors.As(verdict, new(*teardown.Stop)) || m.Following.Stage == teardown.NotBegun {
+	if verdict == nil || errors.As(verdict, new(*teardown.Stop)) || m.Gardener.Stage == teardown.NotBegun {
 		return verdict
 	}
 	if !a.sighted() {
@@ -89,7 +89,7 @@ func (a *attempt) awaitController(ctx context.Context, stage teardown.Stage) err
 			return err
 		}
 	}
-	if provider, ok := a.provider().(cloud.Followed); ok && m.Following.ProviderFails() {
+	if provider, ok := a.provider().(cloud.Followed); ok && m.Gardener.ProviderFails() {
 		if instance, err := a.locate(ctx); err == nil {
 			if stall := provider.Stall(instance); stall != nil {
 				return stall
@@ -99,7 +99,7 @@ func (a *attempt) awaitController(ctx context.Context, stage teardown.Stage) err
 	return verdict
 }
 
-func (a *attempt) sighted() bool { return a.inventory.Instance.Sighting.Endpoint != "" }
+func (a *attempt) sighted() bool { return a.inventory.Instance.Observed.Endpoint != "" }
 
 // finishFollowed takes the finalizer off last. A run that was cut short leaves it for the next one.
 func finishFollowed(ctx context.Context, a *attempt) (teardown.Outcome, error) {

@@ -83,7 +83,7 @@ func (a *attempt) judgeFollowedRemains(ctx context.Context) (teardown.Outcome, e
 // controller's stage again, and the session sees the VM gone for itself.
 func deleteFollowedNICs(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	instance := a.inventory.Instance
-	recorded := instance.Sighting.NICs
+	recorded := instance.Observed.NICs
 	switch {
 	case a.input.VM.Removed():
 	case len(recorded) > 0:
@@ -127,13 +127,13 @@ func deleteFollowedNICs(ctx context.Context, a *attempt) (teardown.Outcome, erro
 	return teardown.Did(teardown.Native, "no NIC of the machine's remains"), nil
 }
 
-// withPatience ends a step that would keep a Machine, and so its Namespace, for too long. Beside its error, a step
+// withTimeout ends a step that would keep a Machine, and so its Namespace, for too long. Beside its error, a step
 // may return the Leftovers that it knows of; otherwise the VM stands for them.
-func withPatience(try stepFunc) stepFunc {
+func withTimeout(try stepFunc) stepFunc {
 	return func(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		outcome, err := try(ctx, a)
 		if err == nil || errors.As(err, new(*teardown.Stop)) || errors.Is(err, teardown.ErrChanged) ||
-			!a.machine.OutOfPatience(time.Since(a.began), time.Now()) {
+			!a.machine.CleanUpTimedOut(time.Since(a.began), time.Now()) {
 			return outcome, err
 		}
 		ids := outcome.Leftovers

@@ -11,7 +11,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// gatedSteps are the steps that differ for teardown.Gates. None of them removes a member, cordons or terminates.
+// gatedSteps are the steps that differ for teardown.OpenShift. None of them removes a member, cordons or terminates.
 func gatedSteps() map[teardown.Step]stepFunc {
 	return map[teardown.Step]stepFunc{
 		teardown.MarkDeleting: markGated,
@@ -48,7 +48,7 @@ func detachGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		return outcome, err
 	}
 	if a.outSince.IsZero() {
-		if _, err := a.passGate(ctx, teardown.GatedExit.MayDetach); err != nil {
+		if _, err := a.passGate(ctx, teardown.OpenShiftRemoval.MayDetach); err != nil {
 			return teardown.Outcome{}, err
 		}
 	}
@@ -58,14 +58,14 @@ func detachGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 // drainGated releases the pre-drain hook once the member has left, and sees the native controller drain.
 func drainGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	m := a.machine
-	if why := m.NoGatedDrain(); why != "" {
+	if why := m.NoOpenShiftDrain(); why != "" {
 		return teardown.Skip(why), nil
 	}
 	if m.ControlPlane && !m.Holds.Drained {
-		if _, err := a.passGate(ctx, teardown.GatedExit.Left); err != nil {
+		if _, err := a.passGate(ctx, teardown.OpenShiftRemoval.Left); err != nil {
 			return teardown.Outcome{}, err
 		}
-		if hook := m.Gating.OperatorHook; hook != "" && m.NoEtcd() == "" && !m.Gating.Operator.NoRunningMachine {
+		if hook := m.OpenShift.OperatorHook; hook != "" && m.NoEtcd() == "" && !m.OpenShift.Operator.NoRunningMachine {
 			return teardown.Outcome{}, teardown.Wait("the etcd operator to take its hook %s off, now that the member has left", hook)
 		}
 	}
@@ -89,7 +89,7 @@ func (a *attempt) drainOverdue() bool {
 func leaveGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	m := a.machine
 	if m.ControlPlane && !m.Unordered() {
-		exit, err := a.passGate(ctx, teardown.GatedExit.Left)
+		exit, err := a.passGate(ctx, teardown.OpenShiftRemoval.Left)
 		if err != nil {
 			return teardown.Outcome{}, err
 		}
@@ -111,7 +111,7 @@ func leaveGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		outcome = teardown.Skip(m.NoEtcd())
 	case a.inventory.EtcdMember == "":
 		outcome = teardown.Skip("no etcd member has this machine's address")
-	case m.Unordered() && (m.Gating.LetGo || !a.inventory.PastNoReturn):
+	case m.Unordered() && (m.OpenShift.LetGo || !a.inventory.PastNoReturn):
 		outcome = teardown.Skip("nothing holds the VM until its member has left; prune-etcd verifies that it does")
 	}
 	return outcome, a.releaseHolds(ctx)
@@ -120,7 +120,7 @@ func leaveGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 // destroyGated sees the native controller terminate the VM.
 func destroyGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	m := a.machine
-	letGo := m.Gone || m.Gating.LetGo
+	letGo := m.Gone || m.OpenShift.LetGo
 	vm, err := a.inspect(ctx)
 	if err == nil {
 		err = a.save(ctx)
@@ -187,7 +187,7 @@ func deleteNICsGated(ctx context.Context, a *attempt) (teardown.Outcome, error) 
 	if !errors.As(err, &blocker) || blocker.Reason != teardown.ReasonCloudDenied {
 		return outcome, err
 	}
-	if nics := a.inventory.Instance.Sighting.NICs; len(nics) > 0 {
+	if nics := a.inventory.Instance.Observed.NICs; len(nics) > 0 {
 		return teardown.Leave(blocker.Error()+". These NICs may remain", nics...), nil
 	}
 	return teardown.Skip("not verified: " + blocker.Error()), nil
@@ -213,7 +213,7 @@ func pruneGated(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		return teardown.Outcome{}, err
 	case !s.taken:
 		return teardown.Did(teardown.Decom, "confirmed that etcd no longer lists member "+id), nil
-	case time.Since(a.began) < 2*sweepPatience:
+	case time.Since(a.began) < 2*sweepTimeout:
 		return teardown.Outcome{}, teardown.Wait("the sweep or the etcd operator to remove member %s", id)
 	}
 	return teardown.Leave("the Machine is past its holds, but etcd still lists its member", id), nil

@@ -13,7 +13,7 @@ import (
 
 // passGate returns a nil error when a control plane meets the condition, and has the slot if it needs it.
 // While it waits for anything but the slot, it does not hold that.
-func (a *attempt) passGate(ctx context.Context, condition func(teardown.GatedExit) error) (teardown.GatedExit, error) {
+func (a *attempt) passGate(ctx context.Context, condition func(teardown.OpenShiftRemoval) error) (teardown.OpenShiftRemoval, error) {
 	exit, err := a.gatedExit(ctx)
 	if err != nil {
 		return exit, errors.Join(err, a.freeSlot(ctx))
@@ -31,7 +31,7 @@ func (a *attempt) passGate(ctx context.Context, condition func(teardown.GatedExi
 }
 
 // gatedExit only reads.
-func (a *attempt) gatedExit(ctx context.Context) (exit teardown.GatedExit, err error) {
+func (a *attempt) gatedExit(ctx context.Context) (exit teardown.OpenShiftRemoval, err error) {
 	exit.Machine = a.machine
 	if a.machine.NoEtcd() == "" {
 		s, err := a.findSeat(ctx)
@@ -57,14 +57,14 @@ func (a *attempt) gatedExit(ctx context.Context) (exit teardown.GatedExit, err e
 	return exit, nil
 }
 
-func (a *attempt) gatedNode(ctx context.Context, name string) (teardown.GatedNode, error) {
+func (a *attempt) gatedNode(ctx context.Context, name string) (teardown.ControlPlaneNode, error) {
 	cluster, err := a.workloadCluster(ctx)
 	if err != nil {
-		return teardown.GatedNode{}, err
+		return teardown.ControlPlaneNode{}, err
 	}
 	node, err := cluster.Node(ctx, name)
 	if node == nil {
-		return teardown.GatedNode{}, err
+		return teardown.ControlPlaneNode{}, err
 	}
-	return teardown.GatedNode{Name: name, Ready: workload.Readiness(node) == corev1.ConditionTrue, Cordoned: node.Spec.Unschedulable}, nil
+	return teardown.ControlPlaneNode{Name: name, Ready: workload.Readiness(node) == corev1.ConditionTrue, Cordoned: node.Spec.Unschedulable}, nil
 }

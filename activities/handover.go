@@ -12,7 +12,7 @@ import (
 // the step itself ends only if the machine is kept after all.
 func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	m := a.machine
-	t := m.Record.Treatment
+	t := m.Record.Remediation
 	if t.Cured {
 		return teardown.Skip("the machine is cured"), nil
 	}
@@ -20,24 +20,24 @@ func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if err := a.freeTurn(ctx); err != nil {
 		return teardown.Outcome{}, err
 	}
-	if m.Care.Request == "" {
+	if m.Health.Request == "" {
 		return teardown.Skip("the request was withdrawn"), a.retract(ctx)
 	}
 	node, err := a.nodeState(ctx)
 	if err != nil {
 		return teardown.Outcome{}, err
 	}
-	switch teardown.Examine(m.Care, node, time.Now()) {
-	case teardown.Fit:
+	switch teardown.JudgeNode(m.Health, node, time.Now()) {
+	case teardown.NodeHealthy:
 		return teardown.Skip("the machine has recovered"), a.retract(ctx)
-	case teardown.Settling:
+	case teardown.NodeRecovering:
 		return teardown.Outcome{}, teardown.Wait("the health check's verdict, since the Node is Ready")
-	case teardown.Unfit:
+	case teardown.NodeUnhealthy:
 	}
-	if m.Care.OwnerAsked {
-		return teardown.Outcome{}, ownersAnswer(m.Care)
+	if m.Health.OwnerAsked {
+		return teardown.Outcome{}, ownersAnswer(m.Health)
 	}
-	if !m.Care.CheckFailed {
+	if !m.Health.CheckFailed {
 		// An owner would only take the condition off again.
 		return teardown.Outcome{}, notMarkedFailed(m.Target)
 	}
@@ -50,7 +50,7 @@ func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if err := a.confirmNode(ctx, node); err != nil {
 		return teardown.Outcome{}, err
 	}
-	if m.Care.Owner == "" {
+	if m.Health.Owner == "" {
 		return teardown.Outcome{}, a.withoutOwner(ctx)
 	}
 	t.HandedOver = true
@@ -63,7 +63,7 @@ func handOver(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if err := a.Remedies.AskOwner(ctx, a.machine, whyReplace(t)); err != nil {
 		return teardown.Outcome{}, err
 	}
-	return teardown.Outcome{}, ownersAnswer(m.Care)
+	return teardown.Outcome{}, ownersAnswer(m.Health)
 }
 
 func notMarkedFailed(target teardown.Target) error {
@@ -72,19 +72,19 @@ func notMarkedFailed(target teardown.Target) error {
 		"delete its MachineRemediation, which a health check makes again together with the mark, or delete the Machine")
 }
 
-func ownersAnswer(care teardown.Care) error {
-	if care.OwnerRefuses {
-		return teardown.Block(teardown.ReasonOwner, fmt.Sprintf("%s does not replace the Machine: %s", care.Owner, care.OwnerSays),
+func ownersAnswer(health teardown.MachineHealth) error {
+	if health.OwnerRefuses {
+		return teardown.Block(teardown.ReasonOwner, fmt.Sprintf("%s does not replace the Machine: %s", health.Owner, health.OwnerSays),
 			"resolve what it names, or delete the Machine")
 	}
-	return teardown.Wait("%s to replace the Machine", care.Owner)
+	return teardown.Wait("%s to replace the Machine", health.Owner)
 }
 
 func (a *attempt) withoutOwner(ctx context.Context) error {
 	m := a.machine
-	if !m.Care.Policy.DeleteOwnerless {
+	if !m.Health.Policy.DeleteOwnerless {
 		return teardown.Block(teardown.ReasonOwner,
-			fmt.Sprintf("Machine %s needs replacing, since %s, but has no owner to do that", m.Target, whyReplace(m.Record.Treatment)),
+			fmt.Sprintf("Machine %s needs replacing, since %s, but has no owner to do that", m.Target, whyReplace(m.Record.Remediation)),
 			"repair or delete it, or set deleteOwnerless in its remediation policy")
 	}
 	if err := a.confirm(ctx); err != nil {
@@ -98,7 +98,7 @@ func (a *attempt) withoutOwner(ctx context.Context) error {
 }
 
 func (a *attempt) retract(ctx context.Context) error {
-	if m := a.machine; !m.Record.Treatment.HandedOver || !m.Care.OwnerAsked || m.Deleting() {
+	if m := a.machine; !m.Record.Remediation.HandedOver || !m.Health.OwnerAsked || m.Deleting() {
 		return nil
 	}
 	return a.Remedies.Retract(ctx, a.machine)
@@ -107,11 +107,11 @@ func (a *attempt) retract(ctx context.Context) error {
 // takenOver words the end of a remediation's step by a deletion.
 func (a *attempt) takenOver() teardown.Outcome {
 	m := a.machine
-	switch t := m.Record.Treatment; {
+	switch t := m.Record.Remediation; {
 	case a.step != teardown.HandOver:
 		return teardown.Skip("the Machine's deletion takes over")
 	case t.HandedOver:
-		return teardown.Did(teardown.Native, fmt.Sprintf("handed to %s, since %s; the Machine is deleting", m.Care.Owner, whyReplace(t)))
+		return teardown.Did(teardown.Native, fmt.Sprintf("handed to %s, since %s; the Machine is deleting", m.Health.Owner, whyReplace(t)))
 	case a.actor() == teardown.Decom:
 		return teardown.Did(teardown.Decom, "deleted the ownerless Machine, since "+whyReplace(t))
 	}

@@ -46,7 +46,7 @@ func (a *attempt) locate(ctx context.Context) (teardown.Instance, error) {
 			found.ID, found.NoID = recorded.ID, ""
 		}
 		if found.ID == recorded.ID {
-			found.Sighting = recorded.Sighting
+			found.Observed = recorded.Observed
 		}
 		if a.machine.Infra.Gone && found.ID != "" {
 			// Only the Machine names this VM, and anybody who may edit the Machine can change that.
@@ -100,7 +100,7 @@ func (a *attempt) inspect(ctx context.Context) (teardown.Power, error) {
 	}
 	power, sighting, err := session.Inspect(ctx)
 	if err == nil {
-		a.power, a.inventory.Instance.Sighting = power, sighting
+		a.power, a.inventory.Instance.Observed = power, sighting
 	}
 	return a.power, err
 }

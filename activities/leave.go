@@ -9,9 +9,9 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// leaderPatience is how long a leader that cannot be reached gets to answer. After that its removal costs an
+// leaderTimeout is how long a leader that cannot be reached gets to answer. After that its removal costs an
 // election, which is better than a deletion that never ends.
-const leaderPatience = 10 * time.Second
+const leaderTimeout = 10 * time.Second
 
 // leaveEtcd takes the member out while it can still vote for that, and then releases the pre-terminate hook:
 // the point of no return.
@@ -64,7 +64,7 @@ func (a *attempt) releaseHolds(ctx context.Context) error {
 func (a *attempt) ensureLeft(ctx context.Context) error {
 	s, err := a.findSeat(ctx)
 	d := a.departure(s)
-	if !d.Stranded() {
+	if !d.UnreachableLeader() {
 		a.strandedSince = time.Time{}
 	} else if a.strandedSince.IsZero() {
 		a.strandedSince = time.Now()
@@ -92,9 +92,9 @@ func (a *attempt) ensureLeft(ctx context.Context) error {
 		return err
 	}
 	switch {
-	case d.Stranded() && time.Since(a.strandedSince) < leaderPatience:
+	case d.UnreachableLeader() && time.Since(a.strandedSince) < leaderTimeout:
 		return teardown.Wait("etcd's leader, member %s, to answer, so that it can hand over", s.member.ID)
-	case s.member.Leader && !d.Stranded():
+	case s.member.Leader && !d.UnreachableLeader():
 		return a.moveLeadership(ctx, s)
 	case !d.OwnerRemoves():
 		return a.removeMember(ctx, s)

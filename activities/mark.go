@@ -57,7 +57,7 @@ func (a *attempt) needsPause() bool {
 
 func (a *attempt) describeInventory(vm teardown.Power) string {
 	instance := a.inventory.Instance
-	parts := []string{"recorded VM " + instance.ID + " with " + teardown.Count(len(instance.Sighting.NICs), "NIC")}
+	parts := []string{"recorded VM " + instance.ID + " with " + teardown.Count(len(instance.Observed.NICs), "NIC")}
 	switch {
 	case instance.ID == "":
 		parts[0] = "recorded no VM: " + instance.NoID

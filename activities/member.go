@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/teardown"
-	"github.com/decom/decom/internal/workload"
 )
 
 // seat is the Machine's place in etcd.
@@ -62,7 +60,7 @@ func (a *attempt) membership(ctx context.Context) (teardown.Membership, error) {
 		if err != nil {
 			return teardown.Membership{}, err
 		}
-		if a.etcd, err = a.openEtcd(ctx, a.machine.Target, cluster, a.machine.Gating.Operator); err != nil {
+		if a.etcd, err = cluster.Etcd(ctx, a.machine.OpenShift.Operator); err != nil {
 			return teardown.Membership{}, err
 		}
 		if a.inventory.EtcdCluster == "" {
@@ -73,26 +71,8 @@ func (a *attempt) membership(ctx context.Context) (teardown.Membership, error) {
 	return a.etcd.Membership(ctx)
 }
 
-func (a *Activities) openEtcd(ctx context.Context, target teardown.Target, cluster *workload.Cluster, operator teardown.EtcdOperator) (*etcd.Cluster, error) {
-	if operator.Fault != nil {
-		return nil, operator.Fault
-	}
-	tlsConfig, err := a.Machines.EtcdTLS(ctx, target)
-	if err != nil {
-		return nil, err
-	}
-	if operator.Present {
-		return etcd.OpenDirect(ctx, operator.Endpoints, tlsConfig), nil
-	}
-	endpoints, err := etcd.Tunnels(ctx, cluster, tlsConfig)
-	if err != nil {
-		return nil, err
-	}
-	return etcd.Open(ctx, endpoints), nil
-}
-
-func (a *attempt) departure(s seat) teardown.Departure {
-	return teardown.Departure{Machine: a.machine, Membership: s.Membership, Member: s.member, Silent: s.silent}
+func (a *attempt) departure(s seat) teardown.MemberRemoval {
+	return teardown.MemberRemoval{Machine: a.machine, Membership: s.Membership, Member: s.member, Silent: s.silent}
 }
 
 // removeMember removes the Machine's member, by its recorded ID.

@@ -15,8 +15,8 @@ func deleteNICs(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		return teardown.Outcome{}, err
 	case instance.ID == "":
 		return a.leftToProvider(), nil
-	case vm != teardown.PowerGone && vm != teardown.PowerAbsent && len(instance.Sighting.NICs) > 0:
-		return teardown.Leave("the VM is not known to be gone, and its NICs go with it", instance.Sighting.NICs...), nil
+	case vm != teardown.PowerGone && vm != teardown.PowerAbsent && len(instance.Observed.NICs) > 0:
+		return teardown.Leave("the VM is not known to be gone, and its NICs go with it", instance.Observed.NICs...), nil
 	case vm != teardown.PowerGone && vm != teardown.PowerAbsent:
 		return teardown.Skip("the cloud never showed this VM's NICs"), nil
 	}
@@ -37,5 +37,5 @@ func deleteNICs(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	if len(remaining) > 0 {
 		return teardown.Leave("these NICs outlived the VM", remaining...), nil
 	}
-	return teardown.Did(a.actor(), "no NIC remains of the "+teardown.Count(len(instance.Sighting.NICs), "NIC")+" recorded"), nil
+	return teardown.Did(a.actor(), "no NIC remains of the "+teardown.Count(len(instance.Observed.NICs), "NIC")+" recorded"), nil
 }

@@ -30,7 +30,7 @@ func (a *Activities) lookAtObserved(ctx context.Context, in teardown.Observation
 		case in.Trigger != teardown.Deletion || !m.Gone && !m.Deleting():
 			p.plan.Abandon(fmt.Sprintf("nothing in Kubernetes asks for this %s", in.Trigger))
 		case m.Gone:
-			p.machine = in.Glimpse.Restore(m)
+			p.machine = in.Snapshot.Restore(m)
 			return p.seeRemains(ctx, "the Machine was gone")
 		case m.Infra.Going():
 			return p.seeRemains(ctx, "its provider had been told to destroy it")

@@ -159,7 +159,7 @@ func (p *planner) seeVM(ctx context.Context) (teardown.Power, error) {
 	var vm teardown.Power
 	if vm, p.cloudErr = p.inspect(ctx); vm != "" {
 		instance := p.inventory.Instance
-		seen := instance.Sighting
+		seen := instance.Observed
 		p.plan.VM = &teardown.VMFacts{ID: instance.ID, Power: vm, NICs: seen.NICs, Disks: seen.Disks, KeptDisks: seen.KeptDisks}
 	}
 	return vm, p.cloudErr
@@ -167,11 +167,7 @@ func (p *planner) seeVM(ctx context.Context) (teardown.Power, error) {
 
 // seeEtcd opens the connection on which the plan reads etcd.
 func (p *planner) seeEtcd(ctx context.Context) (teardown.Membership, error) {
-	membership, err := p.membership(ctx)
-	if p.etcd != nil {
-		p.etcd.ReadOnly = true
-	}
-	return membership, err
+	return p.membership(ctx)
 }
 
 // seeSeat is findSeat, which notes what it saw.

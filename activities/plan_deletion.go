@@ -28,12 +28,12 @@ func (p *planner) forms() map[teardown.Step]planFunc {
 		teardown.DeleteNICs:   planNICs,
 		teardown.PruneEtcd:    planPrune,
 	}
-	switch p.machine.Part {
-	case teardown.Gates:
+	switch p.machine.Target.API {
+	case teardown.OpenShift:
 		maps.Copy(forms, gatedPlans())
-	case teardown.Follows:
+	case teardown.Gardener:
 		maps.Copy(forms, followedPlans())
-	case teardown.Leads:
+	case teardown.ClusterAPI:
 	}
 	return forms
 }
@@ -49,7 +49,7 @@ func (p *planner) foreseeRecord(ctx context.Context) (summary string, _ error) {
 	if instance.ID == "" {
 		return "would record no VM (" + instance.NoID + ")", err
 	}
-	return fmt.Sprintf("would record VM %s (%s) with %s", instance.ID, vm, teardown.Count(len(instance.Sighting.NICs), "NIC")), err
+	return fmt.Sprintf("would record VM %s (%s) with %s", instance.ID, vm, teardown.Count(len(instance.Observed.NICs), "NIC")), err
 }
 
 func planMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
@@ -168,7 +168,8 @@ func (p *planner) foreseeDrain(ctx context.Context) (teardown.Outcome, error) {
 	if err != nil {
 		return teardown.Outcome{}, err
 	}
-	node.Force = p.mayForce(ctx, node)
+	force := p.mayForce(ctx, node)
+	node.Drain = p.workload.Drain(p.machine, node.Object, force)
 	facts, err := node.Forecast(ctx)
 	if blocker, ok := errors.AsType[*teardown.Blocker](err); err != nil && (!ok || blocker.Reason != teardown.ReasonEviction) {
 		return teardown.Outcome{}, err
@@ -181,7 +182,7 @@ func (p *planner) foreseeDrain(ctx context.Context) (teardown.Outcome, error) {
 	case len(facts.Waves) > 1:
 		parts[0] += " in " + teardown.Count(len(facts.Waves), "wave")
 	}
-	if node.Force {
+	if force {
 		parts = append(parts, "delete those that a budget holds back, since the VM is off")
 	}
 	if len(facts.Volumes) > 0 {
@@ -211,7 +212,7 @@ func planLeave(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	if m.Escaped() {
 		err = unlessWait(refusalOf(d.Guard(), d.Turn(time.Now())))
 	}
-	if s.member.Leader && !d.Stranded() {
+	if s.member.Leader && !d.UnreachableLeader() {
 		summary += "move leadership away, then "
 	}
 	if !d.OwnerRemoves() {
@@ -234,7 +235,7 @@ func planDestroy(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	held := unlessWait(m.MayDestroy())
 	instance, traits := p.inventory.Instance, p.traits()
 	var own string
-	if disks := instance.Sighting.Disks; len(disks) > 0 {
+	if disks := instance.Observed.Disks; len(disks) > 0 {
 		own = " with " + teardown.Count(len(disks), "data disk") + " of its own"
 	}
 	switch {
@@ -258,7 +259,7 @@ func unlistedVM(instance teardown.Instance) teardown.Outcome {
 
 func planNICs(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	vm, err := p.seeVM(ctx)
-	nics := p.inventory.Instance.Sighting.NICs
+	nics := p.inventory.Instance.Observed.NICs
 	switch {
 	case err != nil:
 		return teardown.Outcome{}, err

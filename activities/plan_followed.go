@@ -10,7 +10,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// followedPlans are the plans of the steps that differ for teardown.Follows.
+// followedPlans are the plans of the steps that differ for teardown.Gardener.
 func followedPlans() map[teardown.Step]planFunc {
 	steps := followedSteps()
 	return map[teardown.Step]planFunc{
@@ -38,7 +38,7 @@ func (p *planner) foreseeController(stage teardown.Stage) error {
 
 // mayBeMoving keeps a plan away from the cloud for as long as a run stays away.
 func (p *planner) mayBeMoving() bool {
-	return !p.live && p.machine.Following.Stage == teardown.NotBegun
+	return !p.live && p.machine.Gardener.Stage == teardown.NotBegun
 }
 
 func planFollowedMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
@@ -63,7 +63,7 @@ func planFollowedDestroy(ctx context.Context, p *planner) (teardown.Outcome, err
 	vm, err := p.seeVM(ctx)
 	instance := p.inventory.Instance
 	// The controller fails on such a VM once it gets there.
-	if provider, ok := p.provider().(cloud.Followed); ok && p.machine.Following.Stage < teardown.DeletingNode {
+	if provider, ok := p.provider().(cloud.Followed); ok && p.machine.Gardener.Stage < teardown.DeletingNode {
 		held = cmp.Or(provider.Stall(instance), held)
 	}
 	switch {
@@ -75,8 +75,8 @@ func planFollowedDestroy(ctx context.Context, p *planner) (teardown.Outcome, err
 		return teardown.Did(teardown.Native, "the cloud lists no VM for the Machine"), held
 	case vm == teardown.PowerUnlisted:
 		return unlistedVM(instance), held
-	case len(instance.Sighting.Disks) > 0:
-		return teardown.Leave(fmt.Sprintf(verify, "VM "+instance.ID)+"; its boot volume would remain", instance.Sighting.Disks...), held
+	case len(instance.Observed.Disks) > 0:
+		return teardown.Leave(fmt.Sprintf(verify, "VM "+instance.ID)+"; its boot volume would remain", instance.Observed.Disks...), held
 	}
 	return teardown.Did(teardown.Native, fmt.Sprintf(verify, "VM "+instance.ID)), held
 }

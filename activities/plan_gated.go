@@ -8,7 +8,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// gatedPlans are the plans of the steps that differ for teardown.Gates.
+// gatedPlans are the plans of the steps that differ for teardown.OpenShift.
 func gatedPlans() map[teardown.Step]planFunc {
 	return map[teardown.Step]planFunc{
 		teardown.MarkDeleting: planGatedMark,
@@ -31,10 +31,10 @@ func planGatedMark(ctx context.Context, p *planner) (teardown.Outcome, error) {
 }
 
 // foreseeGate is passGate. A member that the operator is about to remove passes.
-func (p *planner) foreseeGate(ctx context.Context, condition func(teardown.GatedExit) error) (teardown.GatedExit, error) {
+func (p *planner) foreseeGate(ctx context.Context, condition func(teardown.OpenShiftRemoval) error) (teardown.OpenShiftRemoval, error) {
 	if p.machine.NoEtcd() == "" {
 		if _, err := p.seeSeat(ctx); err != nil {
-			return teardown.GatedExit{}, err
+			return teardown.OpenShiftRemoval{}, err
 		}
 	}
 	exit, err := p.gatedExit(ctx)
@@ -49,19 +49,19 @@ func planGatedDetach(ctx context.Context, p *planner) (teardown.Outcome, error) 
 	if outcome.State != teardown.Done {
 		return outcome, err
 	}
-	_, gate := p.foreseeGate(ctx, teardown.GatedExit.MayDetach)
+	_, gate := p.foreseeGate(ctx, teardown.OpenShiftRemoval.MayDetach)
 	return outcome, cmp.Or(gate, err)
 }
 
 func planGatedDrain(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	m := p.machine
-	if why := m.NoGatedDrain(); why != "" {
+	if why := m.NoOpenShiftDrain(); why != "" {
 		return teardown.Skip(why), nil
 	}
 	outcome := teardown.Did(teardown.Native, "would let the Machine API drain Node "+m.NodeName)
 	p.note("The Machine API drains by its own rules, and decom reads no Pod here, so a disruption budget may still hold the drain up.")
 	if m.ControlPlane && !m.Holds.Drained {
-		exit, err := p.foreseeGate(ctx, teardown.GatedExit.Left)
+		exit, err := p.foreseeGate(ctx, teardown.OpenShiftRemoval.Left)
 		// The slot is taken once the member has left.
 		if exit.Listed = false; exit.NeedsSlot() {
 			err = cmp.Or(err, exit.DrainTurn(), p.seeSlot(ctx))
@@ -71,7 +71,7 @@ func planGatedDrain(ctx context.Context, p *planner) (teardown.Outcome, error) {
 		}
 	}
 	// The operator's hook goes with the member.
-	m.Holds.OthersDrain = slices.DeleteFunc(slices.Clone(m.Holds.OthersDrain), func(hook string) bool { return hook == m.Gating.OperatorHook })
+	m.Holds.OthersDrain = slices.DeleteFunc(slices.Clone(m.Holds.OthersDrain), func(hook string) bool { return hook == m.OpenShift.OperatorHook })
 	return outcome, unlessWait(m.AwaitDrained(false))
 }
 
@@ -82,7 +82,7 @@ func planGatedLeave(ctx context.Context, p *planner) (teardown.Outcome, error) {
 	case m.Unordered():
 		return teardown.Skip("nothing holds the VM until its member has left"), nil
 	}
-	_, err := p.foreseeGate(ctx, teardown.GatedExit.Left)
+	_, err := p.foreseeGate(ctx, teardown.OpenShiftRemoval.Left)
 	if p.inventory.EtcdMember == "" {
 		if err != nil {
 			return teardown.Outcome{}, err

@@ -20,7 +20,7 @@ var errReadOnly = errors.New("a plan may change nothing")
 func (a *Activities) readOnly() *Activities {
 	steps := &Activities{
 		Machines: readOnlyMachines{a.Machines}, Management: readOnlyClient{a.Management}, Namespace: a.Namespace,
-		DetachSettle: a.DetachSettle, ProviderGrace: a.ProviderGrace, ConcurrentReboots: a.ConcurrentReboots, Logger: a.Logger,
+		DetachSettle: a.DetachSettle, ProviderGrace: a.ProviderGrace, ConcurrentReboots: a.ConcurrentReboots, Logger: a.Logger, Dial: a.Dial,
 	}
 	for _, provider := range a.Clouds {
 		steps.Clouds = append(steps.Clouds, readOnlyProvider(provider))

@@ -30,7 +30,7 @@ func planAssess(ctx context.Context, p *planner) (teardown.Outcome, error) {
 		return teardown.Outcome{}, err
 	}
 	// A run would have waited for etcd this long.
-	p.quorumInDoubtSince = time.Now().Add(-etcdPatience)
+	p.quorumInDoubtSince = time.Now().Add(-etcdTimeout)
 	c, err := p.rebootCase(ctx)
 	if err != nil {
 		return teardown.Outcome{}, err
@@ -42,7 +42,7 @@ func planAssess(ctx context.Context, p *planner) (teardown.Outcome, error) {
 		_, _ = p.seeSeat(ctx)
 	}
 	p.later, p.rebooting = teardown.Outcome{}, c
-	t := &p.machine.Record.Treatment
+	t := &p.machine.Record.Remediation
 	if t.NoReboot = teardown.NoReboot(c); t.NoReboot != "" {
 		return teardown.Did(teardown.Decom, "no reboot: "+t.NoReboot), teardown.AwaitApproval(p.machine, "have it replaced")
 	}
@@ -54,10 +54,10 @@ func planAssess(ctx context.Context, p *planner) (teardown.Outcome, error) {
 }
 
 func planReboot(_ context.Context, p *planner) (teardown.Outcome, error) {
-	if why := p.machine.Record.Treatment.NoReboot; why != "" {
+	if why := p.machine.Record.Remediation.NoReboot; why != "" {
 		return teardown.Skip(why), nil
 	}
-	way, policy := teardown.Start, p.machine.Care.Policy
+	way, policy := teardown.Start, p.machine.Health.Policy
 	if c := p.rebooting; c.VM != teardown.PowerOff {
 		way = c.Restarts.Ways[0]
 	}
@@ -66,20 +66,20 @@ func planReboot(_ context.Context, p *planner) (teardown.Outcome, error) {
 }
 
 func planHandOver(ctx context.Context, p *planner) (teardown.Outcome, error) {
-	care := p.machine.Care
+	health := p.machine.Health
 	var action string
 	var refusal error
 	switch {
-	case !care.CheckFailed:
+	case !health.CheckFailed:
 		action, refusal = "would replace nothing that no health check has marked as failed", notMarkedFailed(p.machine.Target)
-	case care.Owner != "":
-		action = "would ask " + care.Owner + " to replace the Machine"
-	case care.Policy.DeleteOwnerless:
+	case health.Owner != "":
+		action = "would ask " + health.Owner + " to replace the Machine"
+	case health.Policy.DeleteOwnerless:
 		action = "would delete the Machine, which has no owner"
 	default:
 		action, refusal = "would wait for a person, since the Machine has no owner", p.withoutOwner(ctx)
 	}
-	if p.machine.Record.Treatment.NoReboot == "" {
+	if p.machine.Record.Remediation.NoReboot == "" {
 		return teardown.Did(teardown.Decom, "without a cure, "+action), nil
 	}
 	if refusal == nil {
@@ -90,7 +90,7 @@ func planHandOver(ctx context.Context, p *planner) (teardown.Outcome, error) {
 
 func afterCure(action string) planFunc {
 	return func(_ context.Context, p *planner) (teardown.Outcome, error) {
-		if p.machine.Record.Treatment.NoReboot != "" {
+		if p.machine.Record.Remediation.NoReboot != "" {
 			return teardown.Skip("the Machine's deletion would take over"), nil
 		}
 		return teardown.Did(teardown.Decom, "after a cure, "+action), nil

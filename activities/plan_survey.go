@@ -25,7 +25,11 @@ func (s Survey) Machine() teardown.Machine { return s.p.machine }
 
 // Workload connects to the Machine's own cluster.
 func (s Survey) Workload(ctx context.Context) (*workload.Cluster, error) {
-	return s.p.workloadCluster(ctx)
+	config, err := s.p.Machines.Workload(ctx, s.p.machine.Target)
+	if err != nil {
+		return nil, err
+	}
+	return workload.Connect(config)
 }
 
 // Etcd lists the members of that cluster's etcd.

@@ -47,9 +47,9 @@ func (planCloud) Locate(context.Context, teardown.Machine) (teardown.Instance, e
 
 func (p planCloud) Connect(context.Context, teardown.Instance) (cloud.Session, error) { return p, nil }
 
-func (p planCloud) Inspect(context.Context) (teardown.Power, teardown.Sighting, error) {
+func (p planCloud) Inspect(context.Context) (teardown.Power, teardown.ObservedState, error) {
 	p.world.asked++
-	return p.world.vm, teardown.Sighting{NICs: []string{"nic-1"}}, p.world.fault
+	return p.world.vm, teardown.ObservedState{NICs: []string{"nic-1"}}, p.world.fault
 }
 
 func newPlanWorld(change func(*planWorld)) (*planWorld, *Activities) {
@@ -69,7 +69,7 @@ func inWords(o *teardown.Outcome) string {
 }
 
 func TestAPlanSaysWhoWouldEndTheVM(t *testing.T) {
-	follows := func(w *planWorld) { w.machine.Part, w.machine.Following.Holds = teardown.Follows, true }
+	follows := func(w *planWorld) { w.machine.Target.API, w.machine.Gardener.Holds = teardown.Gardener, true }
 	for name, c := range map[string]struct {
 		change func(*planWorld)
 		want   string
@@ -80,7 +80,7 @@ func TestAPlanSaysWhoWouldEndTheVM(t *testing.T) {
 		"no adapter":                 {func(w *planWorld) { w.traits.Kind = "Other" }, "skipped by native: left to the provider"},
 		"an unproven scope":          {func(w *planWorld) { w.vm = teardown.PowerUnlisted }, "left-over"},
 		"another party's hook":       {func(w *planWorld) { w.machine.Holds.OthersTerminate = []string{"backup"} }, "ForeignHook"},
-		"decom only gates":           {func(w *planWorld) { w.machine.Part = teardown.Gates }, "done by native: would verify that the Machine API"},
+		"decom only gates":           {func(w *planWorld) { w.machine.Target.API = teardown.OpenShift }, "done by native: would verify that the Machine API"},
 		"decom only follows":         {follows, "done by native: would verify that the machine controller has destroyed VM vm-1"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -114,7 +114,7 @@ func TestAPlanStaysAwayFromTheCloudWhereARunWould(t *testing.T) {
 	for why, change := range map[string]func(*planWorld){
 		"released": func(w *planWorld) { w.machine.Record.Released = time.Now() },
 		"a pool":   func(w *planWorld) { w.machine.Pooled = true },
-		"moved":    func(w *planWorld) { w.machine.Part, w.machine.DeletedAt = teardown.Follows, time.Now() },
+		"moved":    func(w *planWorld) { w.machine.Target.API, w.machine.DeletedAt = teardown.Gardener, time.Now() },
 	} {
 		w, steps := newPlanWorld(change)
 		plan, err := steps.Plan(t.Context(), w.machine.Target)

@@ -27,6 +27,8 @@ type progress struct {
 	activity context.Context
 	log      *slog.Logger
 
+	publish func(teardown.Progress)
+
 	mu    sync.Mutex
 	state teardown.Progress
 }
@@ -49,6 +51,10 @@ func (p *progress) update(change func(*teardown.Progress)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change(&p.state)
+	if p.publish != nil {
+		p.publish(p.state)
+		return
+	}
 	activity.RecordHeartbeat(p.activity, p.state)
 }
 
@@ -72,12 +78,12 @@ func (p *progress) tellWorkflow(ctx context.Context, step teardown.Step) {
 		case <-ticks:
 		}
 		state, now := p.snapshot(), time.Now().UTC()
-		if !state.Told.Due(state.Blocker, now) {
+		if !state.Signalled.Due(state.Blocker, now) {
 			continue
 		}
-		told, run := state.Told.After(state.Blocker, now), activity.GetInfo(ctx).WorkflowExecution
+		told, run := state.Signalled.After(state.Blocker, now), activity.GetInfo(ctx).WorkflowExecution
 		call, cancel := context.WithTimeout(ctx, signalTimeout)
-		err := activity.GetClient(ctx).SignalWorkflow(call, run.ID, run.RunID, teardown.BlockerSignal, teardown.BlockerNews{Step: step, Blocker: state.Blocker})
+		err := activity.GetClient(ctx).SignalWorkflow(call, run.ID, run.RunID, teardown.BlockerSignal, teardown.BlockerUpdate{Step: step, Blocker: state.Blocker})
 		cancel()
 		if ctx.Err() != nil {
 			return
@@ -87,7 +93,7 @@ func (p *progress) tellWorkflow(ctx context.Context, step teardown.Step) {
 			told.Digest = "unknown"
 			p.log.Debug("Could not tell the workflow of the blocker", "error", err.Error())
 		}
-		p.update(func(state *teardown.Progress) { state.Told = told })
+		p.update(func(state *teardown.Progress) { state.Signalled = told })
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// peerPatience is how long a member gets to fall silent. After that it is left to the sweep.
-const peerPatience = time.Minute
+// peerTimeout is how long a member gets to fall silent. After that it is left to the sweep.
+const peerTimeout = time.Minute
 
 // pruneEtcd confirms that the member is gone, and removes one whose machine got past the holds.
 func pruneEtcd(ctx context.Context, a *attempt) (teardown.Outcome, error) {
@@ -37,7 +37,7 @@ func (a *attempt) prune(ctx context.Context) (teardown.Outcome, error) {
 	case !s.taken:
 		return teardown.Did(teardown.Decom, "confirmed that etcd no longer lists member "+id), nil
 	// The Machine may be gone, so the ID comes from Temporal alone. It takes the member's own silence too.
-	case !s.silent && time.Since(a.began) < peerPatience:
+	case !s.silent && time.Since(a.began) < peerTimeout:
 		return teardown.Outcome{}, teardown.Wait("the other etcd members to lose contact with member %s", id)
 	case !s.silent:
 		return teardown.Leave("the Machine is past its holds, but its etcd member is still alive", id), nil

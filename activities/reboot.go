@@ -21,7 +21,7 @@ func reboot(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 		return teardown.Skip(a.inventory.Infra.String() + " is already deleting"), nil
 	case teardown.Remediation:
 	}
-	t := a.machine.Record.Treatment
+	t := a.machine.Record.Remediation
 	if t.Cured || t.NoReboot != "" {
 		return rebootOutcome(t), nil
 	}
@@ -35,21 +35,21 @@ func reboot(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 			return teardown.Outcome{}, err
 		}
 	}
-	fitness := teardown.Examine(a.machine.Care, node, time.Now())
+	fitness := teardown.JudgeNode(a.machine.Health, node, time.Now())
 	// A Node can look Ready for a while after its VM was told to reboot.
-	if fitness == teardown.Fit && t.Booted {
+	if fitness == teardown.NodeHealthy && t.Booted {
 		t.Cured = true
 		return rebootOutcome(t), a.saveTreatment(ctx, t)
 	}
-	if rest := cmp.Or(a.machine.Care.Policy.RebootTimeout, t.Timeout) - time.Since(t.Sent); rest > 0 {
+	if rest := cmp.Or(a.machine.Health.Policy.RebootTimeout, t.Timeout) - time.Since(t.Sent); rest > 0 {
 		return teardown.Outcome{}, a.awaitBoot(ctx, t, rest)
 	}
 	switch {
-	case fitness == teardown.Settling:
+	case fitness == teardown.NodeRecovering:
 		return teardown.Outcome{}, teardown.Wait("the health check's verdict, since the Node is Ready")
-	case fitness == teardown.Fit:
+	case fitness == teardown.NodeHealthy:
 		return a.stopRebooting(ctx, t, "it recovered without a proven reboot")
-	case a.machine.Care.Request == "":
+	case a.machine.Health.Request == "":
 		return a.stopRebooting(ctx, t, "the request was withdrawn")
 	}
 	if err := a.unlessRescue(ctx, nodeErr); err != nil {
@@ -58,7 +58,7 @@ func reboot(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	return a.nextRestart(ctx, t, node)
 }
 
-func rebootOutcome(t teardown.Treatment) teardown.Outcome {
+func rebootOutcome(t teardown.RemediationState) teardown.Outcome {
 	switch {
 	case t.Cured:
 		return teardown.Did(teardown.Decom, fmt.Sprintf("cured by %s, the last of them %s", teardown.Count(t.Proven, "reboot"), wayInWords(t.Way)))
@@ -77,12 +77,12 @@ func wayInWords(way teardown.Restart) string {
 	return "a " + string(way) + " reboot"
 }
 
-func (a *attempt) stopRebooting(ctx context.Context, t teardown.Treatment, why string) (teardown.Outcome, error) {
+func (a *attempt) stopRebooting(ctx context.Context, t teardown.RemediationState, why string) (teardown.Outcome, error) {
 	t.NoReboot = why
 	return rebootOutcome(t), a.saveTreatment(ctx, t)
 }
 
-func (a *attempt) awaitBoot(ctx context.Context, t teardown.Treatment, rest time.Duration) error {
+func (a *attempt) awaitBoot(ctx context.Context, t teardown.RemediationState, rest time.Duration) error {
 	a.watchDetached(ctx)
 	a.wakeAt(time.Now(), rest)
 	if a.pendingJob(teardown.Reboot) != "" {
@@ -100,7 +100,7 @@ func (a *attempt) awaitBoot(ctx context.Context, t teardown.Treatment, rest time
 }
 
 // nextRestart decides afresh, since a reboot may come minutes after the run was admitted.
-func (a *attempt) nextRestart(ctx context.Context, last teardown.Treatment, node teardown.NodeState) (teardown.Outcome, error) {
+func (a *attempt) nextRestart(ctx context.Context, last teardown.RemediationState, node teardown.NodeState) (teardown.Outcome, error) {
 	c := teardown.RebootCase{Machine: a.machine, Now: time.Now()}
 	var err error
 	if c.Instance, err = a.locate(ctx); err != nil {
@@ -115,7 +115,7 @@ func (a *attempt) nextRestart(ctx context.Context, last teardown.Treatment, node
 	next := last
 	way, escalating := teardown.Escalation(last, c.Restarts)
 	if escalating {
-		c.Machine.Record.Treatment.Tries--
+		c.Machine.Record.Remediation.Tries--
 		c.Machine.Record.LastReboot = time.Time{}
 	} else {
 		next.Tries++
@@ -141,18 +141,18 @@ func (a *attempt) nextRestart(ctx context.Context, last teardown.Treatment, node
 	if err := a.confirmNode(ctx, node); err != nil {
 		return teardown.Outcome{}, err
 	}
-	care := a.machine.Care
-	next.Way, next.BootID, next.Booted, next.Timeout = way, cmp.Or(node.BootID, care.BootID), false, care.Policy.RebootTimeout
+	health := a.machine.Health
+	next.Way, next.BootID, next.Booted, next.Timeout = way, cmp.Or(node.BootID, health.BootID), false, health.Policy.RebootTimeout
 	return a.sendRestart(ctx, last, next)
 }
 
 // sendRestart writes the request down before it is sent. Of two attempts at once only one can do that, and an
 // attempt after a crash waits for the boot ID instead of sending it again.
-func (a *attempt) sendRestart(ctx context.Context, last, next teardown.Treatment) (teardown.Outcome, error) {
+func (a *attempt) sendRestart(ctx context.Context, last, next teardown.RemediationState) (teardown.Outcome, error) {
 	lastReboot := a.machine.Record.LastReboot
-	write := func(t teardown.Treatment, at time.Time) error {
+	write := func(t teardown.RemediationState, at time.Time) error {
 		record := a.machine.Record
-		record.Treatment, record.LastReboot, record.Job = t, at, teardown.Job{}
+		record.Remediation, record.LastReboot, record.Job = t, at, teardown.Job{}
 		return a.edit(ctx, machines.Edit{Record: &record})
 	}
 	a.jobs[teardown.Reboot] = ""
@@ -172,7 +172,8 @@ func (a *attempt) sendRestart(ctx context.Context, last, next teardown.Treatment
 		return a.stopRebooting(ctx, last, "the cloud refuses to reboot it: "+asBlocker(err).What)
 	}
 	// Writing the record has woken this step, which must not make it hammer the cloud.
-	return teardown.Outcome{}, cmp.Or(sleep(ctx, time.Second, nil), err)
+	a.backOff = time.Second
+	return teardown.Outcome{}, err
 }
 
 // refused is the error of a restart that is known not to have happened.

@@ -12,7 +12,7 @@ import (
 // restore puts a machine that is kept back as it was.
 func restore(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 	outcome := teardown.Skip("the machine was in no load balancer, or never left it")
-	if a.machine.Record.Treatment.Detached {
+	if a.machine.Record.Remediation.Detached {
 		var err error
 		outcome, err = a.reattach(ctx)
 		if err != nil && !a.givesUpRestoring(err) {
@@ -29,12 +29,12 @@ func restore(ctx context.Context, a *attempt) (teardown.Outcome, error) {
 // givesUpRestoring keeps a fault of decom's own access from holding a run open whose request was withdrawn.
 func (a *attempt) givesUpRestoring(err error) bool {
 	blocker := asBlocker(err)
-	return a.machine.Care.Request == "" && time.Since(a.began) >= servingPatience && blocker != nil &&
+	return a.machine.Health.Request == "" && time.Since(a.began) >= servingTimeout && blocker != nil &&
 		blocker.Reason != teardown.ReasonNotServing && blocker.Reason != teardown.ReasonUnexpected
 }
 
 func (a *attempt) returnToProvider(ctx context.Context) error {
-	if t := a.machine.Record.Treatment; t.Detached {
+	if t := a.machine.Record.Remediation; t.Detached {
 		if err := a.unpause(ctx); err != nil {
 			return err
 		}
@@ -81,8 +81,8 @@ func (a *attempt) reattach(ctx context.Context) (teardown.Outcome, error) {
 	return teardown.Did(a.actor(), "is back in the load balancer"), nil
 }
 
-// servingPatience is how long an API server may take to follow its Node, before that is shown as a blocker.
-const servingPatience = time.Minute
+// servingTimeout is how long an API server may take to follow its Node, before that is shown as a blocker.
+const servingTimeout = time.Minute
 
 // awaitServing returns nil when the machine's own API server is ready, and its etcd member healthy.
 func (a *attempt) awaitServing(ctx context.Context) error {
@@ -103,7 +103,7 @@ func (a *attempt) awaitServing(ctx context.Context) error {
 	switch {
 	case fault == "":
 		return nil
-	case time.Since(a.began) < servingPatience:
+	case time.Since(a.began) < servingTimeout:
 		return &teardown.Waiting{For: "the machine to serve: " + fault, AtMost: time.Second}
 	}
 	// Whatever is wrong with it, it must not keep the other control planes from being repaired.
@@ -115,15 +115,15 @@ func (a *attempt) awaitServing(ctx context.Context) error {
 
 // awaitWithdrawal keeps the run open while its request stands, or the next run would take that for a relapse.
 func awaitWithdrawal(ctx context.Context, a *attempt) (teardown.Outcome, error) {
-	care := a.machine.Care
-	if care.Request == "" {
+	health := a.machine.Health
+	if health.Request == "" {
 		return teardown.Did(teardown.Native, "the request is withdrawn"), nil
 	}
 	node, err := a.nodeState(ctx)
 	if err != nil {
 		return teardown.Outcome{}, err
 	}
-	if teardown.Examine(care, node, time.Now()) == teardown.Unfit {
+	if teardown.JudgeNode(health, node, time.Now()) == teardown.NodeUnhealthy {
 		return teardown.Skip("the machine has failed again, which gets a run of its own"), nil
 	}
 	return teardown.Outcome{}, teardown.Wait("the health check to withdraw its request")

@@ -38,14 +38,14 @@ func (a *attempt) skip(ctx context.Context, order teardown.Intervention) (teardo
 		}
 		return skipLeaving(by, backends...), nil
 	case teardown.Reboot:
-		_, err := a.stopRebooting(ctx, a.machine.Record.Treatment, "the reboot was "+by)
+		_, err := a.stopRebooting(ctx, a.machine.Record.Remediation, "the reboot was "+by)
 		return teardown.Skip(by), err
 	case teardown.Drain:
 		return teardown.Skip(by + "; the remaining Pods end with the VM"), a.edit(ctx, machines.Edit{ReleaseDrain: true, SkipNativeDrain: true})
 	case teardown.DestroyVM:
-		return skipLeaving(by, append([]string{instance.ID}, instance.Sighting.Disks...)...), a.unpause(ctx)
+		return skipLeaving(by, append([]string{instance.ID}, instance.Observed.Disks...)...), a.unpause(ctx)
 	case teardown.DeleteNICs:
-		return skipLeaving(by, instance.Sighting.NICs...), nil
+		return skipLeaving(by, instance.Observed.NICs...), nil
 	case teardown.PruneEtcd:
 		return skipLeaving(by, a.inventory.EtcdMember), a.freeSlot(ctx)
 	case teardown.Restore:
@@ -83,13 +83,13 @@ func (a *attempt) guardStaying(ctx context.Context) ([]teardown.Pool, error) {
 func (a *attempt) foreseeProvider(ctx context.Context, c *teardown.SkipCase) {
 	if a.machine.NoEtcd() == "" {
 		s, err := a.findSeat(ctx)
-		if c.Seated = err; err == nil && s.taken {
-			c.Seated = teardown.Block(teardown.ReasonQuorum, "etcd still lists member "+s.member.ID, "let the step take the member out")
+		if c.MemberListed = err; err == nil && s.taken {
+			c.MemberListed = teardown.Block(teardown.ReasonQuorum, "etcd still lists member "+s.member.ID, "let the step take the member out")
 		}
 	}
 	if c.ProviderTakesDisks = a.traits().PauseToRemove; c.ProviderTakesDisks {
 		// No answer leaves the VM's state empty, which refuses the skip.
 		c.VM, _ = a.inspect(ctx)
-		c.KeptDisks = a.inventory.Instance.Sighting.KeptDisks
+		c.KeptDisks = a.inventory.Instance.Observed.KeptDisks
 	}
 }

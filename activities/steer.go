@@ -18,7 +18,7 @@ var errApproved = errors.New("the request is approved")
 // steered puts what an operator has asked for before the step itself. Like any attempt, it is authorised first.
 func steered(try stepFunc) stepFunc {
 	return func(ctx context.Context, a *attempt) (teardown.Outcome, error) {
-		order := a.input.Order
+		order := a.input.Intervention
 		switch {
 		case a.step == teardown.Finish:
 			return try(ctx, a)
@@ -43,7 +43,7 @@ func (e *execution) answerOrder(err error) teardown.StepResult {
 	if !errors.Is(err, errApproved) {
 		result.Refused = teardown.Clip(err.Error(), 700)
 	}
-	e.log.Info("Answered an operator", "action", e.input.Order.Action, "who", e.input.Order.Who, "refused", result.Refused)
+	e.log.Info("Answered an operator", "action", e.input.Intervention.Action, "who", e.input.Intervention.Who, "refused", result.Refused)
 	return result
 }
 
@@ -64,7 +64,7 @@ func (a *attempt) approve(ctx context.Context, order teardown.Intervention) erro
 		return err
 	}
 	record := a.machine.Record
-	record.Approved = a.machine.Care.Request
+	record.Approved = a.machine.Health.Request
 	return a.edit(ctx, machines.Edit{Record: &record})
 }
 
@@ -84,7 +84,7 @@ func (a *attempt) awaitApproval(ctx context.Context, noReboot string) error {
 // set off may still take a voter away, which another machine's guard would not see coming.
 func (a *attempt) standBack(ctx context.Context) error {
 	m := a.machine
-	if a.input.Trigger == teardown.Remediation && m.Record.Treatment.UnderWay(time.Now()) {
+	if a.input.Trigger == teardown.Remediation && m.Record.Remediation.UnderWay(time.Now()) {
 		return nil
 	}
 	if a.step == teardown.LeaveEtcd && m.NoEtcd() == "" && !m.Holds.Terminate {
@@ -113,10 +113,10 @@ func (a *attempt) rejoin(ctx context.Context) error {
 	}
 	var err error
 	switch remediation := a.input.Trigger == teardown.Remediation; {
-	case remediation && a.step == teardown.DetachLB && m.Record.Treatment.Detached && m.Care.Request != "":
+	case remediation && a.step == teardown.DetachLB && m.Record.Remediation.Detached && m.Health.Request != "":
 		vm, _ := a.inspect(ctx)
 		err = a.admitReboot(ctx, vm)
-	case !remediation && m.Part == teardown.Leads && (a.step == teardown.DetachLB || a.step == teardown.Reboot || a.step == teardown.Drain):
+	case !remediation && m.Target.API == teardown.ClusterAPI && (a.step == teardown.DetachLB || a.step == teardown.Reboot || a.step == teardown.Drain):
 		err = a.admitRemoval(ctx)
 	}
 	if err != nil {

@@ -20,9 +20,9 @@ const (
 	// A member must be dead in this many looks in a row, over at least this long: more than an etcd restart takes.
 	deadLooks = 3
 	deadFor   = 6 * time.Second
-	// sweepPatience is how long a sweep keeps looking at a member that it may not remove yet. A Node is often
+	// sweepTimeout is how long a sweep keeps looking at a member that it may not remove yet. A Node is often
 	// deleted a moment before its VM or its Machine.
-	sweepPatience = time.Minute
+	sweepTimeout = time.Minute
 )
 
 // sweep is one pass over a cluster's etcd members.
@@ -67,7 +67,7 @@ func (a *Activities) sweepMembers(ctx context.Context, cluster teardown.ClusterR
 		if err != nil {
 			clear(s.vigils)
 		}
-		if settled || time.Since(began) > sweepPatience && (len(s.vigils) == 0 || time.Since(began) > 2*sweepPatience) {
+		if settled || time.Since(began) > sweepTimeout && (len(s.vigils) == 0 || time.Since(began) > 2*sweepTimeout) {
 			return s.conclude(ctx, err), nil
 		}
 		if err := sleep(ctx, lookInterval, nil); err != nil {
@@ -86,7 +86,7 @@ func (s *sweep) look(ctx context.Context) (settled bool, err error) {
 	}
 	defer view.close()
 	// The next run that needs such a Lease takes it anyway, so a failure stops nothing.
-	if err := slot.FreeAbandoned(ctx, s.Management, s.cluster.Target(), isOpen); err != nil {
+	if err := slot.FreeAbandoned(ctx, s.Management, s.cluster.Target(), s.isOpen); err != nil {
 		s.log.Warn("Could not free the Leases of closed runs", "error", err.Error())
 	}
 

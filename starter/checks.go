@@ -31,7 +31,7 @@ type occasion struct {
 }
 
 func occasionOf(m teardown.Machine, wanted teardown.Trigger) occasion {
-	return occasion{wanted: wanted, open: m.Record.Open, request: m.Care.Request}
+	return occasion{wanted: wanted, open: m.Record.Open, request: m.Health.Request}
 }
 
 // rest returns how long the last look still holds, or 0. It is at most openRunCheck, after which recountHolds would ask

@@ -15,7 +15,7 @@ func TestALookAtARunHoldsUntilItsOccasionChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c checks
 		m := teardown.Machine{Target: teardown.Target{UID: "a"}}
-		m.Record.Open, m.Care.Request = teardown.Remediation, "first"
+		m.Record.Open, m.Health.Request = teardown.Remediation, "first"
 		c.note(m, teardown.Remediation, openRunCheck)
 		time.Sleep(time.Second)
 		assert.Equal(t, openRunCheck-time.Second, c.rest(m, teardown.Remediation))
@@ -23,7 +23,7 @@ func TestALookAtARunHoldsUntilItsOccasionChanges(t *testing.T) {
 		for _, change := range []func(*teardown.Machine){
 			func(m *teardown.Machine) { m.Target.UID = "b" },
 			func(m *teardown.Machine) { m.Record.Open = "" },
-			func(m *teardown.Machine) { m.Care.Request = "second" },
+			func(m *teardown.Machine) { m.Health.Request = "second" },
 		} {
 			changed := m
 			change(&changed)

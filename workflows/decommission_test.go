@@ -44,7 +44,7 @@ func newFakeSteps() *fakeSteps {
 			f.order, f.inputs[step] = append(f.order, step), in
 			f.mu.Unlock()
 			result := teardown.StepResult{Outcome: teardown.Did(teardown.Decom, "did "+string(step)), Inventory: in.Inventory}
-			result.Inventory.Instance.Sighting.NICs = append(slices.Clone(in.Inventory.Instance.Sighting.NICs), string(step))
+			result.Inventory.Instance.Observed.NICs = append(slices.Clone(in.Inventory.Instance.Observed.NICs), string(step))
 			var err error
 			if f.during != nil {
 				err = f.during(step, &result)
@@ -110,11 +110,11 @@ func TestEachStepIsGivenWhatEarlierOnesLearnt(t *testing.T) {
 	}
 	f.report(t)
 
-	assert.Equal(t, []string{"mark-deleting", "detach-lb", "reboot", "drain", "leave-etcd"}, f.inputs[teardown.DestroyVM].Inventory.Instance.Sighting.NICs)
+	assert.Equal(t, []string{"mark-deleting", "detach-lb", "reboot", "drain", "leave-etcd"}, f.inputs[teardown.DestroyVM].Inventory.Instance.Observed.NICs)
 	assert.Empty(t, f.inputs[teardown.DestroyVM].VM)
 	for _, step := range []teardown.Step{teardown.DeleteNICs, teardown.PruneEtcd, teardown.Finish} {
 		assert.Equal(t, teardown.PowerGone, f.inputs[step].VM, step)
-		assert.Contains(t, f.inputs[step].Inventory.Instance.Sighting.NICs, "destroy-vm", step)
+		assert.Contains(t, f.inputs[step].Inventory.Instance.Observed.NICs, "destroy-vm", step)
 	}
 }
 
@@ -183,5 +183,5 @@ func TestACancelledRunDestroysNothingAndStillFinishes(t *testing.T) {
 	assert.True(t, temporal.IsCanceledError(f.env.GetWorkflowError()), f.env.GetWorkflowError())
 	assert.Equal(t, []teardown.Step{"mark-deleting", "detach-lb", "reboot", "drain", "finish"}, f.order)
 	assert.False(t, f.inputs[teardown.Finish].Completed)
-	assert.Contains(t, f.inputs[teardown.Finish].Inventory.Instance.Sighting.NICs, "reboot")
+	assert.Contains(t, f.inputs[teardown.Finish].Inventory.Instance.Observed.NICs, "reboot")
 }

@@ -39,10 +39,10 @@ func stuckAt(stuck teardown.Step) *steering {
 		in := s.inputs[step]
 		s.given = append(s.given, in)
 		switch {
-		case in.Order != nil && (s.verdict != "" || in.Order.Action == teardown.ActionApprove):
+		case in.Intervention != nil && (s.verdict != "" || in.Intervention.Action == teardown.ActionApprove):
 			*result = teardown.StepResult{Inventory: in.Inventory, Unfinished: &teardown.Progress{Affected: 7}, Refused: s.verdict}
-		case in.Order != nil:
-			result.Outcome = teardown.Skip("skipped by " + in.Order.By())
+		case in.Intervention != nil:
+			result.Outcome = teardown.Skip("skipped by " + in.Intervention.By())
 		case in.Pause != nil || !s.mended:
 			return activity.ErrResultPending
 		}
@@ -88,7 +88,7 @@ func (s *steering) details(t *testing.T) string {
 }
 
 func (s *steering) signal(blocker *teardown.Blocker) {
-	s.env.SignalWorkflow(teardown.BlockerSignal, teardown.BlockerNews{Step: teardown.Drain, Blocker: blocker})
+	s.env.SignalWorkflow(teardown.BlockerSignal, teardown.BlockerUpdate{Step: teardown.Drain, Blocker: blocker})
 }
 
 // positions notes every change of the search attributes.
@@ -174,11 +174,11 @@ func TestASkipEndsTheStepOnlyIfItsActivityAgrees(t *testing.T) {
 	assert.ErrorContains(t, refused.failed, "it is the last backend")
 	assert.True(t, accepted.done)
 	require.Len(t, s.given, 4)
-	assert.Nil(t, s.given[2].Order, "a refused order is not sent again")
+	assert.Nil(t, s.given[2].Intervention, "a refused order is not sent again")
 	assert.Empty(t, s.given[2].Skipped)
 	assert.Equal(t, 7, s.given[2].Progress.Affected)
 	assert.Equal(t, []teardown.Step{teardown.DetachLB}, s.inputs[teardown.LeaveEtcd].Skipped)
-	assert.Nil(t, s.inputs[teardown.LeaveEtcd].Order)
+	assert.Nil(t, s.inputs[teardown.LeaveEtcd].Intervention)
 	assert.Equal(t, "skipped by on-call (testing)", report.Outcome(teardown.DetachLB).Summary)
 	assert.Equal(t, []string{"on-call skip detach-lb it is the last backend", "on-call skip detach-lb"}, actionsOf(report))
 	assert.True(t, s.inputs[teardown.Finish].Completed)
@@ -192,8 +192,8 @@ func TestAnApprovalIsHandedOverOnce(t *testing.T) {
 
 	assert.True(t, approved.done)
 	require.Len(t, s.given, 4)
-	assert.Equal(t, report.Interventions[0], *s.given[1].Order)
-	assert.Nil(t, s.given[2].Order)
+	assert.Equal(t, report.Interventions[0], *s.given[1].Intervention)
+	assert.Nil(t, s.given[2].Intervention)
 	assert.Equal(t, []string{"on-call approve assess", "on-call retry assess"}, actionsOf(report))
 }
 
@@ -274,7 +274,7 @@ func TestABlockerThatFlapsForThirtyDaysKeepsTheHistoryShort(t *testing.T) {
 	upserts, memos, signals := s.positions(t, true), 0, 0
 	s.env.OnUpsertMemo(mock.Anything).Return(nil).Run(func(mock.Arguments) { memos++ })
 
-	var told teardown.Told
+	var told teardown.LastSignal
 	for start := time.Now(); s.clock < month; s.clock += time.Second {
 		// The worst blocker is always the opposite of what the run was last told.
 		var blocker *teardown.Blocker

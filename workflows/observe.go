@@ -17,8 +17,8 @@ const ObserveName = "Observe"
 const (
 	// lookTimeout is longer than every step of a plan waiting for a system that hangs.
 	lookTimeout = 4 * time.Minute
-	// lookPatience bounds the wait for a worker too. What a later look saw would have little to do with the trigger.
-	lookPatience = 10 * time.Minute
+	// lookDeadline bounds the wait for a worker too. What a later look saw would have little to do with the trigger.
+	lookDeadline = 10 * time.Minute
 	lookTries    = 3
 )
 
@@ -30,7 +30,7 @@ func registerObserving(registry worker.WorkflowRegistry) {
 func observe(ctx workflow.Context, observation teardown.Observation) (teardown.Plan, error) {
 	look := workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout:    lookTimeout,
-		ScheduleToCloseTimeout: lookPatience,
+		ScheduleToCloseTimeout: lookDeadline,
 		RetryPolicy:            &temporal.RetryPolicy{MaximumAttempts: lookTries},
 		Summary:                "Work out what each step would do, and change nothing",
 	})

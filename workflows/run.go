@@ -103,7 +103,7 @@ func (r *run) launch(ctx workflow.Context, t *task) {
 		Completed: t.step == teardown.Finish && r.report.Stopped == "",
 	}
 	if t.order != nil {
-		input.Order, t.order.sent = new(r.report.Interventions[t.order.entry]), true
+		input.Intervention, t.order.sent = new(r.report.Interventions[t.order.entry]), true
 	} else {
 		input.Pause = r.pause
 	}
@@ -131,7 +131,7 @@ func (r *run) returned(ctx workflow.Context, t *task) {
 		if blocker := t.progress.Blocker; r.pause != nil || blocker != nil && blocker.Reason == teardown.ReasonPaused {
 			t.progress.Blocker, t.progress.Detail, t.blocker = nil, "", nil
 		}
-		t.progress.Told = teardown.Knowing(t.blocker)
+		t.progress.Signalled = teardown.SignalOf(t.blocker)
 		r.launch(ctx, t)
 		return
 	}

@@ -37,9 +37,9 @@ var purposes = map[teardown.Step]string{
 // summarise labels an activity in the history. It uses no foreign text: some views render Markdown, and some do not.
 func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 	switch {
-	case input.Order != nil && input.Order.Action == teardown.ActionSkip:
+	case input.Intervention != nil && input.Intervention.Action == teardown.ActionSkip:
 		return "Skip this step for an operator, if that is safe"
-	case input.Order != nil:
+	case input.Intervention != nil:
 		return "Record an operator's approval"
 	case input.Pause != nil:
 		return "Paused by an operator"
@@ -67,7 +67,7 @@ func (r *run) hearBlockers(ctx workflow.Context) {
 		Description: "Sent by a step when its blocker changes. It changes only what is shown",
 	})
 	for {
-		var news teardown.BlockerNews
+		var news teardown.BlockerUpdate
 		signals.Receive(ctx, &news)
 		if t := r.task(news.Step); t != nil && r.pause == nil {
 			t.blocker, t.heard = news.Blocker, workflow.Now(ctx)

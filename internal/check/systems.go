@@ -35,7 +35,7 @@ func workloadRights(m teardown.Machine) []right {
 
 func workloadAPI(ctx context.Context, survey activities.Survey) []Finding {
 	m := survey.Machine()
-	if m.Part != teardown.Leads {
+	if m.Target.API != teardown.ClusterAPI {
 		return []Finding{skip(WorkloadAPI, "the native controller drains, so decom needs no kubeconfig for this cluster")}
 	}
 	cluster, err := survey.Workload(ctx)
@@ -96,13 +96,13 @@ func cloudAccess(ctx context.Context, survey activities.Survey) []Finding {
 	findings := []Finding{Pass(Cloud, fmt.Sprintf("the credentials in %s see VM %s (%s)", credentials, instance.ID, vm))}
 	if err != nil {
 		finding := Fail(Cloud, err)
-		if blocker, ok := errors.AsType[*teardown.Blocker](err); ok && blocker.Reason == teardown.ReasonCloudDenied && survey.Machine().Part == teardown.Gates {
+		if blocker, ok := errors.AsType[*teardown.Blocker](err); ok && blocker.Reason == teardown.ReasonCloudDenied && survey.Machine().Target.API == teardown.OpenShift {
 			// The native controller's own credentials lack the rights for NICs, and a run then only reports them.
 			finding.Result = Warning
 		}
 		findings = append(findings, finding)
 	}
-	if survey.Machine().Part == teardown.Leads {
+	if survey.Machine().Target.API == teardown.ClusterAPI {
 		findings = append(findings, restarts(ctx, session)...)
 	}
 	return slices.Concat(findings, flawed(Cloud, Failed, audit.Denied...), flawed(Cloud, Warning, audit.Limits...),

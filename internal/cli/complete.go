@@ -11,8 +11,8 @@ import (
 	"github.com/decom/decom/internal/machines/installed"
 )
 
-// completionPatience keeps a cluster that is down from hanging the shell.
-const completionPatience = 3 * time.Second
+// completionTimeout keeps a cluster that is down from hanging the shell.
+const completionTimeout = 3 * time.Second
 
 // completeMachines offers the namespace's Machines as a command's first argument.
 func completeMachines(g *globals) cobra.CompletionFunc {
@@ -21,7 +21,7 @@ func completeMachines(g *globals) cobra.CompletionFunc {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		newCommandLogger(command.ErrOrStderr())
-		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 		defer cancel()
 		return g.machinesStartingWith(ctx, typed), cobra.ShellCompDirectiveNoFileComp
 	}

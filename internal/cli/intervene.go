@@ -171,7 +171,7 @@ func (g *globals) kubernetesUser(ctx context.Context) string {
 	if err != nil {
 		return ""
 	}
-	management.Timeout = temporalPatience
+	management.Timeout = temporalTimeout
 	api, err := authentication.NewForConfig(management)
 	if err != nil {
 		return ""

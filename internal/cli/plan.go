@@ -20,8 +20,8 @@ import (
 	"github.com/decom/decom/worker"
 )
 
-// planPatience bounds each request to the management cluster.
-const planPatience = 20 * time.Second
+// planTimeout bounds each request to the management cluster.
+const planTimeout = 20 * time.Second
 
 func previewCommands(g *globals) []*cobra.Command { return []*cobra.Command{newPlan(g), newCheck(g)} }
 
@@ -81,7 +81,7 @@ func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name strin
 	if err != nil {
 		return teardown.Plan{}, err
 	}
-	management.Timeout = planPatience
+	management.Timeout = planTimeout
 	steps, _, err := g.previewSteps(ctx, management, logger)
 	if err != nil {
 		return teardown.Plan{}, err

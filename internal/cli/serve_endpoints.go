@@ -18,7 +18,7 @@ import (
 	"github.com/decom/decom/internal/config"
 )
 
-const requestPatience = 10 * time.Second
+const requestTimeout = 10 * time.Second
 
 // endpoints serve a service's metrics and probes. Neither probe looks at Temporal: a restart would not bring it
 // back, and an unready Pod would hold up rollouts and drop out of the scrapes that report the outage.
@@ -46,7 +46,7 @@ func openEndpoints(ctx context.Context, settings config.Settings, logger *slog.L
 			return nil, fmt.Errorf("cannot serve on %s: %w. Fix: choose another --metrics-address or --probe-address", address, err)
 		}
 		server := &http.Server{
-			Handler: handler, ReadTimeout: requestPatience, WriteTimeout: requestPatience, IdleTimeout: 2 * time.Minute,
+			Handler: handler, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
 			ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		}
 		e.servers = append(e.servers, server)

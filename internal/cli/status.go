@@ -170,7 +170,7 @@ func (g *globals) lookUp(ctx context.Context, name string) teardown.Machine {
 	if err != nil {
 		return unknown
 	}
-	management.Timeout = temporalPatience
+	management.Timeout = temporalTimeout
 	api, _, err := installed.Connect(ctx, management)
 	if err != nil {
 		return unknown
@@ -186,7 +186,7 @@ func whyNoRun(m teardown.Machine) string {
 	switch {
 	case !m.Record.Released.IsZero():
 		return "an operator released it"
-	case !m.Held() && m.Part != teardown.Leads:
+	case !m.Held() && m.Target.API != teardown.ClusterAPI:
 		return fmt.Sprintf("decom does not hold it. Fix: run `decom starter`, and `kubectl label namespace %s decom.dev/mode=enforce`", m.Target.Namespace)
 	case !m.Held():
 		return fmt.Sprintf("decom does not hold it. Fix: run `decom starter`, and `kubectl label cluster -n %s %s decom.dev/mode=enforce`",

@@ -38,7 +38,7 @@ func (g *globals) connectManagement(command *cobra.Command) (managementCluster, 
 
 // user returns the name by which the API server knows the caller, or "" if it does not say.
 func (c managementCluster) user(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, temporalPatience)
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	var review authenticationv1.SelfSubjectReview
 	if c.client.Create(ctx, &review) != nil {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	temporalPatience = 5 * time.Second
+	temporalTimeout  = 5 * time.Second
 	temporalReminder = 15 * time.Second
 )
 
@@ -35,7 +35,7 @@ func newTemporal(options client.Options) (temporalConnection, error) {
 
 // check returns nil if Temporal answers, accepts the credentials and has the namespace.
 func (t temporalConnection) check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, temporalPatience)
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	_, err := t.CheckHealth(ctx, nil)
 	if err == nil {

@@ -54,7 +54,7 @@ func (s *statusCommand) follow(ctx context.Context, command *cobra.Command, temp
 func (w *watcher) watch(ctx context.Context, waiting string) error {
 	w.shown = map[moment]bool{}
 	for first, past := true, ""; ; {
-		call, cancel := context.WithTimeout(ctx, temporalPatience)
+		call, cancel := context.WithTimeout(ctx, temporalTimeout)
 		run, err := w.get(call)
 		cancel()
 		// No run follows a deletion's, unless that was aborted.
@@ -94,7 +94,7 @@ func (w *watcher) say(note string) {
 
 func (w *watcher) show(run runs.Run) error {
 	begun := w.last.RunID != ""
-	if unserved(run) && w.now().Sub(run.Started) > temporalPatience {
+	if unserved(run) && w.now().Sub(run.Started) > temporalTimeout {
 		w.say(noWorker)
 	} else {
 		w.note = ""

@@ -14,7 +14,7 @@ import (
 // hold a credential.
 type Provider interface {
 	Traits() Traits
-	// Locate reads the provider's objects in Kubernetes. It makes no cloud call, and leaves Sighting empty.
+	// Locate reads the provider's objects in Kubernetes. It makes no cloud call, and leaves ObservedState empty.
 	Locate(ctx context.Context, m teardown.Machine) (teardown.Instance, error)
 	// Connect reads the credentials afresh.
 	Connect(ctx context.Context, instance teardown.Instance) (Session, error)
@@ -60,7 +60,7 @@ type Traits struct {
 // at once. A method whose work is under way returns teardown.Waiting, and is called again.
 type Session interface {
 	// Inspect reads the VM. For one that is no longer listed it returns the last sighting.
-	Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error)
+	Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error)
 	// Pools reads the instance's load balancers. One that no longer exists is left out.
 	Pools(ctx context.Context) ([]teardown.Pool, error)
 	// Detach removes the instance from the pools that have it. Only a later Pools proves that it held.
@@ -91,4 +91,14 @@ type Operation struct {
 	// For DeleteDisks, and for a Seeker's DeleteNICs, it is nil when the run may only look. DeleteNICs must see
 	// the VM gone for itself.
 	Confirm func(ctx context.Context) error
+}
+
+// Remains is what the end of a VM would leave, as far as the cloud shows it beforehand. A plan counts on it.
+type Remains struct {
+	// Unexpunged means that the VM would stay listed as destroyed, with its NICs.
+	Unexpunged bool
+	// Disks are those that DeleteDisks would then return.
+	Disks []string
+	// DeletedNICs would outlive the VM until DeleteNICs deletes them, and KeptNICs are those that it would return.
+	DeletedNICs, KeptNICs []string
 }

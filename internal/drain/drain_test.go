@@ -73,7 +73,7 @@ func newFixture(t *testing.T, objects ...client.Object) *fixture {
 
 // pass makes one pass, and returns the Pods that it evicted.
 func (f *fixture) pass(t *testing.T) (names []string, _ error) {
-	count, err := f.Evict(t.Context())
+	count, err := f.evictWave(t)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for name := range f.evicted {
@@ -160,7 +160,7 @@ func TestAnEvictionNamesItsPodsUIDAndCutsGraceOnlyOnASilentNode(t *testing.T) {
 		if grace != nil {
 			f.silence()
 		}
-		_, err := f.Evict(t.Context())
+		_, err := f.evictWave(t)
 		require.ErrorAs(t, err, new(*teardown.Waiting))
 		assert.Equal(t, &metav1.DeleteOptions{GracePeriodSeconds: grace, Preconditions: metav1.NewUIDPreconditions("uid-web")}, f.evicted["web"])
 	}
@@ -229,4 +229,15 @@ func TestVolumesBlockUnlessTheirPodStays(t *testing.T) {
 			}
 		})
 	}
+}
+
+// evictWave evicts the next wave, and returns what a drain would then wait for.
+func (f *fixture) evictWave(t *testing.T) (int, error) {
+	wave, err := f.NextWave(t.Context())
+	require.NoError(t, err)
+	accepted, err := f.Evict(t.Context(), wave.Evict)
+	if err != nil {
+		return accepted, err
+	}
+	return accepted, wave.Await()
 }

@@ -29,13 +29,33 @@ const (
 	unreachableGrace = 1
 )
 
-// Evict starts the eviction of the current wave, and returns how many Pods that was.
-// Its error is nil only when no Pod is left to wait for.
-func (n Node) Evict(ctx context.Context) (int, error) {
-	wave, pass, err := n.nextWave(ctx, n.Cluster.Client)
+// Wave is the Pods that go together. The next wave begins when all of them have ended.
+type Wave struct {
+	// Evict are the Pods whose eviction is due.
+	Evict []*corev1.Pod
+	// Pending names every Pod of the wave, also those that are terminating or are left to complete.
+	Pending []string
+}
+
+// NextWave returns the Pods that go next. It is empty once the Node is drained.
+func (n Node) NextWave(ctx context.Context) (Wave, error) {
+	pods, pass, err := n.nextWave(ctx, n.Cluster.Client)
 	if err != nil || pass.DrainCompleted() {
-		return 0, err
+		return Wave{}, err
 	}
+	return Wave{Evict: pods, Pending: podNames(slices.Concat(pass.PodsDeletionTimestampSet, pass.PodsToWaitCompletedNow))}, nil
+}
+
+// Await returns nil for an empty wave, and otherwise the wait for its Pods.
+func (w Wave) Await() error {
+	if len(w.Pending) == 0 {
+		return nil
+	}
+	return teardown.Wait("%s to end: %s", teardown.Count(len(w.Pending), "Pod"), teardown.Some(w.Pending))
+}
+
+// Evict starts to evict each Pod, and returns how many were accepted. Its error names the others.
+func (n Node) Evict(ctx context.Context, wave []*corev1.Pod) (accepted int, _ error) {
 	failures := make([]error, len(wave))
 	var evictions errgroup.Group
 	evictions.SetLimit(concurrentEvictions)
@@ -53,15 +73,10 @@ func (n Node) Evict(ctx context.Context) (int, error) {
 			refused = append(refused, fmt.Sprintf("Pod %s (%s)", podName(wave[i]), refusal(failure)))
 		}
 	}
-	evicted := len(wave) - len(refused)
 	if len(refused) > 0 {
-		return evicted, cannotEvict(refused)
+		return len(wave) - len(refused), cannotEvict(refused)
 	}
-	var awaited []string
-	for _, pod := range slices.Concat(pass.PodsDeletionTimestampSet, pass.PodsToWaitCompletedNow) {
-		awaited = append(awaited, podName(pod))
-	}
-	return evicted, teardown.Wait("%s to end: %s", teardown.Count(len(awaited), "Pod"), teardown.Some(awaited))
+	return len(wave), nil
 }
 
 // nextWave returns the Pods to evict now. Cluster API picks them, and would evict them one after another.

@@ -64,7 +64,7 @@ type Source interface {
 	Follow(ctx context.Context, namespace string, handle Handler) error
 }
 
-// Adapter is all that a machine API must offer. One that can remediate offers Remedies too.
+// Adapter is all that a machine API must offer. One that can remediate offers a Remediator too.
 type Adapter interface {
 	Source
 	Clusters

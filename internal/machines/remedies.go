@@ -6,16 +6,16 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// Remedies is what a remediation needs beyond API. Each change returns teardown.ErrChanged if the Machine is
+// Remediator is what a remediation needs beyond API. Each change returns teardown.ErrChanged if the Machine is
 // no longer the one that was read.
-type Remedies interface {
+type Remediator interface {
 	// AskOwner asks the Machine's owner to replace it; Retract takes that back.
 	AskOwner(ctx context.Context, m teardown.Machine, why string) error
 	Retract(ctx context.Context, m teardown.Machine) error
 	// DeleteOwnerless deletes a Machine, unless it has an owner.
 	DeleteOwnerless(ctx context.Context, m teardown.Machine) error
-	// Inform shows a remediation's state on its request, if that still exists.
-	Inform(ctx context.Context, m teardown.Machine, news News) error
+	// SetStatus shows a remediation's state on its request, if that still exists.
+	SetStatus(ctx context.Context, m teardown.Machine, news RemediationStatus) error
 }
 
 // Phase sums up a remediation.
@@ -30,8 +30,8 @@ const (
 	NoOwner    Phase = "NoOwner"
 )
 
-// News is the state of a remediation.
-type News struct {
+// RemediationStatus is the state of a remediation.
+type RemediationStatus struct {
 	Phase   Phase
 	Message string
 	Reboots int

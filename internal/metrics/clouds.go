@@ -123,7 +123,7 @@ type measuredSession struct {
 	meter cloudMeter
 }
 
-func (s measuredSession) Inspect(ctx context.Context) (_ teardown.Power, _ teardown.Sighting, err error) {
+func (s measuredSession) Inspect(ctx context.Context) (_ teardown.Power, _ teardown.ObservedState, err error) {
 	defer s.meter.measure(ctx, "inspect", time.Now(), &err)
 	return s.Session.Inspect(ctx)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/decom/decom/internal/workload"
 )
 
-const workloadPatience = 10 * time.Second
+const workloadTimeout = 10 * time.Second
 
 // liftCordons uncordons the Nodes that outlived their Machines, in each cluster that decom had marked. The Node of
 // a deleting Machine stays cordoned, or Pods would return to it. A cluster that is down must not keep decom
@@ -23,7 +23,7 @@ func (u *uninstall) liftCordons(ctx context.Context) {
 	for target, m := range u.met {
 		deleting[target.UID] = m.Deleting()
 		// Elsewhere the native controller drains.
-		if m.Part == teardown.Leads && m.NodeName != "" {
+		if m.Target.API == teardown.ClusterAPI && m.NodeName != "" {
 			clusters[teardown.Target{Namespace: target.Namespace, Cluster: target.Cluster, API: target.API}] = true
 		}
 	}
@@ -48,7 +48,7 @@ func (u *uninstall) liftCordons(ctx context.Context) {
 }
 
 func (u *uninstall) liftCordonsIn(ctx context.Context, target teardown.Target, deleting map[string]bool) error {
-	ctx, cancel := context.WithTimeout(ctx, workloadPatience)
+	ctx, cancel := context.WithTimeout(ctx, workloadTimeout)
 	defer cancel()
 	config, err := u.APIs[target.API].Workload(ctx, target)
 	if err != nil {

@@ -33,7 +33,7 @@ func Machine(ctx context.Context, api machines.API, management client.Client, na
 }
 
 func unmark(ctx context.Context, api machines.API, management client.Client, m *teardown.Machine) error {
-	if err := Holds(ctx, api, m); err != nil || m.Part == teardown.Follows {
+	if err := Holds(ctx, api, m); err != nil || m.Target.API == teardown.Gardener {
 		return err
 	}
 	return errors.Join(slot.Free(ctx, management, m.Target), slot.FreePermit(ctx, management, m.Target))

@@ -21,9 +21,9 @@ import (
 
 const (
 	atOnce = 16
-	// callPatience keeps one Machine, or one machine API, from holding up the rest.
-	callPatience = 30 * time.Second
-	passes       = 4
+	// callTimeout keeps one Machine, or one machine API, from holding up the rest.
+	callTimeout = 30 * time.Second
+	passes      = 4
 	// settleTime lets a write land that passed the stop switch just before it was set.
 	settleTime = time.Second
 )
@@ -53,7 +53,7 @@ func (i Installation) Marked(ctx context.Context) ([]teardown.Machine, error) {
 
 func (i Installation) all(ctx context.Context) (all []teardown.Machine, faults error) {
 	for _, name := range slices.Sorted(maps.Keys(i.APIs)) {
-		ctx, cancel := context.WithTimeout(ctx, callPatience)
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		found, err := i.APIs[name].All(ctx, i.Namespace)
 		cancel()
 		all, faults = append(all, found...), errors.Join(faults, err)
@@ -104,7 +104,7 @@ func (u *uninstall) note(format string, args ...any) {
 // unfinished says what a Machine's run leaves undone.
 func unfinished(m teardown.Machine) string {
 	switch {
-	case !m.Deleting() && m.Record.Treatment.Detached:
+	case !m.Deleting() && m.Record.Remediation.Detached:
 		return "was taken out of its load balancer for a reboot. Check that its provider puts it back."
 	case m.Record.Open != "" && m.Record.Open != teardown.Remediation && m.Record.Inventory.Instance.ID != "":
 		return fmt.Sprintf("was being removed. Check that its VM %s goes, with its NICs and disks.", m.Record.Inventory.Instance.ID)
@@ -113,7 +113,7 @@ func unfinished(m teardown.Machine) string {
 }
 
 func (u *uninstall) setSwitch(ctx context.Context, by string) error {
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err := u.Switch.SetUninstalled(ctx, by, u.Namespace)
 	if stop.NoNamespace(err) {
@@ -167,7 +167,7 @@ var (
 // clear takes every mark off one Machine. The holds go even if the pause cannot be lifted, but the record then
 // stays, so that the next uninstall finds the Machine.
 func (u *uninstall) clear(ctx context.Context, m teardown.Machine) error {
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	for api, target := u.APIs[m.Target.API], m.Target; ; {
 		if m.Moving {
@@ -198,7 +198,7 @@ func (u *uninstall) freeLeases(ctx context.Context) (err error) {
 	if len(u.APIs) == 1 && u.APIs[teardown.Gardener] != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	u.result.Leases, err = slot.FreeAll(ctx, u.Management, u.Namespace)
 	return err

@@ -13,8 +13,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// workerPatience covers a worker that has to replay the run first.
-const workerPatience = 5 * time.Second
+// workerTimeout covers a worker that has to replay the run first.
+const workerTimeout = 5 * time.Second
 
 // Intervene sends an operator's request to a run, and returns it as recorded once it is in effect. If the run turns
 // it down, Refused is set beside the error. Unlike the rest of this package, it needs a worker.
@@ -56,7 +56,7 @@ func Intervene(ctx context.Context, c client.Client, run Run, request teardown.I
 // awaitWorker asks by a query. An update that nobody answers would stay with Temporal, and take effect whenever a
 // worker returns.
 func awaitWorker(ctx context.Context, c client.Client, run Run) error {
-	ctx, cancel := context.WithTimeout(ctx, workerPatience)
+	ctx, cancel := context.WithTimeout(ctx, workerTimeout)
 	defer cancel()
 	if _, err := c.QueryWorkflow(ctx, run.WorkflowID, run.RunID, client.QueryTypeStackTrace); err != nil {
 		return fmt.Errorf("no worker answers for its run (%w), so nothing was sent. Fix: start `decom worker` on the starter's task queue, or %s",

@@ -60,25 +60,25 @@ func (g guardedMachines) Unpause(ctx context.Context, infra teardown.ObjectRef) 
 }
 
 // GuardRemedies makes remediations obey the switch.
-func (s Switch) GuardRemedies(remedies machines.Remedies) machines.Remedies {
+func (s Switch) GuardRemedies(remedies machines.Remediator) machines.Remediator {
 	return guardedRemedies{remedies, s}
 }
 
 type guardedRemedies struct {
-	machines.Remedies
+	machines.Remediator
 	guard Switch
 }
 
 func (g guardedRemedies) AskOwner(ctx context.Context, m teardown.Machine, why string) error {
-	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remedies.AskOwner(ctx, m, why) })
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.AskOwner(ctx, m, why) })
 }
 
 func (g guardedRemedies) Retract(ctx context.Context, m teardown.Machine) error {
-	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remedies.Retract(ctx, m) })
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.Retract(ctx, m) })
 }
 
 func (g guardedRemedies) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
-	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remedies.DeleteOwnerless(ctx, m) })
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.DeleteOwnerless(ctx, m) })
 }
 
 // GuardClusters makes sweeps obey the switch. A sweep reads its control plane last thing before it removes a member.

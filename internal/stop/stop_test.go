@@ -18,7 +18,7 @@ import (
 // oneMachine answers reads. Any change that reaches it panics.
 type oneMachine struct {
 	machines.Adapter
-	machines.Remedies
+	machines.Remediator
 	machine teardown.Machine
 }
 

@@ -14,7 +14,7 @@ func (m Machine) Unserved() (Trigger, bool) {
 		return Deletion, m.Held() || !slices.Contains(m.Record.Served, Deletion)
 	case infraDeleted && !slices.Contains(m.Record.Served, InfraDeletion):
 		return InfraDeletion, true
-	case m.Care.Request != "" || m.Record.Open == Remediation:
+	case m.Health.Request != "" || m.Record.Open == Remediation:
 		// A run stays open for as long as its request stands, and after that until it has undone its marks.
 		return Remediation, true
 	case infraDeleted:

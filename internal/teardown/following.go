@@ -22,8 +22,8 @@ const (
 	LettingGo
 )
 
-// Following is how far a native controller that decom cannot hold has come.
-type Following struct {
+// GardenerState is how far a native controller that decom cannot hold has come.
+type GardenerState struct {
 	Stage Stage
 	// Holds means that the controller's own finalizer is on the Machine.
 	Holds bool
@@ -34,11 +34,11 @@ type Following struct {
 }
 
 const (
-	// startPatience is how long the controller may take to begin before a person should look.
-	startPatience = 10 * time.Minute
+	// startTimeout is how long the controller may take to begin before a person should look.
+	startTimeout = 10 * time.Minute
 	// These bound the time for which decom's finalizer alone keeps a Machine, and with it the Namespace.
-	cleanUpPatience       = 24 * time.Hour
-	endingCleanUpPatience = 10 * time.Minute
+	cleanUpTimeout       = 24 * time.Hour
+	endingCleanUpTimeout = 10 * time.Minute
 	// leastEffort is what a step gets even so, as after a long outage of decom's.
 	leastEffort = 5 * time.Minute
 )
@@ -46,13 +46,13 @@ const (
 // Abandoned reports whether the Machine was taken from its controller before that had ended the VM. This is how
 // a control plane is moved, so the VM must live on.
 func (m Machine) Abandoned() bool {
-	return m.Part == Follows && m.Deleting() && !m.Following.Holds && m.Following.Stage < DeletingNode
+	return m.Target.API == Gardener && m.Deleting() && !m.Gardener.Holds && m.Gardener.Stage < DeletingNode
 }
 
 // AwaitController returns nil once the native controller has reached a stage, and otherwise a Stop, a Blocker or
 // a Waiting. A Machine that is gone passes.
 func (m Machine) AwaitController(stage Stage, now time.Time) error {
-	f := m.Following
+	f := m.Gardener
 	switch {
 	case m.Gone:
 		return nil
@@ -69,7 +69,7 @@ func (m Machine) AwaitController(stage Stage, now time.Time) error {
 	case f.Failure != "":
 		return Block(ReasonStalled, fmt.Sprintf("the machine controller fails to %s: %s", f.Stage.work(), f.Failure),
 			"remove that cause; the controller tries again by itself")
-	case f.Stage == NotBegun && now.Sub(m.DeletedAt) > startPatience:
+	case f.Stage == NotBegun && now.Sub(m.DeletedAt) > startTimeout:
 		return Block(ReasonStalled, "the machine controller has not begun to delete the Machine",
 			"check that it runs for namespace "+m.Target.Namespace+", and read its log")
 	}
@@ -94,19 +94,19 @@ func (s Stage) work() string {
 }
 
 // ProviderFails reports whether the controller is stuck at a stage that calls the cloud's provider.
-func (f Following) ProviderFails() bool {
+func (f GardenerState) ProviderFails() bool {
 	return f.Failure != "" && (f.Stage == FindingNode || f.Stage == DeletingVM)
 }
 
-// OutOfPatience reports whether a step that has been tried for so long must end with what is left. While the
+// CleanUpTimedOut reports whether a step that has been tried for so long must end with what is left. While the
 // controller holds the Machine too, giving up would free nothing.
-func (m Machine) OutOfPatience(tried time.Duration, now time.Time) bool {
-	limit, since := cleanUpPatience, m.Following.Updated
+func (m Machine) CleanUpTimedOut(tried time.Duration, now time.Time) bool {
+	limit, since := cleanUpTimeout, m.Gardener.Updated
 	if m.Cluster.Deleting {
-		limit = endingCleanUpPatience
+		limit = endingCleanUpTimeout
 	}
 	if since.Before(m.DeletedAt) {
 		since = m.DeletedAt
 	}
-	return !m.Following.Holds && tried >= leastEffort && (m.Gone || now.Sub(since) >= limit)
+	return !m.Gardener.Holds && tried >= leastEffort && (m.Gone || now.Sub(since) >= limit)
 }

@@ -23,27 +23,27 @@ func TestWhatFollowingTheControllerComesTo(t *testing.T) {
 		return "wait"
 	}
 	for name, c := range map[string]struct {
-		following Following
+		following GardenerState
 		age       time.Duration
 		want      string
 	}{
-		"not begun":                         {Following{Holds: true}, time.Minute, "wait"},
-		"not begun for long":                {Following{Holds: true}, time.Hour, "Stalled"},
-		"a long drain":                      {Following{Holds: true, Stage: DrainingNode}, time.Hour, "wait"},
-		"a failing drain":                   {Following{Holds: true, Stage: DrainingNode, Failure: "budget"}, 0, "Eviction"},
-		"deleting the VM":                   {Following{Holds: true, Stage: DeletingVM}, 0, "wait"},
-		"failing to delete the VM":          {Following{Holds: true, Stage: DeletingVM, Failure: "denied"}, 0, "Stalled"},
-		"failing to delete the Node":        {Following{Holds: true, Stage: DeletingNode, Failure: "no route"}, 0, "go on"},
-		"finished":                          {Following{Stage: LettingGo}, 0, "go on"},
-		"moved":                             {Following{}, 0, "stop"},
-		"moved while the VM was still due":  {Following{Stage: DeletingVM}, 0, "stop"},
-		"moved after the VM had been ended": {Following{Stage: DeletingNode}, 0, "go on"},
+		"not begun":                         {GardenerState{Holds: true}, time.Minute, "wait"},
+		"not begun for long":                {GardenerState{Holds: true}, time.Hour, "Stalled"},
+		"a long drain":                      {GardenerState{Holds: true, Stage: DrainingNode}, time.Hour, "wait"},
+		"a failing drain":                   {GardenerState{Holds: true, Stage: DrainingNode, Failure: "budget"}, 0, "Eviction"},
+		"deleting the VM":                   {GardenerState{Holds: true, Stage: DeletingVM}, 0, "wait"},
+		"failing to delete the VM":          {GardenerState{Holds: true, Stage: DeletingVM, Failure: "denied"}, 0, "Stalled"},
+		"failing to delete the Node":        {GardenerState{Holds: true, Stage: DeletingNode, Failure: "no route"}, 0, "go on"},
+		"finished":                          {GardenerState{Stage: LettingGo}, 0, "go on"},
+		"moved":                             {GardenerState{}, 0, "stop"},
+		"moved while the VM was still due":  {GardenerState{Stage: DeletingVM}, 0, "stop"},
+		"moved after the VM had been ended": {GardenerState{Stage: DeletingNode}, 0, "go on"},
 	} {
-		m := Machine{Part: Follows, DeletedAt: now.Add(-c.age), Following: c.following}
+		m := Machine{Target: Target{API: Gardener}, DeletedAt: now.Add(-c.age), Gardener: c.following}
 		assert.Equal(t, c.want, verdict(m.AwaitController(DeletingNode, now)), name)
 		assert.Equal(t, c.want == "stop", m.Abandoned(), name)
 	}
-	live := Machine{Part: Follows, Following: Following{Stage: LettingGo}}
+	live := Machine{Target: Target{API: Gardener}, Gardener: GardenerState{Stage: LettingGo}}
 	assert.Equal(t, "stop", verdict(live.AwaitController(DeletingNode, now)), "a marker on a live Machine asks for nothing")
 	assert.False(t, Machine{DeletedAt: now}.Abandoned(), "another machine API")
 }
@@ -63,8 +63,8 @@ func TestOnlyAWaitThatKeepsTheNamespaceIsBounded(t *testing.T) {
 	} {
 		m := Machine{
 			DeletedAt: now.Add(-100 * time.Hour), Cluster: Cluster{Deleting: c.ending},
-			Following: Following{Stage: LettingGo, Holds: c.holds, Updated: now.Add(-c.idle)},
+			Gardener: GardenerState{Stage: LettingGo, Holds: c.holds, Updated: now.Add(-c.idle)},
 		}
-		assert.Equal(t, c.want, m.OutOfPatience(c.tried, now), name)
+		assert.Equal(t, c.want, m.CleanUpTimedOut(c.tried, now), name)
 	}
 }

@@ -8,8 +8,8 @@ import (
 // ReasonEtcdOperator is an operator that does not remove a member yet which only it may remove.
 const ReasonEtcdOperator Reason = "EtcdOperator"
 
-// Gating is the state of a native controller that waits at decom's hooks, and does the steps itself.
-type Gating struct {
+// OpenShiftState is the state of a native controller that waits at decom's hooks, and does the steps itself.
+type OpenShiftState struct {
 	// LetGo means that the controller's finalizer is off the deleting Machine, so that it does nothing more.
 	LetGo bool
 	// OperatorHook is the name of the etcd operator's hook, while that is among Holds.OthersDrain.
@@ -19,11 +19,11 @@ type Gating struct {
 }
 
 // Unordered reports whether decom's hooks have no say any more in when the VM ends.
-func (m Machine) Unordered() bool { return m.Escaped() || m.Gating.LetGo }
+func (m Machine) Unordered() bool { return m.Escaped() || m.OpenShift.LetGo }
 
-// NoGatedDrain says why the native controller does not drain, or returns "". It then ignores every pre-drain
+// NoOpenShiftDrain says why the native controller does not drain, or returns "". It then ignores every pre-drain
 // hook, the etcd operator's too.
-func (m Machine) NoGatedDrain() string {
+func (m Machine) NoOpenShiftDrain() string {
 	switch {
 	case m.Gone:
 		return "the Machine is gone"
@@ -31,7 +31,7 @@ func (m Machine) NoGatedDrain() string {
 		return "the Machine's annotation excludes it from draining"
 	case m.NodeName == "":
 		return "the Machine never got a Node"
-	case m.Gating.LetGo && !m.Holds.Drained:
+	case m.OpenShift.LetGo && !m.Holds.Drained:
 		return "the Machine API has let go of the Machine"
 	}
 	return ""
@@ -41,7 +41,7 @@ func (m Machine) NoGatedDrain() string {
 // drain that fails only in its events, so one that is overdue counts as blocked.
 func (m Machine) AwaitDrained(overdue bool) error {
 	switch {
-	case m.Holds.Drained || m.NoGatedDrain() != "":
+	case m.Holds.Drained || m.NoOpenShiftDrain() != "":
 		return nil
 	case len(m.Holds.OthersDrain) > 0:
 		return foreignLifecycleHooks("preDrain", m.Holds.OthersDrain)
@@ -66,14 +66,14 @@ func foreignLifecycleHooks(stage string, hooks []string) error {
 		"let the hook's owner finish, or remove it from spec.lifecycleHooks if that owner is gone")
 }
 
-// GatedNode is a control-plane Node. The zero value is one that does not exist.
-type GatedNode struct {
+// ControlPlaneNode is a control-plane Node. The zero value is one that does not exist.
+type ControlPlaneNode struct {
 	Name            string
 	Ready, Cordoned bool
 }
 
-// GatedExit is a control-plane Machine on its way out, whose member an EtcdOperator removes.
-type GatedExit struct {
+// OpenShiftRemoval is a control-plane Machine on its way out, whose member an EtcdOperator removes.
+type OpenShiftRemoval struct {
 	Machine    Machine
 	Membership Membership
 	// Member is set only if Listed is.
@@ -81,38 +81,38 @@ type GatedExit struct {
 	Listed bool
 	// VM is empty if the cloud was not asked, or did not answer.
 	VM        Power
-	Node      GatedNode
-	PeerNodes []GatedNode
+	Node      ControlPlaneNode
+	PeerNodes []ControlPlaneNode
 }
 
 // VMOut reports whether the cloud shows that the VM serves nothing, and has no connections to finish.
-func (e GatedExit) VMOut() bool { return e.VM.Down() || e.VM == PowerEnding }
+func (e OpenShiftRemoval) VMOut() bool { return e.VM.Down() || e.VM == PowerEnding }
 
 // down tells a member that has failed from one that a rollout restarts or that sits out an election: their API servers
 // go on serving.
-func (e GatedExit) down() bool {
-	passing := e.Machine.Gating.Operator.RollingOut || e.Member.Health == Unhealthy
+func (e OpenShiftRemoval) down() bool {
+	passing := e.Machine.OpenShift.Operator.RollingOut || e.Member.Health == Unhealthy
 	return e.Member.Health != Healthy && (!passing || !e.Node.Ready || e.VMOut())
 }
 
 // MayDetach returns nil when the machine is to leave its load balancers: its member is down or has left, its end is
 // near and cannot be held, or its replacement votes.
-func (e GatedExit) MayDetach() error {
+func (e OpenShiftRemoval) MayDetach() error {
 	m := e.Machine
-	if !e.Listed || e.down() || m.Gating.LetGo || m.Escaped() && (m.Holds.Drained || m.NoGatedDrain() != "") {
+	if !e.Listed || e.down() || m.OpenShift.LetGo || m.Escaped() && (m.Holds.Drained || m.NoOpenShiftDrain() != "") {
 		return nil
 	}
 	// Among several, the operator picks who goes first, and only its removal shows whom it picked.
 	alone := !slices.ContainsFunc(m.Peers, func(p Peer) bool { return p.Deleting() && !p.Served })
-	if size := m.Gating.Operator.Size; alone && size > 0 && len(count(e.Membership, e.Member.ID, nil).healthy) >= size {
+	if size := m.OpenShift.Operator.Size; alone && size > 0 && len(count(e.Membership, e.Member.ID, nil).healthy) >= size {
 		return nil
 	}
 	return e.Left()
 }
 
 // Left returns nil when the member is out of etcd, and otherwise what its removal really waits for.
-func (e GatedExit) Left() error {
-	m, operator := e.Machine, e.Machine.Gating.Operator
+func (e OpenShiftRemoval) Left() error {
+	m, operator := e.Machine, e.Machine.OpenShift.Operator
 	byHand := "remove the member with etcdctl once it is safe to"
 	switch idle := operator.Idle(e.Membership); {
 	case !e.Listed:
@@ -122,7 +122,7 @@ func (e GatedExit) Left() error {
 			"let that change, or "+byHand)
 	case e.Node.Name == "" && e.Member.Health != Healthy && !e.Member.Learner && m.Mode == ModeEnforce:
 		return Wait("the sweep to remove etcd member %s, which is down and has no Node", e.Member.ID)
-	case m.Deleting() && m.Gating.OperatorHook == "":
+	case m.Deleting() && m.OpenShift.OperatorHook == "":
 		return Block(ReasonEtcdOperator,
 			fmt.Sprintf("the etcd operator does not remove member %s, since its preDrain hook is not on the Machine", e.Member.ID),
 			byHand+". If this machine is dead, delete its Node, and decom's sweep removes the member")
@@ -139,8 +139,8 @@ func (e GatedExit) Left() error {
 }
 
 // mayScaleDown follows the operator's rules for a voter.
-func (e GatedExit) mayScaleDown() error {
-	size, peers := e.Machine.Gating.Operator.Size, e.Machine.Peers
+func (e OpenShiftRemoval) mayScaleDown() error {
+	size, peers := e.Machine.OpenShift.Operator.Size, e.Machine.Peers
 	t, leaving := count(e.Membership, e.Member.ID, nil), Leaving(e.Membership, peers)
 	healthy := e.Member.Health == Healthy
 	switch {
@@ -159,9 +159,9 @@ func (e GatedExit) mayScaleDown() error {
 	return nil
 }
 
-func (e GatedExit) noReplacement(voters int) error {
+func (e OpenShiftRemoval) noReplacement(voters int) error {
 	what := fmt.Sprintf("the etcd operator keeps member %s until a replacement votes: etcd has %s, and should have %d",
-		e.Member.ID, Count(voters, "voter"), e.Machine.Gating.Operator.Size)
+		e.Member.ID, Count(voters, "voter"), e.Machine.OpenShift.Operator.Size)
 	var joining, alsoLeaving []string
 	for _, peer := range e.Machine.Peers {
 		votes := slices.ContainsFunc(e.Membership.Members, func(m Member) bool { return !m.Learner && peer.Claims(m) })
@@ -184,14 +184,14 @@ func (e GatedExit) noReplacement(voters int) error {
 // NeedsSlot reports whether taking the machine down now disrupts the control plane. It is false while the member is
 // listed: the operator's next removal can wait for another machine's end, so no run may hold the slot until then.
 // A dead machine needs none either, since it may be what blocks the others.
-func (e GatedExit) NeedsSlot() bool {
+func (e OpenShiftRemoval) NeedsSlot() bool {
 	return !e.Listed && e.Node.Ready && !e.VMOut() && !e.Machine.Unordered()
 }
 
 // DrainTurn returns nil unless the native controller would hold this drain back for another Node's. A run that kept
 // the slot meanwhile could wait for one that waits for the slot.
-func (e GatedExit) DrainTurn() error {
-	if m := e.Machine; e.Node.Cordoned || m.Holds.Drained || m.NoGatedDrain() != "" {
+func (e OpenShiftRemoval) DrainTurn() error {
+	if m := e.Machine; e.Node.Cordoned || m.Holds.Drained || m.NoOpenShiftDrain() != "" {
 		return nil
 	}
 	for _, node := range e.PeerNodes {

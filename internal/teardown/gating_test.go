@@ -13,21 +13,21 @@ import (
 )
 
 // gatedScene is the deletion of master 0 of three healthy ones, held by decom and by the etcd operator.
-type gatedScene struct{ teardown.GatedExit }
+type gatedScene struct{ teardown.OpenShiftRemoval }
 
 func newGatedScene() *gatedScene {
 	s := &gatedScene{}
 	s.Machine = teardown.Machine{
-		Target: teardown.Target{Namespace: "machines", Name: "master-0"}, Part: teardown.Gates, Mode: teardown.ModeEnforce,
+		Target: teardown.Target{Namespace: "machines", Name: "master-0", API: teardown.OpenShift}, Mode: teardown.ModeEnforce,
 		ControlPlane: true, NodeName: "node-0", DeletedAt: time.Unix(1, 0),
-		Holds:  teardown.Holds{Drain: true, Terminate: true, Finalizer: true, OthersDrain: []string{"Quorum"}},
-		Gating: teardown.Gating{OperatorHook: "Quorum", Operator: teardown.EtcdOperator{Present: true, Size: 3}},
+		Holds:     teardown.Holds{Drain: true, Terminate: true, Finalizer: true, OthersDrain: []string{"Quorum"}},
+		OpenShift: teardown.OpenShiftState{OperatorHook: "Quorum", Operator: teardown.EtcdOperator{Present: true, Size: 3}},
 	}
 	for range 3 {
 		s.addVoter()
 	}
 	s.Machine.Peers = s.Machine.Peers[1:]
-	s.Member, s.Listed, s.Node = s.Membership.Members[0], true, teardown.GatedNode{Name: "node-0", Ready: true}
+	s.Member, s.Listed, s.Node = s.Membership.Members[0], true, teardown.ControlPlaneNode{Name: "node-0", Ready: true}
 	return s
 }
 
@@ -39,7 +39,7 @@ func (s *gatedScene) addVoter() {
 	s.operator().Endpoints = append(s.operator().Endpoints, netip.MustParseAddr(address))
 }
 
-func (s *gatedScene) operator() *teardown.EtcdOperator { return &s.Machine.Gating.Operator }
+func (s *gatedScene) operator() *teardown.EtcdOperator { return &s.Machine.OpenShift.Operator }
 func (s *gatedScene) deletePeer()                      { s.Machine.Peers[0].DeletedAt = time.Unix(2, 0) }
 func (s *gatedScene) failPeer()                        { s.Membership.Members[1].Health = teardown.Unreachable }
 func (s *gatedScene) rollOut()                         { s.operator().RollingOut = true }
@@ -69,7 +69,7 @@ func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *te
 	type changes = []func(*gatedScene)
 	replace, deletePeer, failPeer := (*gatedScene).addVoter, (*gatedScene).deletePeer, (*gatedScene).failPeer
 	fail, leave, rollOut := (*gatedScene).fail, (*gatedScene).leave, (*gatedScene).rollOut
-	loseNode := func(s *gatedScene) { s.Node = teardown.GatedNode{} }
+	loseNode := func(s *gatedScene) { s.Node = teardown.ControlPlaneNode{} }
 	stopVM := func(s *gatedScene) { s.VM = teardown.PowerOff }
 	escape := func(s *gatedScene) { s.Machine.Holds = teardown.Holds{} }
 	exclude := func(s *gatedScene) { s.Machine.Drain.SkipPods = true }
@@ -87,7 +87,7 @@ func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *te
 		"another is unhealthy": {changes{replace, failPeer}, false, false, "^Quorum: .* 1 is not healthy"},
 		"the member has left":  {changes{replace, leave}, true, true, "^go$"},
 		"the size is unknown":  {changes{replace, func(s *gatedScene) { s.operator().Size = 0 }}, false, false, "^EtcdOperator: .*how many"},
-		"the hook is off":      {changes{func(s *gatedScene) { s.Machine.Gating.OperatorHook = "" }}, false, false, "^EtcdOperator: .*hook"},
+		"the hook is off":      {changes{func(s *gatedScene) { s.Machine.OpenShift.OperatorHook = "" }}, false, false, "^EtcdOperator: .*hook"},
 		"no Machine runs":      {changes{func(s *gatedScene) { s.operator().NoRunningMachine = true }}, false, false, "^EtcdOperator: .*Running"},
 		"a learner":            {changes{func(s *gatedScene) { s.Member.Learner = true }}, false, false, removal},
 
@@ -125,7 +125,7 @@ func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *te
 
 func TestAGatedDrainGivesWayToACordonedNode(t *testing.T) {
 	s := newGatedScene()
-	s.PeerNodes = []teardown.GatedNode{{Name: "node-1"}, {Name: "node-2"}}
+	s.PeerNodes = []teardown.ControlPlaneNode{{Name: "node-1"}, {Name: "node-2"}}
 	assert.NoError(t, s.DrainTurn())
 	s.PeerNodes[1].Cordoned = true
 	assert.Regexp(t, "^Slot: .*node-2 is cordoned", gateInWords(s.DrainTurn()))

@@ -76,7 +76,7 @@ func PausedBy(pause Intervention, t Target) error {
 // AwaitApproval returns nil unless the Machine's request still needs an operator's approval. The plan
 // continues "decom would".
 func AwaitApproval(m Machine, plan string) error {
-	if !m.Care.Policy.RequireApproval || m.Care.Request == "" || m.Record.Approved == m.Care.Request {
+	if !m.Health.Policy.RequireApproval || m.Health.Request == "" || m.Record.Approved == m.Health.Request {
 		return nil
 	}
 	return Block(ReasonApproval, fmt.Sprintf("the remediation policy of Machine %s demands approval: decom would %s", m.Target, plan),
@@ -87,11 +87,11 @@ func AwaitApproval(m Machine, plan string) error {
 func MayApprove(m Machine, at time.Time) error {
 	status := "see `" + m.Target.Command("status") + "`"
 	switch {
-	case m.Care.Request == "":
+	case m.Health.Request == "":
 		return Block(ReasonApproval, "the Machine has no remediation request any more", status)
-	case !m.Care.Policy.RequireApproval:
+	case !m.Health.Policy.RequireApproval:
 		return Block(ReasonApproval, "the request's policy demands no approval", status+" for what the run waits for")
-	case m.Care.Requested.After(at):
+	case m.Health.Requested.After(at):
 		return Block(ReasonApproval, "the Machine's request is newer than this approval", status+", and approve again")
 	}
 	return nil

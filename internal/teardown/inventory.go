@@ -55,8 +55,8 @@ type Instance struct {
 	Neighbours []string `json:"neighbours,omitempty"`
 	// Detail is what else the adapter needs once the provider's objects are gone, in a format of its own.
 	Detail json.RawMessage `json:"detail,omitempty"`
-	// Sighting is what the cloud showed when the VM was last listed.
-	Sighting Sighting `json:"sighting,omitzero"`
+	// Observed is what the cloud showed when the VM was last listed.
+	Observed ObservedState `json:"sighting,omitzero"`
 }
 
 // Scope says where an instance lives, and where the credentials for it are.
@@ -76,8 +76,8 @@ type DiskKind struct {
 	Name string `json:"name,omitempty"`
 }
 
-// Sighting is what belongs to a VM that the cloud has shown.
-type Sighting struct {
+// ObservedState is what belongs to a VM that the cloud has shown.
+type ObservedState struct {
 	// Endpoint is the cloud that showed it. It is empty for a VM that was never seen.
 	Endpoint string `json:"endpoint,omitempty"`
 	// Owner is the account or project that it belonged to.

@@ -15,8 +15,7 @@ const (
 // Machine is one reading of a Machine and its surroundings, in terms that no machine API owns.
 type Machine struct {
 	Target Target
-	Part   Part
-	// Gone means that no Machine has the target's UID. Only Part, Cluster, Peers and Paused are set then.
+	// Gone means that no Machine has the target's UID. Only Target, Cluster, Peers and Paused are set then.
 	Gone bool
 	// Revision changes whenever the record does. Writes are refused when it has.
 	Revision string
@@ -47,11 +46,11 @@ type Machine struct {
 	// BadRecord is set when the record could not be read.
 	BadRecord error
 
-	// Gating and Following are set for the Part of that name.
-	Gating    Gating
-	Following Following
+	// OpenShift and Gardener are set for the machine API of that name.
+	OpenShift OpenShiftState
+	Gardener  GardenerState
 
-	Care    Care
+	Health  MachineHealth
 	Drain   DrainSettings
 	Infra   Infra
 	Cluster Cluster

@@ -106,7 +106,7 @@ type MemberFacts struct {
 }
 
 // Facts counts as the guard of a removal does, or for a Remediation, as that of a reboot.
-func (d Departure) Facts(trigger Trigger) *EtcdFacts {
+func (d MemberRemoval) Facts(trigger Trigger) *EtcdFacts {
 	var leaving []string
 	if trigger != Remediation && d.OwnerRemoves() {
 		leaving = Leaving(d.Membership, d.Machine.Peers)
@@ -114,7 +114,7 @@ func (d Departure) Facts(trigger Trigger) *EtcdFacts {
 	t := count(d.Membership, d.Member.ID, leaving)
 	facts := &EtcdFacts{Cluster: d.Membership.ClusterID, Member: d.Member.ID, Voters: t.voters, HealthyOthers: len(t.healthy)}
 	switch {
-	case d.Member.ID == "" || d.Member.Learner || d.Machine.Part != Leads:
+	case d.Member.ID == "" || d.Member.Learner || d.Machine.Target.API != ClusterAPI:
 	case trigger == Remediation:
 		facts.Needed = Quorum(t.voters)
 	default:
@@ -171,8 +171,8 @@ func (m Machine) AsEnforced(trigger Trigger, now time.Time) Machine {
 	}
 	m.Mode = ModeEnforce
 	if m.Record.Released.IsZero() && !slices.Contains(m.Record.Served, Deletion) {
-		hooks := m.Part != Follows
-		m.Holds.Drain, m.Holds.Terminate, m.Holds.Finalizer = hooks, hooks, m.Part != Leads
+		hooks := m.Target.API != Gardener
+		m.Holds.Drain, m.Holds.Terminate, m.Holds.Finalizer = hooks, hooks, m.Target.API != ClusterAPI
 	}
 	if trigger == Deletion && !m.Deleting() {
 		m.DeletedAt = now

@@ -8,12 +8,12 @@ const Look = "look"
 // Observation starts an observed run.
 type Observation struct {
 	Request
-	// Glimpse counts only if the Machine is gone when the run looks, since nothing holds it.
-	Glimpse Glimpse `json:"glimpse"`
+	// Snapshot counts only if the Machine is gone when the run looks, since nothing holds it.
+	Snapshot Snapshot `json:"glimpse"`
 }
 
-// Glimpse is what the starter saw of a Machine.
-type Glimpse struct {
+// Snapshot is what the starter saw of a Machine.
+type Snapshot struct {
 	ControlPlane  bool      `json:"controlPlane,omitempty"`
 	NodeName      string    `json:"nodeName,omitempty"`
 	ProviderID    string    `json:"providerID,omitempty"`
@@ -29,7 +29,7 @@ func Observe(m Machine) (_ Observation, workflowID string, due bool) {
 		!m.Record.Released.IsZero() || slices.Contains(m.Record.Served, Deletion) {
 		return Observation{}, "", false
 	}
-	observation := Observation{Request: Request{Machine: m.Target}, Glimpse: Glimpse{
+	observation := Observation{Request: Request{Machine: m.Target}, Snapshot: Snapshot{
 		ControlPlane: m.ControlPlane, NodeName: m.NodeName, ProviderID: m.ProviderID,
 		FailureDomain: m.FailureDomain, Addresses: m.Addresses, Infra: m.Infra.Ref,
 	}}
@@ -37,15 +37,15 @@ func Observe(m Machine) (_ Observation, workflowID string, due bool) {
 	case m.Deleting():
 		observation.Trigger = Deletion
 		return observation, prefix + string(Deletion), true
-	case m.Care.Request != "":
+	case m.Health.Request != "":
 		observation.Trigger = Remediation
-		return observation, prefix + string(Remediation) + "-" + m.Care.Request, true
+		return observation, prefix + string(Remediation) + "-" + m.Health.Request, true
 	}
 	return Observation{}, "", false
 }
 
 // Restore fills in the reading of a Machine that is gone, so that what outlives it can be found.
-func (g Glimpse) Restore(m Machine) Machine {
+func (g Snapshot) Restore(m Machine) Machine {
 	m.Gone, m.Infra = false, Infra{Ref: g.Infra, Gone: true}
 	m.ControlPlane, m.NodeName, m.ProviderID, m.FailureDomain, m.Addresses = g.ControlPlane, g.NodeName, g.ProviderID, g.FailureDomain, g.Addresses
 	return m

@@ -30,15 +30,15 @@ func TestAPlanTakesTheMachineAsEnforceWouldFindIt(t *testing.T) {
 			assert.Equal(t, c.escaped, m.Escaped())
 		})
 	}
-	for _, part := range []Part{Leads, Gates, Follows} {
-		m := machine(optedOut, unheld, func(m *Machine) { m.Part = part }).AsEnforced(Remediation, noon)
+	for _, part := range []MachineAPI{ClusterAPI, OpenShift, Gardener} {
+		m := machine(optedOut, unheld, func(m *Machine) { m.Target.API = part }).AsEnforced(Remediation, noon)
 		assert.True(t, m.FullyHeld())
 		assert.False(t, m.Deleting())
 	}
 }
 
 func TestEachTriggerOfAnObservedMachineHasOneWorkflowID(t *testing.T) {
-	asked := func(uid string) change { return func(m *Machine) { m.Care.Request = uid } }
+	asked := func(uid string) change { return func(m *Machine) { m.Health.Request = uid } }
 	for name, c := range map[string]struct {
 		machine Machine
 		suffix  string
@@ -73,7 +73,7 @@ func TestAPlansNumbersAreTheGuards(t *testing.T) {
 	forAll(t, func(t *rapid.T) {
 		ms := drawWorld(t).membership()
 		for _, member := range ms.Members {
-			d := Departure{Machine: machine(), Membership: ms, Member: member}
+			d := MemberRemoval{Machine: machine(), Membership: ms, Member: member}
 			for trigger, refusal := range map[Trigger]error{Deletion: d.Guard(), Remediation: GuardReboot(ms, member)} {
 				facts := d.Facts(trigger)
 				switch {

@@ -21,14 +21,14 @@ type RebootCase struct {
 // NoReboot says why the machine is to be replaced without a further reboot, or returns "".
 func NoReboot(c RebootCase) string {
 	m := c.Machine
-	policy, tries, sinceLast := m.Care.Policy, m.Record.Treatment.Tries, c.Now.Sub(m.Record.LastReboot)
+	policy, tries, sinceLast := m.Health.Policy, m.Record.Remediation.Tries, c.Now.Sub(m.Record.LastReboot)
 	switch {
 	case m.Deleting():
 		return "the Machine is already deleting"
-	case m.Care.ReplacementAsked != "":
-		return m.Care.ReplacementAsked + " asks for a replacement"
-	case m.Care.RebootForbidden != "":
-		return m.Care.RebootForbidden + " forbids a reboot"
+	case m.Health.ReplacementAsked != "":
+		return m.Health.ReplacementAsked + " asks for a replacement"
+	case m.Health.RebootForbidden != "":
+		return m.Health.RebootForbidden + " forbids a reboot"
 	case policy.MaxReboots == 0:
 		return "the policy allows no reboot"
 	case tries >= policy.MaxReboots:
@@ -64,7 +64,7 @@ func GuardReboot(ms Membership, target Member) error {
 
 // Escalation returns the way to try when the last request brought no new boot. That is no second reboot,
 // since nothing shows that there was a first.
-func Escalation(t Treatment, offered Restarts) (Restart, bool) {
+func Escalation(t RemediationState, offered Restarts) (Restart, bool) {
 	i := slices.Index(offered.Ways, t.Way)
 	if t.Booted || i < 0 || i+1 == len(offered.Ways) {
 		return "", false

@@ -14,7 +14,7 @@ func curableCase() teardown.RebootCase {
 	return teardown.RebootCase{
 		Machine: teardown.Machine{
 			NodeName: "node",
-			Care:     teardown.Care{Request: "r", Policy: teardown.Policy{MaxReboots: 2, Cooldown: 30 * time.Minute}},
+			Health:   teardown.MachineHealth{Request: "r", Policy: teardown.Policy{MaxReboots: 2, Cooldown: 30 * time.Minute}},
 		},
 		Instance: teardown.Instance{ID: "vm"},
 		VM:       teardown.PowerOn,
@@ -27,10 +27,10 @@ func TestRebootIsSkippedWithAReason(t *testing.T) {
 	noQuorum := teardown.Block(teardown.ReasonQuorum, "too few voters", "add one")
 	for want, change := range map[string]func(*teardown.RebootCase){
 		"the Machine is already deleting":                   func(c *teardown.RebootCase) { c.Machine.DeletedAt = c.Now },
-		"annotation x asks for a replacement":               func(c *teardown.RebootCase) { c.Machine.Care.ReplacementAsked = "annotation x" },
-		"annotation y forbids a reboot":                     func(c *teardown.RebootCase) { c.Machine.Care.RebootForbidden = "annotation y" },
-		"the policy allows no reboot":                       func(c *teardown.RebootCase) { c.Machine.Care.Policy.MaxReboots = 0 },
-		"the 2 reboots that the policy allows did not help": func(c *teardown.RebootCase) { c.Machine.Record.Treatment.Tries = 2 },
+		"annotation x asks for a replacement":               func(c *teardown.RebootCase) { c.Machine.Health.ReplacementAsked = "annotation x" },
+		"annotation y forbids a reboot":                     func(c *teardown.RebootCase) { c.Machine.Health.RebootForbidden = "annotation y" },
+		"the policy allows no reboot":                       func(c *teardown.RebootCase) { c.Machine.Health.Policy.MaxReboots = 0 },
+		"the 2 reboots that the policy allows did not help": func(c *teardown.RebootCase) { c.Machine.Record.Remediation.Tries = 2 },
 		"it failed again 29m0s after a reboot, within the cool-down of 30m0s": func(c *teardown.RebootCase) {
 			c.Machine.Record.LastReboot = c.Now.Add(-29 * time.Minute)
 		},
@@ -57,7 +57,7 @@ func TestRebootGoesAheadWhenItCanHelp(t *testing.T) {
 		"a first failure":     func(*teardown.RebootCase) {},
 		"after the cool-down": func(c *teardown.RebootCase) { c.Machine.Record.LastReboot = c.Now.Add(-30 * time.Minute) },
 		"a second try is no relapse": func(c *teardown.RebootCase) {
-			c.Machine.Record.Treatment.Tries, c.Machine.Record.LastReboot = 1, c.Now.Add(-time.Minute)
+			c.Machine.Record.Remediation.Tries, c.Machine.Record.LastReboot = 1, c.Now.Add(-time.Minute)
 		},
 		"a stopped VM needs no quorum": func(c *teardown.RebootCase) {
 			c.VM, c.Quorum = teardown.PowerOff, teardown.Block(teardown.ReasonQuorum, "too few voters", "add one")
@@ -94,10 +94,10 @@ func TestAnAllowedRebootLeavesAMajorityRunning(t *testing.T) {
 
 func TestOnlyAnUnprovenSoftRebootEscalates(t *testing.T) {
 	both := curableCase().Restarts
-	way, escalates := teardown.Escalation(teardown.Treatment{Way: teardown.Soft}, both)
+	way, escalates := teardown.Escalation(teardown.RemediationState{Way: teardown.Soft}, both)
 	assert.True(t, escalates)
 	assert.Equal(t, teardown.Hard, way)
-	for name, last := range map[string]teardown.Treatment{
+	for name, last := range map[string]teardown.RemediationState{
 		"none yet": {}, "proven": {Way: teardown.Soft, Booted: true}, "hard": {Way: teardown.Hard}, "start": {Way: teardown.Start},
 	} {
 		_, escalates := teardown.Escalation(last, both)
@@ -118,12 +118,12 @@ func TestFitnessWaitsForTheHealthCheckButNotForEver(t *testing.T) {
 	now := time.Unix(1000, 0)
 	justReady := teardown.NodeState{Exists: true, Ready: true, ReadySince: now.Add(-time.Second)}
 	longReady := teardown.NodeState{Exists: true, Ready: true, ReadySince: now.Add(-time.Hour)}
-	failed := teardown.Care{Request: "r", CheckFailed: true}
+	failed := teardown.MachineHealth{Request: "r", CheckFailed: true}
 
-	assert.Equal(t, teardown.Unfit, teardown.Examine(teardown.Care{Request: "r"}, teardown.NodeState{Exists: true}, now))
-	assert.Equal(t, teardown.Settling, teardown.Examine(failed, justReady, now))
-	assert.Equal(t, teardown.Unfit, teardown.Examine(failed, longReady, now), "the check watches more than readiness")
-	assert.Equal(t, teardown.Fit, teardown.Examine(teardown.Care{Request: "r"}, justReady, now))
-	assert.Equal(t, teardown.Fit, teardown.Examine(teardown.Care{CheckFailed: true}, longReady, now), "a withdrawn request leaves a stale verdict")
-	assert.Equal(t, teardown.Unfit, teardown.Examine(teardown.Care{Request: "r", ReplacementAsked: "x"}, justReady, now))
+	assert.Equal(t, teardown.NodeUnhealthy, teardown.JudgeNode(teardown.MachineHealth{Request: "r"}, teardown.NodeState{Exists: true}, now))
+	assert.Equal(t, teardown.NodeRecovering, teardown.JudgeNode(failed, justReady, now))
+	assert.Equal(t, teardown.NodeUnhealthy, teardown.JudgeNode(failed, longReady, now), "the check watches more than readiness")
+	assert.Equal(t, teardown.NodeHealthy, teardown.JudgeNode(teardown.MachineHealth{Request: "r"}, justReady, now))
+	assert.Equal(t, teardown.NodeHealthy, teardown.JudgeNode(teardown.MachineHealth{CheckFailed: true}, longReady, now), "a withdrawn request leaves a stale verdict")
+	assert.Equal(t, teardown.NodeUnhealthy, teardown.JudgeNode(teardown.MachineHealth{Request: "r", ReplacementAsked: "x"}, justReady, now))
 }

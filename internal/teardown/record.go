@@ -22,9 +22,9 @@ type Record struct {
 	// DrainStarted and VolumesStarted are the clocks of the Machine's timeouts.
 	DrainStarted   time.Time `json:"drainStarted,omitzero"`
 	VolumesStarted time.Time `json:"volumesStarted,omitzero"`
-	// Treatment is the remediation under way; LastReboot outlasts it.
-	Treatment  Treatment `json:"treatment,omitzero"`
-	LastReboot time.Time `json:"lastReboot,omitzero"`
+	// Remediation is the remediation under way; LastReboot outlasts it.
+	Remediation RemediationState `json:"treatment,omitzero"`
+	LastReboot  time.Time        `json:"lastReboot,omitzero"`
 	// Approved is the UID of the remediation request that an operator approved.
 	Approved string `json:"approved,omitempty"`
 	// Paused is set from an operator's pause until the run has its turn back.

@@ -28,7 +28,7 @@ func TestAVersionOneRecordKeepsItsMeaning(t *testing.T) {
 			Instance: Instance{
 				ID: "vm", NoID: "x", NoBalancer: "y", Scope: Scope{Credentials: ObjectRef{Kind: "Secret", Name: "keys"}, Project: "p"},
 				Balancers: []Balancer{{ID: "rule"}}, OwnDisk: DiskKind{ID: "o", Name: "small"}, Neighbours: []string{"vm-a"},
-				Sighting: Sighting{Endpoint: "https://cloud.example", NICs: []string{"nic"}, Disks: []string{"own"}, KeptDisks: []string{"pv"}},
+				Observed: ObservedState{Endpoint: "https://cloud.example", NICs: []string{"nic"}, Disks: []string{"own"}, KeptDisks: []string{"pv"}},
 			},
 		},
 	}, record)

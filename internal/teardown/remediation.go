@@ -25,8 +25,8 @@ type Policy struct {
 	RequireApproval   bool
 }
 
-// Care is what Kubernetes says about a Machine's health.
-type Care struct {
+// MachineHealth is what Kubernetes says about a Machine's health.
+type MachineHealth struct {
 	// Request is the UID of the standing remediation request, or "".
 	Request   string
 	Requested time.Time
@@ -63,9 +63,9 @@ type Restarts struct {
 	Obstacle string
 }
 
-// Treatment is the state of a remediation. It is kept on the Machine, since a request can be deleted and made
+// RemediationState is the state of a remediation. It is kept on the Machine, since a request can be deleted and made
 // again, and written before each restart, so that no crash repeats one.
-type Treatment struct {
+type RemediationState struct {
 	// Request is the UID of the request that began it.
 	Request string `json:"request"`
 	// NoReboot is why there will be no further reboot.
@@ -88,7 +88,7 @@ type Treatment struct {
 }
 
 // UnderWay reports whether a restart has been sent that may yet take the machine down.
-func (t Treatment) UnderWay(now time.Time) bool {
+func (t RemediationState) UnderWay(now time.Time) bool {
 	return t.Tries > 0 && !t.Booted && now.Before(t.Sent.Add(t.Timeout))
 }
 
@@ -99,32 +99,32 @@ type NodeState struct {
 	BootID        string
 }
 
-// Fitness is whether a machine needs help.
-type Fitness string
+// NodeHealth is whether a machine needs help.
+type NodeHealth string
 
-// Settling is a Node that has just turned Ready, about which the health check has yet to speak.
+// NodeRecovering is a Node that has just turned Ready, about which the health check has yet to speak.
 const (
-	Fit      Fitness = "fit"
-	Settling Fitness = "settling"
-	Unfit    Fitness = "unfit"
+	NodeHealthy    NodeHealth = "fit"
+	NodeRecovering NodeHealth = "settling"
+	NodeUnhealthy  NodeHealth = "unfit"
 )
 
 // checkLag is twice the least time between two passes of a health check.
 const checkLag = 30 * time.Second
 
-// Examine combines a fresh look at the Node with the health check, which may watch more than readiness.
-func Examine(care Care, node NodeState, now time.Time) Fitness {
+// JudgeNode combines a fresh look at the Node with the health check, which may watch more than readiness.
+func JudgeNode(health MachineHealth, node NodeState, now time.Time) NodeHealth {
 	switch {
 	case !node.Ready:
-		return Unfit
-	case care.Request == "":
-		return Fit
-	case care.ReplacementAsked != "":
-		return Unfit
-	case !care.CheckFailed:
-		return Fit
+		return NodeUnhealthy
+	case health.Request == "":
+		return NodeHealthy
+	case health.ReplacementAsked != "":
+		return NodeUnhealthy
+	case !health.CheckFailed:
+		return NodeHealthy
 	case now.Sub(node.ReadySince) < checkLag:
-		return Settling
+		return NodeRecovering
 	}
-	return Unfit
+	return NodeUnhealthy
 }

@@ -52,8 +52,8 @@ type StepInput struct {
 	VM Power `json:"vm,omitempty"`
 	// Completed tells Finish that the trigger was served.
 	Completed bool `json:"completed,omitempty"`
-	// Order is a skip or an approval to carry out instead of the step. It is a request, and never authority.
-	Order *Intervention `json:"order,omitempty"`
+	// Intervention is a skip or an approval to carry out instead of the step. It is a request, and never authority.
+	Intervention *Intervention `json:"order,omitempty"`
 	// Pause is set while an operator's pause lasts.
 	Pause *Intervention `json:"pause,omitempty"`
 	// Skipped are the earlier steps that an operator has skipped.
@@ -73,7 +73,7 @@ type StepResult struct {
 	Takeover bool `json:"takeover,omitempty"`
 	// Unfinished is set instead of an outcome when an intervention came between. The step goes on from there.
 	Unfinished *Progress `json:"unfinished,omitempty"`
-	// Refused is why the input's order was not carried out.
+	// Refused is why the input's intervention was not carried out.
 	Refused string `json:"refused,omitempty"`
 }
 
@@ -144,8 +144,8 @@ type Progress struct {
 	Acted bool `json:"acted,omitempty"`
 	// Affected counts the things acted on, such as evicted Pods.
 	Affected int `json:"affected,omitempty"`
-	// Told is what the workflow has heard of the blocker.
-	Told Told `json:"told,omitzero"`
+	// Signalled is what the workflow has heard of the blocker.
+	Signalled LastSignal `json:"told,omitzero"`
 }
 
 // Queued is the type of the failure with which a step has Temporal start it again later.

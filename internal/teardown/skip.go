@@ -16,8 +16,8 @@ type SkipCase struct {
 
 	// LastBackend is for detach-lb: GuardDetach's refusal, or why the load balancers could not be read.
 	LastBackend error
-	// Seated is for destroy-vm under decom's pause: why etcd is not known to be rid of the member.
-	Seated error
+	// MemberListed is for destroy-vm under decom's pause: why etcd is not known to be rid of the member.
+	MemberListed error
 	// ProviderTakesDisks is for destroy-vm too. VM and KeptDisks are then the cloud's word of just now, if it gave one.
 	ProviderTakesDisks bool
 	VM                 Power
@@ -62,7 +62,7 @@ func MaySkip(c SkipCase) error {
 		return refuseSkip(c.Step, fmt.Sprintf("it does nothing in this %s", c.Trigger), "let it end by itself")
 	case c.Step == DetachLB && c.LastBackend != nil:
 		return refuseSkip(c.Step, "the last backend must stay, and "+what(c.LastBackend), fixOf(c.LastBackend))
-	case c.Step == Reboot && m.ControlPlane && m.Record.Treatment.UnderWay(c.Now):
+	case c.Step == Reboot && m.ControlPlane && m.Record.Remediation.UnderWay(c.Now):
 		return refuseSkip(c.Step, "a reboot has been sent, and no other control plane may be disrupted until it is over",
 			"wait for the reboot's timeout, or delete the Machine")
 	case c.Step == Drain:
@@ -75,7 +75,7 @@ func MaySkip(c SkipCase) error {
 
 func maySkipDrain(m Machine) error {
 	switch {
-	case m.Part != Leads:
+	case m.Target.API != ClusterAPI:
 		// On some machine APIs the switch that ends a drain also passes over the hook that protects etcd.
 		return refuseSkip(Drain, "the Machine's own controller drains, and decom only watches", "give the Pods' budgets room, or delete the Pods")
 	case !m.Deleting():
@@ -92,14 +92,14 @@ func maySkipDestroy(c SkipCase) error {
 	m := c.Machine
 	var early error
 	switch {
-	case m.Part == Leads:
+	case m.Target.API == ClusterAPI:
 		early = m.MayDestroy()
 	case len(m.Holds.OthersTerminate) > 0:
 		early = ForeignHooks("pre-terminate", m.Holds.OthersTerminate)
 	case m.Holds.Drain || m.Holds.Terminate:
 		early = Wait("decom to release its hooks")
 	}
-	if err := cmp.Or(early, c.Seated); err != nil {
+	if err := cmp.Or(early, c.MemberListed); err != nil {
 		return refuseSkip(DestroyVM, "the VM's end is not due: "+what(err), fixOf(err))
 	}
 	switch {
@@ -120,11 +120,11 @@ func refuseSkip(step Step, why, instead string) error {
 }
 
 // SkipHelps reports whether a skip is worth offering against a blocker. MaySkip has the last word.
-func SkipHelps(step Step, trigger Trigger, part Part, reason Reason) bool {
+func SkipHelps(step Step, trigger Trigger, api MachineAPI, reason Reason) bool {
 	cloud := reason == ReasonCloudUnavailable || reason == ReasonCloudDenied || reason == ReasonCloudRefused
 	switch step {
 	case Drain:
-		return trigger == Deletion && part == Leads && (reason == ReasonEviction || reason == ReasonVolumes || reason == ReasonWorkloadAPI)
+		return trigger == Deletion && api == ClusterAPI && (reason == ReasonEviction || reason == ReasonVolumes || reason == ReasonWorkloadAPI)
 	case DetachLB, Reboot, DestroyVM, DeleteNICs:
 		return cloud
 	case Restore:

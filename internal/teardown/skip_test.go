@@ -31,7 +31,7 @@ func TestTheStepsThatGuardAreNeverSkipped(t *testing.T) {
 			c.Trigger = trigger
 			assert.Equal(t, slices.Contains(steps, step), MaySkip(c) == nil, "%s in a %s: %v", step, trigger, MaySkip(c))
 			for _, reason := range []Reason{ReasonEviction, ReasonQuorum, ReasonCloudDenied} {
-				assert.False(t, SkipHelps(step, trigger, Leads, reason) && NeverSkipped(step, Target{}) != nil, "%s is offered", step)
+				assert.False(t, SkipHelps(step, trigger, ClusterAPI, reason) && NeverSkipped(step, Target{}) != nil, "%s is offered", step)
 			}
 		}
 	}
@@ -39,7 +39,7 @@ func TestTheStepsThatGuardAreNeverSkipped(t *testing.T) {
 
 func TestASkipIsJudgedByTheCluster(t *testing.T) {
 	rebooting := func(c *SkipCase) {
-		c.Trigger, c.Machine.Record.Treatment = Remediation, Treatment{Tries: 1, Sent: skipTime.Add(-time.Minute), Timeout: 5 * time.Minute}
+		c.Trigger, c.Machine.Record.Remediation = Remediation, RemediationState{Tries: 1, Sent: skipTime.Add(-time.Minute), Timeout: 5 * time.Minute}
 	}
 	for name, test := range map[string]struct {
 		step    Step
@@ -50,24 +50,28 @@ func TestASkipIsJudgedByTheCluster(t *testing.T) {
 		"an unreadable balancer":  {DetachLB, func(c *SkipCase) { c.LastBackend = errors.New("throttled") }, "throttled"},
 		"a voter's reboot":        {Reboot, rebooting, "a reboot has been sent"},
 		"a worker's reboot":       {Reboot, func(c *SkipCase) { rebooting(c); c.Machine.ControlPlane = false }, ""},
-		"a reboot that is over":   {Reboot, func(c *SkipCase) { rebooting(c); c.Machine.Record.Treatment.Booted = true }, ""},
+		"a reboot that is over":   {Reboot, func(c *SkipCase) { rebooting(c); c.Machine.Record.Remediation.Booted = true }, ""},
 		"a reboot that timed out": {Reboot, func(c *SkipCase) { rebooting(c); c.Now = c.Now.Add(time.Hour) }, ""},
 		"a live Machine's drain":  {Drain, func(c *SkipCase) { c.Machine.DeletedAt = time.Time{} }, "no deleting Machine"},
-		"a gated drain":           {Drain, func(c *SkipCase) { c.Machine.Part = Gates }, "only watches"},
-		"a followed drain":        {Drain, func(c *SkipCase) { c.Machine.Part = Follows }, "only watches"},
+		"a gated drain":           {Drain, func(c *SkipCase) { c.Machine.Target.API = OpenShift }, "only watches"},
+		"a followed drain":        {Drain, func(c *SkipCase) { c.Machine.Target.API = Gardener }, "only watches"},
 		"another's drain hook":    {Drain, func(c *SkipCase) { c.Machine.Holds.OthersDrain = []string{"backup"} }, "backup"},
 		"a live Machine's VM":     {DestroyVM, func(c *SkipCase) { c.Machine.DeletedAt = time.Time{} }, "no deleting Machine"},
 		"a live InfraMachine":     {DestroyVM, func(c *SkipCase) { c.Machine.Infra = Infra{} }, "not due"},
 		"another's last hook":     {DestroyVM, func(c *SkipCase) { c.Machine.Holds.OthersTerminate = []string{"backup"} }, "backup"},
-		"a listed member":         {DestroyVM, func(c *SkipCase) { c.Seated = errors.New("still listed") }, "still listed"},
-		"a gated VM with a hook":  {DestroyVM, func(c *SkipCase) { c.Machine.Part, c.Machine.Holds.Terminate = Gates, true }, "hooks"},
-		"a gated VM of another's": {DestroyVM, func(c *SkipCase) { c.Machine.Part, c.Machine.Holds.OthersTerminate = Gates, []string{"backup"} }, "backup"},
-		"a followed VM":           {DestroyVM, func(c *SkipCase) { c.Machine.Part, c.Machine.Holds.Finalizer, c.Machine.Infra = Follows, true, Infra{} }, ""},
-		"an attached volume":      {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM, c.KeptDisks = true, PowerOn, []string{"disk-7"} }, "disk-7"},
-		"unknown disks":           {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks = true }, "does not show"},
-		"an unproven scope":       {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM = true, PowerUnlisted }, "does not show"},
-		"no disk but its own":     {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM = true, PowerOn }, ""},
-		"a VM that is gone":       {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM, c.KeptDisks = true, PowerGone, []string{"disk-7"} }, ""},
+		"a listed member":         {DestroyVM, func(c *SkipCase) { c.MemberListed = errors.New("still listed") }, "still listed"},
+		"a gated VM with a hook":  {DestroyVM, func(c *SkipCase) { c.Machine.Target.API, c.Machine.Holds.Terminate = OpenShift, true }, "hooks"},
+		"a gated VM of another's": {DestroyVM, func(c *SkipCase) {
+			c.Machine.Target.API, c.Machine.Holds.OthersTerminate = OpenShift, []string{"backup"}
+		}, "backup"},
+		"a followed VM": {DestroyVM, func(c *SkipCase) {
+			c.Machine.Target.API, c.Machine.Holds.Finalizer, c.Machine.Infra = Gardener, true, Infra{}
+		}, ""},
+		"an attached volume":  {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM, c.KeptDisks = true, PowerOn, []string{"disk-7"} }, "disk-7"},
+		"unknown disks":       {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks = true }, "does not show"},
+		"an unproven scope":   {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM = true, PowerUnlisted }, "does not show"},
+		"no disk but its own": {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM = true, PowerOn }, ""},
+		"a VM that is gone":   {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM, c.KeptDisks = true, PowerGone, []string{"disk-7"} }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := aSafeSkip(test.step)
@@ -83,20 +87,20 @@ func TestASkipIsJudgedByTheCluster(t *testing.T) {
 }
 
 func TestAnApprovalIsForOneRequest(t *testing.T) {
-	m := Machine{Target: Target{Namespace: "prod", Name: "w-1"}, Care: Care{Request: "first", Requested: skipTime}}
+	m := Machine{Target: Target{Namespace: "prod", Name: "w-1"}, Health: MachineHealth{Request: "first", Requested: skipTime}}
 	require.NoError(t, AwaitApproval(m, "reboot it"))
 	require.ErrorContains(t, MayApprove(m, skipTime), "demands no approval")
 
-	m.Care.Policy.RequireApproval = true
+	m.Health.Policy.RequireApproval = true
 	require.ErrorContains(t, AwaitApproval(m, "reboot it"), "would reboot it. Fix: run `decom approve -n prod w-1`")
 	require.NoError(t, MayApprove(m, skipTime))
 	m.Record.Approved = "first"
 	require.NoError(t, AwaitApproval(m, "reboot it"))
 
-	m.Care.Request, m.Care.Requested = "second", skipTime.Add(time.Second)
+	m.Health.Request, m.Health.Requested = "second", skipTime.Add(time.Second)
 	require.Error(t, AwaitApproval(m, "reboot it"))
 	require.ErrorContains(t, MayApprove(m, skipTime), "newer than this approval")
-	m.Care.Request = ""
+	m.Health.Request = ""
 	require.ErrorContains(t, MayApprove(m, skipTime), "no remediation request")
 }
 

@@ -11,8 +11,8 @@ import (
 // BlockerSignal is the signal by which a step tells its run what blocks it. It changes only what is shown.
 const BlockerSignal = "blocker"
 
-// BlockerNews is that signal's payload. Blocker is nil when the step goes on again.
-type BlockerNews struct {
+// BlockerUpdate is that signal's payload. Blocker is nil when the step goes on again.
+type BlockerUpdate struct {
 	Step    Step     `json:"step"`
 	Blocker *Blocker `json:"blocker,omitempty"`
 }
@@ -25,32 +25,32 @@ const (
 	longestGap = 3 * time.Hour
 )
 
-// Told is what a step has signalled so far. It travels in the heartbeat, so that a new worker keeps the pace.
-type Told struct {
+// LastSignal is what a step has signalled so far. It travels in the heartbeat, so that a new worker keeps the pace.
+type LastSignal struct {
 	// Digest stands for the latest blocker, and is empty for none.
 	Digest string    `json:"digest,omitempty"`
 	Count  int       `json:"count,omitempty"`
 	At     time.Time `json:"at,omitzero"`
 }
 
-// Knowing is the Told of a step whose run has this blocker already.
-func Knowing(blocker *Blocker) Told {
+// SignalOf is the LastSignal of a step whose run has this blocker already.
+func SignalOf(blocker *Blocker) LastSignal {
 	if blocker == nil {
-		return Told{}
+		return LastSignal{}
 	}
 	sum := fnv.New64a()
 	_, _ = sum.Write([]byte(string(blocker.Reason) + blocker.Error()))
-	return Told{Digest: fmt.Sprintf("%x", sum.Sum64())}
+	return LastSignal{Digest: fmt.Sprintf("%x", sum.Sum64())}
 }
 
 // Due reports whether the blocker is news that may be sent now.
-func (t Told) Due(blocker *Blocker, now time.Time) bool {
-	return now.Sub(t.At) >= min(firstGap<<min(max(t.Count, 0), doublings), longestGap) && t.Digest != Knowing(blocker).Digest
+func (t LastSignal) Due(blocker *Blocker, now time.Time) bool {
+	return now.Sub(t.At) >= min(firstGap<<min(max(t.Count, 0), doublings), longestGap) && t.Digest != SignalOf(blocker).Digest
 }
 
-// After returns the Told that follows a signal.
-func (t Told) After(blocker *Blocker, now time.Time) Told {
-	return Told{Digest: Knowing(blocker).Digest, Count: t.Count + 1, At: now}
+// After returns the LastSignal that follows a signal.
+func (t LastSignal) After(blocker *Blocker, now time.Time) LastSignal {
+	return LastSignal{Digest: SignalOf(blocker).Digest, Count: t.Count + 1, At: now}
 }
 
 // Advice is a command that helps with a blocker.

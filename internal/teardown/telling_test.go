@@ -12,7 +12,7 @@ import (
 
 func TestOnlyAChangedBlockerIsNews(t *testing.T) {
 	now, blocker := time.Now(), &Blocker{Reason: ReasonEviction, What: "cannot evict a"}
-	var told Told
+	var told LastSignal
 	require.False(t, told.Due(nil, now), "a smooth step sends nothing")
 	require.True(t, told.Due(blocker, now))
 

@@ -33,8 +33,8 @@ func Turn(m Machine, now time.Time) error {
 	return nil
 }
 
-// Departure is a voter whose Machine is deleting.
-type Departure struct {
+// MemberRemoval is a voter whose Machine is deleting.
+type MemberRemoval struct {
 	Machine    Machine
 	Membership Membership
 	Member     Member
@@ -42,19 +42,21 @@ type Departure struct {
 	Silent bool
 }
 
-// Stranded reports whether the member leads but cannot be reached, so that nobody can ask it to hand over.
-func (d Departure) Stranded() bool { return d.Member.Leader && d.Member.Health == Unreachable }
+// UnreachableLeader reports whether the member leads but cannot be reached, so that nobody can ask it to hand over.
+func (d MemberRemoval) UnreachableLeader() bool {
+	return d.Member.Leader && d.Member.Health == Unreachable
+}
 
 // OwnerRemoves reports whether the control plane's controller will remove the member under a hook of its own.
 // It finds members by Node name only, serves one Machine at a time, and insists on moving leadership.
-func (d Departure) OwnerRemoves() bool {
+func (d MemberRemoval) OwnerRemoves() bool {
 	m := d.Machine
-	return m.Holds.OwnerRemovesMember && m.NodeName != "" && d.Member.Name == m.NodeName && !d.Silent && !d.Stranded()
+	return m.Holds.OwnerRemovesMember && m.NodeName != "" && d.Member.Name == m.NodeName && !d.Silent && !d.UnreachableLeader()
 }
 
 // Guard is GuardRemoval. Where the owner removes the member, it counts as the owner does, and leaves out the
 // members of other deleting Machines.
-func (d Departure) Guard() error {
+func (d MemberRemoval) Guard() error {
 	refusal := GuardRemoval(d.Membership, d.Member, nil)
 	if refusal != nil || !d.OwnerRemoves() {
 		return refusal
@@ -67,7 +69,7 @@ func (d Departure) Guard() error {
 }
 
 // Turn is the Machine's Turn. A silent member needs none: it may be the very one for which an earlier deletion waits.
-func (d Departure) Turn(now time.Time) error {
+func (d MemberRemoval) Turn(now time.Time) error {
 	if d.Silent {
 		return nil
 	}

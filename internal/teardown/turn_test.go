@@ -45,9 +45,9 @@ func (d *disruptions) peers(except *node) (peers []Peer) {
 	return peers
 }
 
-func (d *disruptions) departure(n *node) Departure {
+func (d *disruptions) departure(n *node) MemberRemoval {
 	m := Machine{Target: Target{Name: n.id}, NodeName: n.id, DeletedAt: n.deletedAt, Peers: d.peers(n), Holds: Holds{OwnerRemovesMember: d.owned}}
-	return Departure{Machine: m, Membership: d.membership(), Member: n.member(), Silent: !n.running}
+	return MemberRemoval{Machine: m, Membership: d.membership(), Member: n.member(), Silent: !n.running}
 }
 
 // step moves the run of one machine on. Without quorum it can neither list nor remove members.
@@ -233,12 +233,12 @@ func TestAServedDeletionThatLingersDelaysOnlyAMachineWhoseOwnerWaitsForIt(t *tes
 }
 
 func TestTheOwnerIsLeftOnlyTheMembersThatItCanRemove(t *testing.T) {
-	for name, change := range map[string]func(*Departure){
-		"no hook":                   func(d *Departure) { d.Machine.Holds.OwnerRemovesMember = false },
-		"no Node":                   func(d *Departure) { d.Machine.NodeName = "" },
-		"another name":              func(d *Departure) { d.Member.Name = "other" },
-		"silent":                    func(d *Departure) { d.Silent = true },
-		"a leader nobody can reach": func(d *Departure) { d.Member.Leader, d.Member.Health = true, Unreachable },
+	for name, change := range map[string]func(*MemberRemoval){
+		"no hook":                   func(d *MemberRemoval) { d.Machine.Holds.OwnerRemovesMember = false },
+		"no Node":                   func(d *MemberRemoval) { d.Machine.NodeName = "" },
+		"another name":              func(d *MemberRemoval) { d.Member.Name = "other" },
+		"silent":                    func(d *MemberRemoval) { d.Silent = true },
+		"a leader nobody can reach": func(d *MemberRemoval) { d.Member.Leader, d.Member.Health = true, Unreachable },
 	} {
 		w := world{{id: "a", running: true, deletedAt: noon}, {id: "b", running: true, deletedAt: noon}, {id: "c", running: true}}
 		departure := (&disruptions{world: w, owned: true}).departure(w[0])

@@ -65,7 +65,7 @@ func (c *cluster) testDailyTimeouts(t *testing.T) {
 		var progress teardown.Progress
 		details := activity.GetHeartbeatDetails().GetPayloads()
 		return len(details) > 0 && json.Unmarshal(details[0].GetData(), &progress) == nil &&
-			progress.Blocker != nil && progress.Told.Digest == teardown.Knowing(progress.Blocker).Digest
+			progress.Blocker != nil && progress.Signalled.Digest == teardown.SignalOf(progress.Blocker).Digest
 	})
 	// The answer comes only once the run has dealt with that news.
 	require.Contains(t, m.details(t), "budget archive")

@@ -100,9 +100,9 @@ func (c *cluster) testFlappingHistory(t *testing.T) {
 	m.delete(t)
 	m.awaitStep(t, teardown.Drain, "to end")
 
-	var told teardown.Told
+	var told teardown.LastSignal
 	for now, end := time.Now(), time.Now().AddDate(0, 0, 30); now.Before(end); now = now.Add(5 * time.Second) {
-		news := teardown.BlockerNews{Step: teardown.Drain}
+		news := teardown.BlockerUpdate{Step: teardown.Drain}
 		if told.Digest == "" {
 			news.Blocker = &teardown.Blocker{Reason: teardown.ReasonEviction, What: "a budget flaps", Fix: "wait"}
 		}

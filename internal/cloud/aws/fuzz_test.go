@@ -109,7 +109,7 @@ func FuzzAnInstanceIsGoneOnlyOnEC2sWord(f *testing.F) {
 			return status, "text/xml", strings.ReplaceAll(reply, "KEY", keys.AccessKeyID)
 		})
 		link := provider.newLink(sdk.Config{Region: home.Region, BaseEndpoint: new("http://127.0.0.1"), HTTPClient: &http.Client{Transport: transport}}, identity{}, keys)
-		s := &session{link: link, ec2: ec2.NewFromConfig(link.config), instance: teardown.Instance{ID: someInstance, Sighting: teardown.Sighting{Owner: home.Account}}}
+		s := &session{link: link, ec2: ec2.NewFromConfig(link.config), instance: teardown.Instance{ID: someInstance, Observed: teardown.ObservedState{Owner: home.Account}}}
 		power, err := s.look(t.Context())
 		cloudtest.RequireWorded(t, err, keys.AccessKeyID, keys.SecretAccessKey)
 		if !power.Removed() {

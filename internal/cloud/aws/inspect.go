@@ -18,12 +18,12 @@ const (
 )
 
 // Inspect implements cloud.Session.
-func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error) {
+func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	power, err := s.look(ctx)
 	if err == nil && !s.placement.Leaving && (power == teardown.PowerOn || power == teardown.PowerOff) {
 		err = s.recordTargets(ctx)
 	}
-	return power, s.instance.Sighting, err
+	return power, s.instance.Observed, err
 }
 
 // look reads the instance afresh, verifies that it is this machine's, and adds to the sighting.
@@ -45,7 +45,7 @@ func (s *session) look(ctx context.Context) (teardown.Power, error) {
 			fmt.Sprintf("instance %s is not tagged as this machine's: it needs %s=owned and %s=%s", s.instance.ID, clusterKey, machineKey, machine),
 			"correct the machine's instance ID; or, if the instance is this machine's, restore those tags")
 	}
-	seen := &s.instance.Sighting
+	seen := &s.instance.Observed
 	seen.Endpoint, seen.Owner = s.placement.Region, s.account
 	nics := slices.Clone(seen.NICs)
 	for _, nic := range vm.NetworkInterfaces {
@@ -88,7 +88,7 @@ func (s *session) judgeUnlisted(ctx context.Context) (teardown.Power, error) {
 		return teardown.PowerUnlisted, err
 	}
 	// The proof may not last, so it is recorded.
-	s.instance.Sighting.Endpoint, s.instance.Sighting.Owner = s.placement.Region, s.account
+	s.instance.Observed.Endpoint, s.instance.Observed.Owner = s.placement.Region, s.account
 	return teardown.PowerGone, nil
 }
 

@@ -77,7 +77,7 @@ func TestNotFoundIsGoneOnlyWithProof(t *testing.T) {
 		f.patch(f.awsCluster, `{"spec":{"region":"us-east-1"}}`)
 		moved := f.locate()
 		f.assertPower(teardown.PowerUnlisted, moved)
-		moved.Sighting = sighted.Sighting
+		moved.Observed = sighted.Observed
 		_, err := f.inspect(moved)
 		f.assertBlocked(err, teardown.ReasonIdentity, "us-east-1")
 		f.patch(f.awsCluster, `{"spec":{"region":"eu-west-1"}}`)

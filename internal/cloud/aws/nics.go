@@ -74,7 +74,7 @@ func (s *session) candidateNICs(ctx context.Context) (map[string]types.NetworkIn
 		filter("tag:"+instanceTag, s.instance.ID),
 		append(filter("tag:"+machineKey, machine), filter("tag:"+clusterKey, "owned")...),
 	}
-	if seen := s.instance.Sighting.NICs; len(seen) > 0 {
+	if seen := s.instance.Observed.NICs; len(seen) > 0 {
 		searches = append(searches, filter("network-interface-id", seen...))
 	}
 	all := map[string]types.NetworkInterface{}
@@ -94,7 +94,7 @@ func (s *session) candidateNICs(ctx context.Context) (map[string]types.NetworkIn
 // user supplied, and Machines' names recur, so those tags count only on one that was seen attached.
 func (s *session) fateOf(nic types.NetworkInterface) fate {
 	id, madeFor := sdk.ToString(nic.NetworkInterfaceId), tag(nic.TagSet, instanceTag)
-	seen := slices.Contains(s.instance.Sighting.NICs, id)
+	seen := slices.Contains(s.instance.Observed.NICs, id)
 	ordinary := []types.NetworkInterfaceType{types.NetworkInterfaceTypeInterface, types.NetworkInterfaceTypeEfa, types.NetworkInterfaceTypeEfaOnly}
 	managed := sdk.ToBool(nic.RequesterManaged) || nic.Operator != nil && sdk.ToBool(nic.Operator.Managed) || !slices.Contains(ordinary, nic.InterfaceType)
 	var holder string

@@ -50,7 +50,7 @@ func TestInterfacesAddUpOverSightingsAndAfterTheLast(t *testing.T) {
 	f.cloud.EditInterface(f.nics[1], func(n *sim.Interface) { n.InstanceID = "" })
 	f.addNIC(sim.Interface{Tags: f.vm.Tags})
 	var err error
-	_, instance.Sighting, err = f.connect(instance).Inspect(t.Context())
+	_, instance.Observed, err = f.connect(instance).Inspect(t.Context())
 	require.NoError(t, err)
 	f.addNIC(sim.Interface{Tags: map[string]string{cniTag: f.vm.ID}})
 	f.EndVM()

@@ -30,7 +30,7 @@ type pool struct {
 	ports       []int32
 }
 
-// registrations is the Detail of a Sighting: the instance's ports in each target group that has had it.
+// registrations is the Detail of a Observed: the instance's ports in each target group that has had it.
 type registrations map[string][]int32
 
 // Pools implements cloud.Session.
@@ -106,7 +106,7 @@ func (s *session) recordTargets(ctx context.Context) error {
 		}
 	}
 	if len(s.recorded) > 0 {
-		s.instance.Sighting.Detail, err = json.Marshal(s.recorded)
+		s.instance.Observed.Detail, err = json.Marshal(s.recorded)
 	}
 	return err
 }

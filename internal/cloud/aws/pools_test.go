@@ -53,7 +53,7 @@ func TestLeavesEveryGroupOfBothBalancersAndReturnsToTheSamePorts(t *testing.T) {
 
 			// A look in between must not erase the record.
 			var err error
-			_, instance.Sighting, err = f.connect(instance).Inspect(t.Context())
+			_, instance.Observed, err = f.connect(instance).Inspect(t.Context())
 			require.NoError(t, err)
 			require.NoError(t, f.attach(instance))
 			assert.Equal(t, []int{apiPort}, f.ports(f.pool.ID))

@@ -85,7 +85,7 @@ func (p *Provider) Connect(ctx context.Context, instance teardown.Instance) (clo
 func (p *Provider) open(ctx context.Context, instance teardown.Instance, logIn func(placement) (link, error)) (_ cloud.Session, err error) {
 	s := &session{instance: instance}
 	if json.Unmarshal(instance.Detail, &s.placement) != nil || !s.placement.valid() || !instanceIDForm.MatchString(instance.ID) ||
-		len(instance.Sighting.Detail) > 0 && json.Unmarshal(instance.Sighting.Detail, &s.recorded) != nil {
+		len(instance.Observed.Detail) > 0 && json.Unmarshal(instance.Observed.Detail, &s.recorded) != nil {
 		return nil, teardown.Block(teardown.ReasonBadInput, fmt.Sprintf("the record of instance %q cannot be read", teardown.Clip(instance.ID, 80)),
 			"undo the edit to the Machine's record, or use `decom release`")
 	}
@@ -95,7 +95,7 @@ func (p *Provider) open(ctx context.Context, instance teardown.Instance, logIn f
 	if s.account, err = p.accountOf(ctx, s.link); err != nil {
 		return nil, err
 	}
-	if seen := instance.Sighting; s.sighted() && (seen.Owner != s.account || seen.Endpoint != s.placement.Region) {
+	if seen := instance.Observed; s.sighted() && (seen.Owner != s.account || seen.Endpoint != s.placement.Region) {
 		return nil, teardown.Block(teardown.ReasonIdentity,
 			fmt.Sprintf("instance %s was seen in account %s (%s), but %s now leads to %s",
 				instance.ID, seen.Owner, seen.Endpoint, instance.Scope.Credentials, s.place()),
@@ -127,7 +127,7 @@ type session struct {
 func (*session) Close() {}
 
 // sighted reports whether the instance is known to belong in this session's account and region.
-func (s *session) sighted() bool { return s.instance.Sighting.Owner != "" }
+func (s *session) sighted() bool { return s.instance.Observed.Owner != "" }
 
 func (s *session) place() string {
 	return fmt.Sprintf("account %s (%s)", s.account, s.placement.Region)

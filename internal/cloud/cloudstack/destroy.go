@@ -51,7 +51,7 @@ func (s *session) destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 
 func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expunge bool) error {
 	params := url.Values{"id": {s.instance.ID}, "expunge": {strconv.FormatBool(expunge)}}
-	if own := s.instance.Sighting.Disks; len(own) > 0 {
+	if own := s.instance.Observed.Disks; len(own) > 0 {
 		// A disk that is no longer attached would fail the job.
 		attached, err := s.attachedDisks(ctx)
 		if err != nil {
@@ -93,7 +93,7 @@ func (s *session) mayExpunge(ctx context.Context) (bool, error) {
 // DeleteDisks implements cloud.Session.
 func (s *session) DeleteDisks(ctx context.Context, op *cloud.Operation) ([]string, error) {
 	var remaining []string
-	for _, id := range s.instance.Sighting.Disks {
+	for _, id := range s.instance.Observed.Disks {
 		gone, err := s.deleteDisk(ctx, op, id)
 		if err != nil {
 			return nil, s.explain(err)

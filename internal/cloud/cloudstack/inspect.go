@@ -58,15 +58,15 @@ func (vm virtualMachine) power() teardown.Power {
 }
 
 // Inspect implements cloud.Session.
-func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error) {
+func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	power, err := s.inspect(ctx)
-	return power, s.instance.Sighting, s.explain(err)
+	return power, s.instance.Observed, s.explain(err)
 }
 
 func (s *session) inspect(ctx context.Context) (teardown.Power, error) {
 	vm, err := s.findVM(ctx, s.projectID, s.instance.ID)
 	switch {
-	case isUnknownID(err) && s.instance.Sighting.Endpoint == s.endpoint && s.scopeProven(ctx):
+	case isUnknownID(err) && s.instance.Observed.Endpoint == s.endpoint && s.scopeProven(ctx):
 		return teardown.PowerGone, nil
 	case isUnknownID(err):
 		return "", teardown.Block(teardown.ReasonIdentity,
@@ -81,7 +81,7 @@ func (s *session) inspect(ctx context.Context) (teardown.Power, error) {
 	if err != nil {
 		return "", err
 	}
-	s.instance.Sighting = s.sighting(vm, disks)
+	s.instance.Observed = s.sighting(vm, disks)
 	return vm.power(), nil
 }
 
@@ -127,7 +127,7 @@ func (s *session) judgeUnlisted(ctx context.Context) (teardown.Power, error) {
 func (s *session) scopeProven(ctx context.Context) bool {
 	return slices.ContainsFunc(s.instance.Neighbours, func(id string) bool {
 		vm, _ := s.findVM(ctx, s.projectID, id)
-		return vm != nil && vm.owner() == s.instance.Sighting.Owner
+		return vm != nil && vm.owner() == s.instance.Observed.Owner
 	})
 }
 
@@ -147,9 +147,9 @@ func (s *session) attachedDisks(ctx context.Context) ([]volume, error) {
 }
 
 // sighting adds to the last one, since a destroy that fails halfway leaves the disks detached.
-func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.Sighting {
-	last := s.instance.Sighting
-	seen := teardown.Sighting{Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks}
+func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.ObservedState {
+	last := s.instance.Observed
+	seen := teardown.ObservedState{Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks}
 	if own := s.ownDisk(attached); own != "" && len(seen.Disks) == 0 {
 		seen.Disks = []string{own}
 	}

@@ -85,7 +85,7 @@ func Sight(t *testing.T, f Fixture) teardown.Instance {
 	t.Helper()
 	instance, err := f.Provider().Locate(t.Context(), f.Machine())
 	require.NoError(t, err)
-	_, instance.Sighting, err = Connect(t, f, instance).Inspect(t.Context())
+	_, instance.Observed, err = Connect(t, f, instance).Inspect(t.Context())
 	require.NoError(t, err)
 	return instance
 }

@@ -235,7 +235,7 @@ func endedVMReadsAsRemoved(t *testing.T, tr trial) {
 	power, sighting, err := Connect(t, tr, tr.instance).Inspect(t.Context())
 	require.NoError(t, err)
 	assert.True(t, power.Removed(), power)
-	assert.Equal(t, tr.instance.Sighting, sighting)
+	assert.Equal(t, tr.instance.Observed, sighting)
 }
 
 func disksAreOnlyLookedAt(t *testing.T, tr trial) {

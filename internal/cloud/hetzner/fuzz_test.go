@@ -101,7 +101,7 @@ func FuzzAServerIsGoneOnlyOnHetznersWord(f *testing.F) {
 		status := boundedtest.Status(code)
 		s := &serverSession{session: &session{shared: &shared{}, detail: detail{Number: number, Balancer: 7}, token: someSecret,
 			api: hcloud.NewClient(hcloud.WithEndpoint("http://127.0.0.1"), hcloud.WithHTTPClient(canned(status, reply)), hcloud.WithRetryOpts(hcloud.RetryOpts{}))}}
-		s.instance.Sighting.Owner = s.owner()
+		s.instance.Observed.Owner = s.owner()
 		power, _, err := s.Inspect(t.Context())
 		cloudtest.RequireWorded(t, err, someSecret)
 		balancer, err := s.findBalancer(t.Context())

@@ -65,7 +65,7 @@ func (s *metalSession) readClaim(ctx context.Context) (c claim, err error) {
 	c.machineFound = nameInUse && (own.UID == "" || own.UID == string(infra.Metadata.UID))
 	c.deleting = c.machineFound && infra.Metadata.DeletionTimestamp != nil
 	// The annotation may go before the machine does.
-	if c.ref = hostRef(own.Namespace, cmp.Or(s.detail.Host, s.instance.Sighting.Owner)); c.ref.Name == "" {
+	if c.ref = hostRef(own.Namespace, cmp.Or(s.detail.Host, s.instance.Observed.Owner)); c.ref.Name == "" {
 		return c, nil
 	}
 	if c.host, c.hostFound, err = kube.Get[host](ctx, s.management, c.ref, version); err != nil {
@@ -87,15 +87,15 @@ func (s *metalSession) notHeld(c claim) error {
 
 // Inspect implements cloud.Session. It asks only Kubernetes: Robot knows nothing of provisioning, and for most
 // servers nothing of power, so a host never counts as off.
-func (s *metalSession) Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error) {
+func (s *metalSession) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	c, err := s.readClaim(ctx)
-	sighting, power := s.instance.Sighting, teardown.PowerUnknown
+	sighting, power := s.instance.Observed, teardown.PowerUnknown
 	if c.held() {
-		sighting = teardown.Sighting{Endpoint: hostKind, Owner: c.ref.Name}
+		sighting = teardown.ObservedState{Endpoint: hostKind, Owner: c.ref.Name}
 	}
 	switch {
 	case err != nil:
-		return "", s.instance.Sighting, err
+		return "", s.instance.Observed, err
 	case !c.machineFound && c.ref.Name == "":
 		power = teardown.PowerUnlisted
 	case !c.machineFound && !c.named:

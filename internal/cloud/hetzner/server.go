@@ -64,17 +64,17 @@ func (s *serverSession) judgeUnlisted(ctx context.Context) (teardown.Power, erro
 }
 
 // Inspect implements cloud.Session.
-func (s *serverSession) Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error) {
+func (s *serverSession) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	s.server = nil
 	server, err := s.ownServer(ctx)
 	if err != nil {
-		return "", s.instance.Sighting, err
+		return "", s.instance.Observed, err
 	}
 	if server == nil {
 		power, err := s.judgeUnlisted(ctx)
-		return power, s.instance.Sighting, err
+		return power, s.instance.Observed, err
 	}
-	sighting := teardown.Sighting{Endpoint: s.options.Endpoint, Owner: s.owner()}
+	sighting := teardown.ObservedState{Endpoint: s.options.Endpoint, Owner: s.owner()}
 	for _, id := range []int64{server.PublicNet.IPv4.ID, server.PublicNet.IPv6.ID} {
 		if id != 0 {
 			sighting.NICs = append(sighting.NICs, decimal(id))
@@ -82,9 +82,9 @@ func (s *serverSession) Inspect(ctx context.Context) (teardown.Power, teardown.S
 	}
 	if server.Status == hcloud.ServerStatusDeleting && s.sightedWithThisToken() {
 		// Its addresses may already have been unassigned.
-		sighting = s.instance.Sighting
+		sighting = s.instance.Observed
 	}
-	s.instance.Sighting = sighting
+	s.instance.Observed = sighting
 	return cmp.Or(map[hcloud.ServerStatus]teardown.Power{
 		hcloud.ServerStatusRunning: teardown.PowerOn, hcloud.ServerStatusOff: teardown.PowerOff, hcloud.ServerStatusDeleting: teardown.PowerEnding,
 	}[server.Status], teardown.PowerUnknown), sighting, nil

@@ -41,7 +41,7 @@ func (s *session) clusterLabel() string { return "caph-cluster-" + s.detail.Clus
 func (s *session) owner() string { return "token " + fingerprint(s.token) }
 
 func (s *session) sightedWithThisToken() bool {
-	return s.instance.Sighting.Endpoint == s.options.Endpoint && s.instance.Sighting.Owner == s.owner()
+	return s.instance.Observed.Endpoint == s.options.Endpoint && s.instance.Observed.Owner == s.owner()
 }
 
 // seesNeighbour reports whether the token sees another server of the cluster. It asks by ID, since labels

@@ -94,10 +94,10 @@ func (a *Account) Prepay(ctx context.Context) (context.Context, error) {
 
 type errandKey struct{}
 
-// Errand marks the requests under the returned context as a series that is of use only as a whole, and that may
+// LowPriority marks the requests under the returned context as a series that is of use only as a whole, and that may
 // give way to others. Its first request waits outside the queue, which therefore stays short for series that have
 // begun. Otherwise hundreds of them would each spend a part of the budget, and none would reach its end in time.
-func Errand(ctx context.Context) context.Context {
+func LowPriority(ctx context.Context) context.Context {
 	return context.WithValue(ctx, errandKey{}, &atomic.Bool{})
 }
 

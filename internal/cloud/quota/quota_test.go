@@ -80,7 +80,7 @@ func TestHundredsOfErrandsWasteNoRequestAndDelayNoOther(t *testing.T) {
 		account := quota.New(quota.Budget{PerSecond: 10, Burst: 100}).For("a")
 		var sent atomic.Int64
 		attempt := func() (done bool) {
-			ctx, cancel := context.WithTimeout(quota.Errand(t.Context()), 45*time.Second)
+			ctx, cancel := context.WithTimeout(quota.LowPriority(t.Context()), 45*time.Second)
 			defer cancel()
 			for range requests {
 				if account.Wait(ctx) != nil {

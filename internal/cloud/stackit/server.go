@@ -66,7 +66,7 @@ func (s *session) unproven(server *iaas.Server) error {
 }
 
 // Inspect implements cloud.Session.
-func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Sighting, error) {
+func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	_, power, err := s.look(ctx)
 	return power, s.sighting, err
 }
@@ -167,7 +167,7 @@ func (s *session) provesScope(ctx context.Context, list *iaas.ServerListResponse
 
 // note adds to the sighting, since a server that is being deleted loses its NICs before it goes.
 func (s *session) note(server *iaas.Server) {
-	now := teardown.Sighting{Endpoint: s.endpoint, Owner: s.scope(), NICs: slices.Clone(s.sighting.NICs), Disks: s.sighting.Disks}
+	now := teardown.ObservedState{Endpoint: s.endpoint, Owner: s.scope(), NICs: slices.Clone(s.sighting.NICs), Disks: s.sighting.Disks}
 	for _, nic := range server.Nics {
 		if !slices.Contains(s.detail.UserNICs, nic.NicId) && !slices.Contains(now.NICs, nic.NicId) {
 			now.NICs = append(now.NICs, nic.NicId)

@@ -127,7 +127,7 @@ func TestAnEmptyListOfTheWrongScopeProvesNothing(t *testing.T) {
 
 	f.change(f.class, "{providerSpec: {networking: {networkId: null}}}")
 	moved := f.locate()
-	moved.Sighting = sighted.Sighting
+	moved.Observed = sighted.Observed
 	_, _, err = f.connect(moved).Inspect(t.Context())
 	f.blocked(err, teardown.ReasonIdentity, "was seen in")
 

@@ -27,30 +27,30 @@ const (
 	crdRecheck           = 30 * time.Second
 )
 
-func describeCare(machine *clusterv1.Machine) teardown.Care {
+func describeHealth(machine *clusterv1.Machine) teardown.MachineHealth {
 	conditions := machine.Status.Conditions
-	care := teardown.Care{
+	health := teardown.MachineHealth{
 		CheckFailed: meta.IsStatusConditionFalse(conditions, clusterv1.MachineHealthCheckSucceededCondition),
 		OwnerAsked:  meta.IsStatusConditionFalse(conditions, clusterv1.MachineOwnerRemediatedCondition),
 	}
 	if machine.Status.NodeInfo != nil {
-		care.BootID = machine.Status.NodeInfo.BootID
+		health.BootID = machine.Status.NodeInfo.BootID
 	}
 	if metav1.HasAnnotation(machine.ObjectMeta, clusterv1.RemediateMachineAnnotation) {
-		care.ReplacementAsked = "annotation " + clusterv1.RemediateMachineAnnotation
+		health.ReplacementAsked = "annotation " + clusterv1.RemediateMachineAnnotation
 	}
 	if metav1.HasAnnotation(machine.ObjectMeta, skipRebootAnnotation) {
-		care.RebootForbidden = "annotation " + skipRebootAnnotation
+		health.RebootForbidden = "annotation " + skipRebootAnnotation
 	}
 	if owner := metav1.GetControllerOf(machine); owner != nil && owner.Kind != "Cluster" {
-		care.Owner = owner.Kind + " " + owner.Name
+		health.Owner = owner.Kind + " " + owner.Name
 	}
-	if answer := meta.FindStatusCondition(conditions, clusterv1.MachineOwnerRemediatedCondition); care.OwnerAsked &&
+	if answer := meta.FindStatusCondition(conditions, clusterv1.MachineOwnerRemediatedCondition); health.OwnerAsked &&
 		answer.Reason != clusterv1.MachineOwnerRemediatedWaitingForRemediationReason {
-		care.OwnerSays = strings.TrimSuffix(answer.Reason+": "+answer.Message, ": ")
-		care.OwnerRefuses = answer.Reason != clusterv1.MachineSetMachineRemediationMachineDeletingReason
+		health.OwnerSays = strings.TrimSuffix(answer.Reason+": "+answer.Message, ": ")
+		health.OwnerRefuses = answer.Reason != clusterv1.MachineSetMachineRemediationMachineDeletingReason
 	}
-	return care
+	return health
 }
 
 // requestCRD remembers whether decom's CRDs are installed, which is optional. Asking costs a round of discovery.
@@ -64,7 +64,7 @@ func (a *API) servesRequests(m teardown.Machine) (bool, error) {
 	crd := &a.requestCRD
 	crd.mu.Lock()
 	defer crd.mu.Unlock()
-	if crd.installed || !m.Care.CheckFailed && m.Record.Open != teardown.Remediation && time.Since(crd.checked) < crdRecheck {
+	if crd.installed || !m.Health.CheckFailed && m.Record.Open != teardown.Remediation && time.Since(crd.checked) < crdRecheck {
 		return crd.installed, nil
 	}
 	_, err := a.client.RESTMapper().RESTMapping(schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: requestKind})
@@ -99,7 +99,7 @@ func (a *API) readRequest(ctx context.Context, reader client.Reader, m *teardown
 	}
 	// The API server fills in the defaults.
 	spec := request.Spec
-	m.Care.Request, m.Care.Policy = string(request.UID), teardown.Policy{
+	m.Health.Request, m.Health.Policy = string(request.UID), teardown.Policy{
 		MaxReboots:        int(ptr.Deref(spec.MaxReboots, 0)),
 		RebootTimeout:     ptr.Deref(spec.RebootTimeout, metav1.Duration{}).Duration,
 		Cooldown:          ptr.Deref(spec.Cooldown, metav1.Duration{}).Duration,
@@ -107,13 +107,13 @@ func (a *API) readRequest(ctx context.Context, reader client.Reader, m *teardown
 		ForceDrainWhenOff: spec.ForceDrainWhenOff,
 		RequireApproval:   spec.RequireApproval,
 	}
-	m.Care.Requested = request.CreationTimestamp.Time
+	m.Health.Requested = request.CreationTimestamp.Time
 	return nil
 }
 
 // readProviderVerdict looks at conditions only. failureReason is deprecated, and never cleared.
 func (a *API) readProviderVerdict(ctx context.Context, m *teardown.Machine) error {
-	if m.Care.Request == "" || m.Infra.Gone || m.Deleting() {
+	if m.Health.Request == "" || m.Infra.Gone || m.Deleting() {
 		return nil
 	}
 	kind, err := a.servedKind(m.Infra.Ref)
@@ -127,7 +127,7 @@ func (a *API) readProviderVerdict(ctx context.Context, m *teardown.Machine) erro
 		} `json:"status"`
 	}](ctx, a.client, m.Infra.Ref, kind.Version)
 	if slices.Contains(infra.Status.Conditions, condition{replacementCondition, string(metav1.ConditionFalse)}) {
-		m.Care.ReplacementAsked = "condition " + replacementCondition + " of " + m.Infra.Ref.String()
+		m.Health.ReplacementAsked = "condition " + replacementCondition + " of " + m.Infra.Ref.String()
 	}
 	return err
 }

@@ -27,8 +27,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// infraPatience bounds the wait for a cache that may never fill, such as one that RBAC forbids.
-const infraPatience = 2 * time.Second
+// infraTimeout bounds the wait for a cache that may never fill, such as one that RBAC forbids.
+const infraTimeout = 2 * time.Second
 
 // follower turns changes to Machines, and to the objects around them, into calls of a handler.
 type follower struct {
@@ -96,7 +96,7 @@ func (f *follower) readInfra(ctx context.Context, m *teardown.Machine) error {
 	if err := f.watchOwned(kind, infra); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, infraPatience)
+	ctx, cancel := context.WithTimeout(ctx, infraTimeout)
 	defer cancel()
 	return f.api.readInfra(ctx, f.cache, m)
 }
@@ -108,7 +108,7 @@ func (f *follower) readRequest(ctx context.Context, m *teardown.Machine) error {
 	if err := f.watchOwned(v1alpha1.GroupVersion.WithKind(requestKind), &v1alpha1.MachineRemediation{}); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, infraPatience)
+	ctx, cancel := context.WithTimeout(ctx, infraTimeout)
 	defer cancel()
 	return f.api.readRequest(ctx, f.cache, m)
 }

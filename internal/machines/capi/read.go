@@ -94,7 +94,7 @@ func describe(machine *clusterv1.Machine) teardown.Machine {
 		DeletedAt:     peer.DeletedAt,
 		FailureDomain: machine.Spec.FailureDomain,
 		Moving:        metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation),
-		Care:          describeCare(machine),
+		Health:        describeHealth(machine),
 		Drain: teardown.DrainSettings{
 			SkipPods:       metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation),
 			SkipVolumes:    metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation),

@@ -16,7 +16,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// AskOwner implements machines.Remedies. An owner acts when the health check's own condition is False too, so
+// AskOwner implements machines.Remediator. An owner acts when the health check's own condition is False too, so
 // a machine that recovers is safe at once.
 func (a *API) AskOwner(ctx context.Context, m teardown.Machine, why string) error {
 	return a.editConditions(ctx, m, func(conditions *[]metav1.Condition) bool {
@@ -28,7 +28,7 @@ func (a *API) AskOwner(ctx context.Context, m teardown.Machine, why string) erro
 	})
 }
 
-// Retract implements machines.Remedies.
+// Retract implements machines.Remediator.
 func (a *API) Retract(ctx context.Context, m teardown.Machine) error {
 	return a.editConditions(ctx, m, func(conditions *[]metav1.Condition) bool {
 		return meta.RemoveStatusCondition(conditions, clusterv1.MachineOwnerRemediatedCondition)
@@ -48,13 +48,13 @@ func (a *API) editConditions(ctx context.Context, m teardown.Machine, change fun
 	return kube.Failed("setting a condition of Machine "+m.Target.String(), err)
 }
 
-// DeleteOwnerless implements machines.Remedies.
+// DeleteOwnerless implements machines.Remediator.
 func (a *API) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
 	machine, err := a.stillLive(ctx, m)
 	if err != nil {
 		return err
 	}
-	if care := describeCare(machine); care.Owner != "" || !care.CheckFailed {
+	if health := describeHealth(machine); health.Owner != "" || !health.CheckFailed {
 		return teardown.ErrChanged
 	}
 	err = a.client.Delete(ctx, machine, client.Preconditions{UID: &machine.UID, ResourceVersion: &machine.ResourceVersion})
@@ -73,8 +73,8 @@ func (a *API) stillLive(ctx context.Context, m teardown.Machine) (*clusterv1.Mac
 	return &machine, nil
 }
 
-// Inform implements machines.Remedies.
-func (a *API) Inform(ctx context.Context, m teardown.Machine, news machines.News) error {
+// SetStatus implements machines.Remediator.
+func (a *API) SetStatus(ctx context.Context, m teardown.Machine, news machines.RemediationStatus) error {
 	request, err := a.request(ctx, a.client, m)
 	if request == nil {
 		return err

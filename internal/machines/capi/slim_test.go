@@ -40,7 +40,7 @@ func TestTheCacheKeepsAllThatAReadingUses(t *testing.T) {
 		return m
 	}
 	whole := read(f.client)
-	require.True(t, whole.Holds.Drained && whole.Care.CheckFailed && whole.Care.OwnerRefuses && whole.Infra.ControlPlane && whole.Moving)
+	require.True(t, whole.Holds.Drained && whole.Health.CheckFailed && whole.Health.OwnerRefuses && whole.Infra.ControlPlane && whole.Moving)
 	cached := read(slimmed{f.client})
 	// Only a drain needs the other labels.
 	whole.Labels, cached.Labels = nil, nil

@@ -17,7 +17,7 @@ import (
 func (a *API) Watch(ctx context.Context, m teardown.Machine, changed func()) {
 	machine := teardown.ObjectRef{Group: clusterv1.GroupVersion.Group, Kind: "Machine", Namespace: m.Target.Namespace, Name: m.Target.Name}
 	refs := []teardown.ObjectRef{machine, m.Infra.Ref}
-	if m.Care.Request != "" {
+	if m.Health.Request != "" {
 		refs = append(refs, teardown.ObjectRef{Group: v1alpha1.GroupVersion.Group, Kind: requestKind, Namespace: machine.Namespace, Name: machine.Name})
 	}
 	for _, ref := range refs {

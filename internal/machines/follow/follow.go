@@ -22,9 +22,9 @@ const (
 	followers    = 16
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 10 * time.Second
-	// stopPatience is short because controller-runtime's priority queue can deadlock when it is shut down while busy.
+	// stopTimeout is short because controller-runtime's priority queue can deadlock when it is shut down while busy.
 	// Its default of 30 s would use up a Pod's grace period, and the leader would be killed with its Lease still held.
-	stopPatience = 2 * time.Second
+	stopTimeout = 2 * time.Second
 )
 
 // NewManager returns a manager whose cache has one namespace, or all if that is empty, as slim leaves them.
@@ -34,7 +34,7 @@ func NewManager(config *rest.Config, scheme *runtime.Scheme, namespace string, s
 		cached.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}
 	return manager.New(config, manager.Options{
-		Scheme: scheme, Cache: cached, Metrics: metricsserver.Options{BindAddress: "0"}, GracefulShutdownTimeout: ptr.To(stopPatience),
+		Scheme: scheme, Cache: cached, Metrics: metricsserver.Options{BindAddress: "0"}, GracefulShutdownTimeout: ptr.To(stopTimeout),
 	})
 }
 

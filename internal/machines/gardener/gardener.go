@@ -36,7 +36,7 @@ func Connect(_ context.Context, config *rest.Config, c client.WithWatch) (machin
 
 func newAdapter(config *rest.Config, c client.WithWatch) adapter {
 	return adapter{&plain.Machines{
-		Config: config, Client: c, Kind: machineKind, API: teardown.Gardener, Part: teardown.Follows, Describe: describe,
+		Config: config, Client: c, Kind: machineKind, API: teardown.Gardener, Describe: describe,
 		Unread: [][]string{{"spec", "nodeTemplate"}, {"status", "conditions"}, {"status", "lastKnownState"}},
 	}}
 }

@@ -82,7 +82,7 @@ func TestAReadingNamesItsMachineAPIEvenWhenGone(t *testing.T) {
 	assert.Equal(t, target, m.Target)
 	assert.Equal(t, "node-1", m.NodeName)
 	assert.Equal(t, "MachineClass shoot/pool", m.Infra.Ref.String())
-	assert.Equal(t, teardown.Following{Holds: true}, m.Following)
+	assert.Equal(t, teardown.GardenerState{Holds: true}, m.Gardener)
 	assert.Equal(t, teardown.Duty{Hold: true}, teardown.Triage(m))
 
 	earlier := target
@@ -94,7 +94,7 @@ func TestAReadingNamesItsMachineAPIEvenWhenGone(t *testing.T) {
 	for _, gone := range []teardown.Machine{replaced, missing} {
 		assert.True(t, gone.Gone)
 		assert.Equal(t, teardown.Gardener, gone.Target.API)
-		assert.Equal(t, teardown.Follows, gone.Part)
+		assert.Equal(t, teardown.Gardener, gone.Target.API)
 	}
 }
 

@@ -62,16 +62,16 @@ func describe(raw *unstructured.Unstructured, m *teardown.Machine) error {
 	m.ProviderID, m.NodeName, m.Cluster.Hosted = object.Spec.ProviderID, m.Labels[nodeLabel], true
 	// A class is shared by a whole pool, so its deletion says nothing about this Machine, and is not read here.
 	m.Infra.Ref = teardown.ObjectRef{Group: Group, Kind: "MachineClass", Namespace: m.Target.Namespace, Name: object.Spec.Class.Name}
-	m.Following = object.Status.LastOperation.progress()
-	m.Following.Holds = slices.Contains(raw.GetFinalizers(), controllerFinalizer)
+	m.Gardener = object.Status.LastOperation.progress()
+	m.Gardener.Holds = slices.Contains(raw.GetFinalizers(), controllerFinalizer)
 	return nil
 }
 
-func (o operation) progress() teardown.Following {
+func (o operation) progress() teardown.GardenerState {
 	if o.Type != "Delete" {
-		return teardown.Following{}
+		return teardown.GardenerState{}
 	}
-	following := teardown.Following{Updated: o.LastUpdateTime.Time}
+	following := teardown.GardenerState{Updated: o.LastUpdateTime.Time}
 	if o.State == "Failed" {
 		following.Failure = cmp.Or(teardown.Clip(o.Description, 600), "it gives no reason")
 	}

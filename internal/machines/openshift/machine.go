@@ -96,10 +96,10 @@ func describe(raw *unstructured.Unstructured, m *teardown.Machine) error {
 	m.Holds.Drain, m.Holds.OthersDrain = splitHooks(object.Spec.Hooks.PreDrain)
 	m.Holds.Terminate, m.Holds.OthersTerminate = splitHooks(object.Spec.Hooks.PreTerminate)
 	if slices.Contains(m.Holds.OthersDrain, operatorHook) {
-		m.Gating.OperatorHook = operatorHook
+		m.OpenShift.OperatorHook = operatorHook
 	}
 	m.Holds.Drained = object.Status.Conditions.hold("Drained")
-	m.Gating.LetGo = m.Deleting() && !slices.Contains(object.Finalizers, controllerFinalizer)
+	m.OpenShift.LetGo = m.Deleting() && !slices.Contains(object.Finalizers, controllerFinalizer)
 	return nil
 }
 

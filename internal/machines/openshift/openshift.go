@@ -28,7 +28,7 @@ type API struct{ plain.Machines }
 // Connect returns the adapter. c reads the cluster uncached.
 func Connect(_ context.Context, config *rest.Config, c client.WithWatch) (machines.Adapter, error) {
 	return &API{plain.Machines{
-		Config: config, Client: c, API: teardown.OpenShift, Part: teardown.Gates,
+		Config: config, Client: c, API: teardown.OpenShift,
 		Kind:     schema.GroupVersionKind{Group: Group, Version: "v1beta1", Kind: "Machine"},
 		Describe: describe, Apply: applyHooks,
 	}}, nil
@@ -40,7 +40,7 @@ func covers(namespace string) bool { return namespace == "" || namespace == Name
 // Read implements machines.API.
 func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machine, error) {
 	if target.Namespace != Namespace {
-		return teardown.Machine{Target: target, Part: teardown.Gates, Gone: true, Cluster: teardown.Cluster{Gone: true}}, nil
+		return teardown.Machine{Target: target, Gone: true, Cluster: teardown.Cluster{Gone: true}}, nil
 	}
 	m, err := a.Machines.Read(ctx, target)
 	if err != nil {
@@ -57,8 +57,8 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 	}
 	m.Peers = slices.DeleteFunc(masters.peers, func(p teardown.Peer) bool { return !m.Gone && p.Name == target.Name })
 	if m.ControlPlane || m.Gone {
-		m.Gating.Operator = a.readOperator(ctx, masters)
-		m.Cluster.ExternalEtcd = m.Gating.Operator.HandedOver
+		m.OpenShift.Operator = a.readOperator(ctx, masters)
+		m.Cluster.ExternalEtcd = m.OpenShift.Operator.HandedOver
 	}
 	return m, nil
 }
@@ -66,7 +66,7 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 // Find implements machines.API.
 func (a *API) Find(ctx context.Context, namespace, name string) (teardown.Machine, error) {
 	if namespace != Namespace {
-		return teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name, API: teardown.OpenShift}, Part: teardown.Gates, Gone: true}, nil
+		return teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name, API: teardown.OpenShift}, Gone: true}, nil
 	}
 	return a.Machines.Find(ctx, namespace, name)
 }

@@ -117,9 +117,9 @@ func TestReadsAMasterAmongItsPeers(t *testing.T) {
 	assert.Equal(t, "AWSMachineProviderConfig", m.Infra.Ref.Kind)
 	require.Len(t, m.Peers, 1)
 	assert.Equal(t, "arbiter-0", m.Peers[0].Name)
-	assert.Equal(t, teardown.Gating{OperatorHook: "EtcdQuorumOperator", Operator: teardown.EtcdOperator{
+	assert.Equal(t, teardown.OpenShiftState{OperatorHook: "EtcdQuorumOperator", Operator: teardown.EtcdOperator{
 		Present: true, Size: 3, Endpoints: []netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")},
-	}}, m.Gating)
+	}}, m.OpenShift)
 }
 
 func TestAMachineThatIsGoneOrElsewhereStaysGated(t *testing.T) {
@@ -134,14 +134,14 @@ func TestAMachineThatIsGoneOrElsewhereStaysGated(t *testing.T) {
 		m := f.read()
 		assert.True(t, m.Gone)
 		assert.Equal(t, target, m.Target)
-		assert.Equal(t, teardown.Gates, m.Part)
-		assert.Equal(t, target.Namespace == Namespace, m.Gating.Operator.Present && len(m.Peers) == 1)
+		assert.Equal(t, teardown.OpenShift, m.Target.API)
+		assert.Equal(t, target.Namespace == Namespace, m.OpenShift.Operator.Present && len(m.Peers) == 1)
 	}
 }
 
 func TestEachFieldShowsInTheReading(t *testing.T) {
 	for patch, shows := range map[string]func(teardown.Machine) bool{
-		`{"metadata":{"annotations":{"machine.openshift.io/exclude-node-draining":"false"}}}`: func(m teardown.Machine) bool { return m.NoGatedDrain() != "" },
+		`{"metadata":{"annotations":{"machine.openshift.io/exclude-node-draining":"false"}}}`: func(m teardown.Machine) bool { return m.NoOpenShiftDrain() != "" },
 		`{"status":{"conditions":[{"type":"Drained","status":"True"}]}}`:                      func(m teardown.Machine) bool { return m.Holds.Drained },
 		`{"status":{"authoritativeAPI":"Migrating"}}`:                                         func(m teardown.Machine) bool { return m.Paused != "" },
 	} {
@@ -172,9 +172,9 @@ func TestTheControllerHasLetGoWhenOnlyOtherFinalizersRemain(t *testing.T) {
 	f := newFixture(t)
 	f.edit(machines.Edit{Hold: true})
 	f.remove(f.master)
-	assert.False(t, f.read().Gating.LetGo)
+	assert.False(t, f.read().OpenShift.LetGo)
 	f.patch(f.master, `{"metadata":{"finalizers":["decom.dev/teardown"]}}`)
-	assert.True(t, f.read().Gating.LetGo)
+	assert.True(t, f.read().OpenShift.LetGo)
 }
 
 func TestOnlyThreeGatesStopTheSweep(t *testing.T) {
@@ -216,9 +216,9 @@ func TestMissingObjectsAreNamedAndStopNoOtherStep(t *testing.T) {
 	_, err := f.EtcdTLS(t.Context(), f.target)
 	assert.ErrorContains(t, err, "etcd-ca-bundle")
 	f.remove(f.endpoints)
-	assert.ErrorContains(t, f.read().Gating.Operator.Fault, "etcd-endpoints")
+	assert.ErrorContains(t, f.read().OpenShift.Operator.Fault, "etcd-endpoints")
 	f.remove(f.etcd)
-	assert.ErrorContains(t, f.read().Gating.Operator.Fault, "Etcd cluster does not exist")
+	assert.ErrorContains(t, f.read().OpenShift.Operator.Fault, "Etcd cluster does not exist")
 }
 
 func TestOnlyTheEnforcedMachineAPINamespaceIsSwept(t *testing.T) {

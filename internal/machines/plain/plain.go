@@ -29,7 +29,6 @@ type Machines struct {
 	Client client.WithWatch
 	Kind   schema.GroupVersionKind
 	API    teardown.MachineAPI
-	Part   teardown.Part
 	// Describe adds what is the machine API's own to a reading that has the metadata and decom's marks already.
 	Describe func(machine *unstructured.Unstructured, m *teardown.Machine) error
 	// Apply, if set, carries out what an edit asks beyond the record, the status and the finalizer.
@@ -45,7 +44,7 @@ func (p *Machines) Read(ctx context.Context, target teardown.Target) (teardown.M
 		return m, err
 	}
 	if m.Gone || m.Target.UID != target.UID {
-		m = teardown.Machine{Target: target, Part: p.Part, Gone: true}
+		m = teardown.Machine{Target: target, Gone: true}
 	}
 	err = ReadNamespace(ctx, p.Client, &m)
 	return m, err
@@ -60,7 +59,7 @@ func (p *Machines) find(ctx context.Context, reader client.Reader, key client.Ob
 	machine := p.empty()
 	err := reader.Get(ctx, key, machine)
 	if apierrors.IsNotFound(err) {
-		return teardown.Machine{Target: p.target(key), Part: p.Part, Gone: true}, nil
+		return teardown.Machine{Target: p.target(key), Gone: true}, nil
 	}
 	if err != nil {
 		return teardown.Machine{}, kube.Failed(fmt.Sprintf("reading Machine %s", key), err)
@@ -112,7 +111,7 @@ func ReadNamespace(ctx context.Context, reader client.Reader, m *teardown.Machin
 
 func (p *Machines) describe(machine *unstructured.Unstructured) (teardown.Machine, error) {
 	m := teardown.Machine{
-		Target: p.target(client.ObjectKeyFromObject(machine)), Part: p.Part, Labels: machine.GetLabels(),
+		Target: p.target(client.ObjectKeyFromObject(machine)), Labels: machine.GetLabels(),
 		DeletedAt: ptr.Deref(machine.GetDeletionTimestamp(), metav1.Time{}).Time,
 	}
 	m.Target.UID = string(machine.GetUID())

@@ -1,0 +1,68 @@
+// Package remote is the interface between decom's decisions and a workload cluster with its etcd.
+package remote
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/drain"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Dialer reads the credentials afresh, and returns a new connection to the target's cluster.
+type Dialer func(ctx context.Context, target teardown.Target) (Cluster, error)
+
+// Cluster is one connection to a workload cluster. No read is cached.
+type Cluster interface {
+	// Node returns the Node of this name, or nil if there is none.
+	Node(ctx context.Context, name string) (*corev1.Node, error)
+	// EachNode visits every Node that the options select.
+	EachNode(ctx context.Context, visit func(*corev1.Node), options ...client.ListOption) error
+	// ServesAPI reports whether a control-plane Node is Ready, and its API server's Pod too.
+	ServesAPI(ctx context.Context, nodeName string) (bool, error)
+	// APIServerFault asks the API server on one Node whether it is ready, and says what is wrong, or returns "".
+	APIServerFault(ctx context.Context, nodeName string) string
+	// Drain returns the drain of a Node that was just read, under the Machine's rules. With force, Pods that a
+	// disruption budget will not let go are deleted.
+	Drain(m teardown.Machine, node *corev1.Node, force bool) Drain
+	// Watch calls changed whenever the Node or one of its Pods changes, until ctx ends.
+	Watch(ctx context.Context, nodeName string, changed func())
+	// Etcd starts to probe the cluster's etcd members.
+	Etcd(ctx context.Context, operator teardown.EtcdOperator) (Etcd, error)
+	Close()
+}
+
+// Drain empties one Node.
+type Drain interface {
+	// NextWave returns the Pods that go next. It is empty once the Node is drained.
+	NextWave(ctx context.Context) (drain.Wave, error)
+	// AwaitVolumes returns nil when no volume is left to detach, and otherwise a blocker that names them.
+	AwaitVolumes(ctx context.Context) error
+	// Forecast returns what the whole drain would do now, and the blocker that its budgets would cause.
+	Forecast(ctx context.Context) (teardown.DrainFacts, error)
+
+	// Cordon keeps new Pods away, and Uncordon lifts only that cordon. Both return teardown.ErrChanged if the Node
+	// has changed since it was read.
+	Cordon(ctx context.Context) error
+	Uncordon(ctx context.Context) error
+	// Evict starts to evict each Pod, and returns how many were accepted. Its error names the others.
+	Evict(ctx context.Context, pods []*corev1.Pod) (accepted int, _ error)
+}
+
+// Etcd is a connection to every etcd member that could be reached.
+type Etcd interface {
+	// Settle waits for every probe, those of Pods that no listed member runs included.
+	Settle()
+	// Membership returns a linearizable member list, with each member's health. An error is never an empty list.
+	Membership(ctx context.Context) (teardown.Membership, error)
+	// Connected returns the IDs of the members with which some healthy voter has a peer connection.
+	Connected(ctx context.Context) ([]string, error)
+
+	// MoveLeader hands leadership from one member to another.
+	MoveLeader(ctx context.Context, from, to string) error
+	// Remove returns nil only when a fresh list lacks the ID. After an error the removal may still commit.
+	Remove(ctx context.Context, id string) error
+	Close()
+}
