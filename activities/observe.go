@@ -30,7 +30,7 @@ func (a *Activities) lookAtObserved(ctx context.Context, in teardown.Observation
 		case in.Trigger != teardown.Deletion || !m.Gone && !m.Deleting():
 			p.plan.Abandon(fmt.Sprintf("nothing in Kubernetes asks for this %s", in.Trigger))
 		case m.Gone:
-			p.machine = in.Glimpse.Restore(m)
+			p.machine = in.Snapshot.Restore(m)
 			return p.seeRemains(ctx, "the Machine was gone")
 		case m.Infra.Going():
 			return p.seeRemains(ctx, "its provider had been told to destroy it")
@@ -49,7 +49,7 @@ func (a *Activities) lookAtObserved(ctx context.Context, in teardown.Observation
 // longer be known, so they only say what is left.
 func (p *planner) seeRemains(ctx context.Context, state string) error {
 	p.plan.Stopped = "seen too late: " + state + " before decom could look"
-	if err := p.adoptRecord(); err != nil {
+	if err := p.adoptRecord(ctx); err != nil {
 		return err
 	}
 	forms := map[teardown.Step]planFunc{}

@@ -17,7 +17,7 @@ func (a *Activities) Survey(ctx context.Context, target teardown.Target) (Survey
 	if err := p.readMachine(ctx); err != nil {
 		return Survey{}, err
 	}
-	return Survey{p}, p.adoptRecord()
+	return Survey{p}, p.adoptRecord(ctx)
 }
 
 // Machine returns the reading.
@@ -25,7 +25,11 @@ func (s Survey) Machine() teardown.Machine { return s.p.machine }
 
 // Workload connects to the Machine's own cluster.
 func (s Survey) Workload(ctx context.Context) (*workload.Cluster, error) {
-	return s.p.workloadCluster(ctx)
+	config, err := s.p.Machines.Workload(ctx, s.p.machine.Target)
+	if err != nil {
+		return nil, err
+	}
+	return workload.Connect(config)
 }
 
 // Etcd lists the members of that cluster's etcd.

@@ -12,8 +12,9 @@ type Inventory struct {
 	ControlPlane bool      `json:"controlPlane,omitempty"`
 	Infra        ObjectRef `json:"infra,omitzero"`
 	NodeName     string    `json:"nodeName,omitempty"`
-	NodeUID      string    `json:"nodeUID,omitempty"`
-	Instance     Instance  `json:"instance,omitzero"`
+	// NodeUID decides nothing, since a Node that registers again is still the machine's. Stored records have it.
+	NodeUID  string   `json:"nodeUID,omitempty"`
+	Instance Instance `json:"instance,omitzero"`
 	// DetachedAt is when the machine was first seen outside a load balancer that finishes old connections unseen.
 	DetachedAt time.Time `json:"detachedAt,omitzero"`
 	// PastNoReturn is set when the run has released its last hold on a deleting Machine.
@@ -54,8 +55,8 @@ type Instance struct {
 	Neighbours []string `json:"neighbours,omitempty"`
 	// Detail is what else the adapter needs once the provider's objects are gone, in a format of its own.
 	Detail json.RawMessage `json:"detail,omitempty"`
-	// Sighting is what the cloud showed when the VM was last listed.
-	Sighting Sighting `json:"sighting,omitzero"`
+	// Observed is what the cloud showed when the VM was last listed.
+	Observed ObservedState `json:"sighting,omitzero"`
 }
 
 // Scope says where an instance lives, and where the credentials for it are.
@@ -75,8 +76,8 @@ type DiskKind struct {
 	Name string `json:"name,omitempty"`
 }
 
-// Sighting is what belongs to a VM that the cloud has shown.
-type Sighting struct {
+// ObservedState is what belongs to a VM that the cloud has shown.
+type ObservedState struct {
 	// Endpoint is the cloud that showed it. It is empty for a VM that was never seen.
 	Endpoint string `json:"endpoint,omitempty"`
 	// Owner is the account or project that it belonged to.
