@@ -95,7 +95,7 @@ var longAgo = time.Date(1999, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func held(m *teardown.Machine)         { m.Holds.Drain, m.Holds.Terminate = true, true }
 func deleting(m *teardown.Machine)     { m.DeletedAt = longAgo }
-func unhealthy(m *teardown.Machine)    { m.Care.Request = "request-1" }
+func unhealthy(m *teardown.Machine)    { m.Health.Request = "request-1" }
 func controlPlane(m *teardown.Machine) { m.ControlPlane = true }
 func optedOut(m *teardown.Machine)     { m.Mode = teardown.ModeOff }
 func observed(m *teardown.Machine)     { m.Mode = teardown.ModeObserve }

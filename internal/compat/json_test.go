@@ -68,7 +68,7 @@ func TestReleasedDocumentsKeepTheirJSON(t *testing.T) {
 	product, today := productSource(t), facts{}
 	for name, document := range map[string]reflect.Type{
 		"heartbeat":                           reflect.TypeFor[teardown.Progress](),
-		"signal " + teardown.BlockerSignal:    reflect.TypeFor[teardown.BlockerNews](),
+		"signal " + teardown.BlockerSignal:    reflect.TypeFor[teardown.BlockerUpdate](),
 		"update":                              reflect.TypeFor[teardown.Intervention](),
 		"memo " + teardown.ReportMemo:         reflect.TypeFor[teardown.Report](),
 		"annotation decom.dev/record":         reflect.TypeFor[teardown.Record](),

@@ -53,7 +53,7 @@ func (f facts) addWorkflowIDs() {
 	f.add("workflow ID of a sweep", teardown.ClusterRef{Namespace: "NAMESPACE", Name: "CLUSTER", UID: "UID"}.SweepID())
 
 	m := teardown.Machine{Target: target, Mode: teardown.ModeObserve}
-	m.Care.Request = "REQUEST"
+	m.Health.Request = "REQUEST"
 	_, id, _ := teardown.Observe(m)
 	f.add("workflow ID of an observed remediation", id)
 	m.DeletedAt = time.Now()
