@@ -26,7 +26,7 @@ import (
 	"github.com/decom/decom/lab/server"
 )
 
-// Account is who decom is to an API server.
+// Account is the identity with which decom calls an API server.
 type Account string
 
 // All but Admin are service accounts in deploy.Namespace. The first three are the chart's own.
@@ -52,8 +52,9 @@ func accountRoles() map[Account][]deploy.Role {
 	}
 }
 
-// twin has the same roles under another name, so that the refusals that a test provokes can be told from faults.
-func (a Account) twin() Account { return a + "-provoked" }
+// expectingForbidden returns an account with the same roles under another name. The audit log then tells the RBAC denials
+// that a test expects from those that are bugs.
+func (a Account) expectingForbidden() Account { return a + "-provoked" }
 
 func (a Account) user() string { return serviceaccount.MakeUsername(deploy.Namespace, string(a)) }
 
@@ -88,7 +89,7 @@ func (l *Lab) InstallDecom(ctx context.Context, s *APIServer, api deploy.Machine
 		return Decom{}, err
 	}
 	for account, roles := range accountRoles() {
-		for _, name := range []Account{account, account.twin()} {
+		for _, name := range []Account{account, account.expectingForbidden()} {
 			if err := l.addAccount(ctx, s, api, name, roles); err != nil {
 				return Decom{}, fmt.Errorf("set up account %s: %w", name, err)
 			}
@@ -155,7 +156,7 @@ func (l *Lab) WriteKubeconfig(ctx context.Context, s *APIServer, identity *corev
 	}, path)
 }
 
-// bind returns once the account has the role. The chart's own accounts must have theirs from the manifest.
+// bind returns once the account has the role. The chart's own accounts must get their roles from the manifest.
 func (s *APIServer) bind(ctx context.Context, api deploy.MachineAPI, account Account, role deploy.Role) error {
 	grants, err := deploy.Grants(api, role)
 	if err != nil {
@@ -194,19 +195,19 @@ func (s *APIServer) checkGranted(ctx context.Context, account Account, grant dep
 	return fmt.Errorf("%s may not %s %s", account, asked.Verb, grant.Resources[0])
 }
 
-// Forbidden lists what RBAC refused decom's accounts on any of the lab's API servers, whether or not decom reported it.
-// The refusals of a Decom that was ExpectingForbidden are in provoked.
-func (l *Lab) Forbidden() (faults, provoked []string, err error) {
+// Forbidden lists the requests of decom's accounts that RBAC denied on any of the lab's API servers, whether or not decom
+// reported them. The denials of a Decom that was ExpectingForbidden are in expected.
+func (l *Lab) Forbidden() (unexpected, expected []string, err error) {
 	refusals, err := server.ReadRefusals(l.LogDir)
 	accounts := slices.Collect(maps.Keys(accountRoles()))
 	for _, refusal := range refusals {
 		// Another release of the chart has a prefix on its names.
 		if slices.ContainsFunc(accounts, func(a Account) bool { return strings.HasSuffix(refusal.User, string(a)) }) {
-			faults = append(faults, refusal.String())
+			unexpected = append(unexpected, refusal.String())
 		} else {
-			provoked = append(provoked, refusal.String())
+			expected = append(expected, refusal.String())
 		}
 	}
-	slices.Sort(faults)
-	return slices.Compact(faults), provoked, err
+	slices.Sort(unexpected)
+	return slices.Compact(unexpected), expected, err
 }

@@ -49,21 +49,22 @@ func newAPI(trust *server.Trust, name, url, path string) (API, error) {
 		return API{}, err
 	}
 	api.Client, err = client.NewWithWatch(api.Config, client.Options{Scheme: scheme})
-	return api, errors.Join(err, os.WriteFile(path, kubeconfig, 0o600))
+	writeErr := os.WriteFile(path, kubeconfig, 0o600)
+	return api, errors.Join(err, writeErr)
 }
 
 // APIServer is a kube-apiserver on an etcd of its own.
 type APIServer struct {
 	API
-	site     server.Site
-	trust    *server.Trust
-	cleanups cleanups
+	workspace server.Workspace
+	trust     *server.Trust
+	cleanups  cleanups
 }
 
 // StartAPIServer starts a bare API server that serves the given CRDs and runs no controller.
 func (l *Lab) StartAPIServer(ctx context.Context, name string, crds ...*apiextensionsv1.CustomResourceDefinition) (*APIServer, error) {
 	name = l.unique(name)
-	s := &APIServer{site: l.site(name, filepath.Join(l.dataDir, name))}
+	s := &APIServer{workspace: l.workspace(name, filepath.Join(l.dataDir, name))}
 	l.cleanups.add(s.Stop)
 	err := s.start(ctx, l)
 	if err == nil {
@@ -105,12 +106,12 @@ func OldClusterAPICRDs() []*apiextensionsv1.CustomResourceDefinition {
 }
 
 func (s *APIServer) start(ctx context.Context, l *Lab) (err error) {
-	s.cleanups.add(func() { os.RemoveAll(s.site.DataDir) })
-	if s.trust, err = server.NewTrust(s.site.DataDir, l.keepKey); err != nil {
+	s.cleanups.add(func() { os.RemoveAll(s.workspace.DataDir) })
+	if s.trust, err = server.NewTrust(s.workspace.DataDir, l.keepKey); err != nil {
 		return err
 	}
-	self := server.Peer{Name: s.site.Name, IP: l.addresses.next()}
-	plane := server.ControlPlane{Site: s.site, Trust: s.trust, Self: self, Founders: []server.Peer{self}}
+	self := server.Peer{Name: s.workspace.Name, IP: l.addresses.next()}
+	plane := server.ControlPlane{Workspace: s.workspace, Trust: s.trust, Self: self, InitialCluster: []server.Peer{self}}
 	etcd, err := plane.StartEtcd(nil)
 	if err != nil {
 		return err
@@ -124,6 +125,6 @@ func (s *APIServer) start(ctx context.Context, l *Lab) (err error) {
 	if err := plane.AwaitReady(ctx, apiServer); err != nil {
 		return err
 	}
-	s.API, err = newAPI(s.trust, s.site.Name, server.URL(self.IP, server.APIPort), filepath.Join(s.site.DataDir, "kubeconfig"))
+	s.API, err = newAPI(s.trust, s.workspace.Name, server.URL(self.IP, server.APIPort), filepath.Join(s.workspace.DataDir, "kubeconfig"))
 	return err
 }

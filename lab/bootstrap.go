@@ -17,20 +17,20 @@ import (
 
 const (
 	bootstrapInterval = 500 * time.Millisecond
-	prodInterval      = 2 * time.Second
-	prodAnnotation    = "lab.decom.dev/prodded"
+	wakeInterval      = 2 * time.Second
+	wakeAnnotation    = "lab.decom.dev/prodded"
 )
 
-// every repeats a chore until the cluster is closed.
-func (c *Cluster) every(interval time.Duration, chore func(context.Context) error) {
+// every repeats a task until the cluster is closed.
+func (c *Cluster) every(interval time.Duration, task func(context.Context) error) {
 	for {
 		select {
 		case <-c.ctx.Done():
 			return
 		case <-time.After(interval):
 		}
-		if err := client.IgnoreNotFound(chore(c.ctx)); err != nil && c.ctx.Err() == nil {
-			c.lab.log.Error("do a chore", "cluster", c.Name, "error", err)
+		if err := client.IgnoreNotFound(task(c.ctx)); err != nil && c.ctx.Err() == nil {
+			c.lab.log.Error("run a periodic task", "cluster", c.Name, "error", err)
 		}
 	}
 }
@@ -39,7 +39,7 @@ func (c *Cluster) every(interval time.Duration, chore func(context.Context) erro
 func (c *Cluster) bootstrap(ctx context.Context) error {
 	api := c.lab.Management.Client
 	var configs bootstrapv1.KubeadmConfigList
-	errs := []error{api.List(ctx, &configs, c.members())}
+	errs := []error{api.List(ctx, &configs, c.labelled())}
 	for _, config := range configs.Items {
 		if config.Status.DataSecretName != "" {
 			continue
@@ -47,21 +47,22 @@ func (c *Cluster) bootstrap(ctx context.Context) error {
 		// Without the date, KubeadmControlPlane would look for it through a port-forward to the API server's Pod.
 		expiry := annotation(clusterv1.MachineCertificatesExpiryDateAnnotation, time.Now().AddDate(1, 0, 0).Format(time.RFC3339))
 		ready := mergePatch(fmt.Sprintf(`{"status":{"dataSecretName":%q,"initialization":{"dataSecretCreated":true}}}`, config.Name))
-		errs = append(errs, api.Patch(ctx, &config, expiry), api.Status().Patch(ctx, &config, ready))
+		errs = append(errs, api.Patch(ctx, &config, expiry))
+		errs = append(errs, api.Status().Patch(ctx, &config, ready))
 	}
 	return errors.Join(errs...)
 }
 
-// prodKCP wakes a KubeadmControlPlane that has work left, as any unrelated change would.
-func (c *Cluster) prodKCP(ctx context.Context) error {
+// wakeKCP wakes a KubeadmControlPlane that has work left, as any unrelated change would.
+func (c *Cluster) wakeKCP(ctx context.Context) error {
 	if c.checkKCP(ctx) == nil {
 		return nil
 	}
-	return c.prod(ctx, c.KCP())
+	return c.wake(ctx, c.KCP())
 }
 
-func (c *Cluster) prod(ctx context.Context, object client.Object) error {
-	return c.lab.Management.Client.Patch(ctx, object, annotation(prodAnnotation, time.Now().Format(time.RFC3339)))
+func (c *Cluster) wake(ctx context.Context, object client.Object) error {
+	return c.lab.Management.Client.Patch(ctx, object, annotation(wakeAnnotation, time.Now().Format(time.RFC3339)))
 }
 
 // onDeployed boots the first VM of a Machine that an owner created.
@@ -79,7 +80,7 @@ func (c *Cluster) launchOwned(owner *clusterv1.Machine) string {
 	m := c.MachineNamed(owner.Name)
 	if m == nil {
 		m = c.ownedMachine(owner, c.lab.addresses.next())
-		c.estate.launch(m)
+		c.cloudFixture.launch(m)
 		c.bootOwned(m)
 	}
 	return m.VMID
@@ -92,14 +93,15 @@ func (c *Cluster) ownedMachine(owner *clusterv1.Machine, ip netip.Addr) *Machine
 	}
 	if spec.ControlPlane {
 		c.mu.Lock()
-		spec.Join, c.nextJoin = c.nextJoin, FullJoin
+		spec.Join = c.nextJoin
+		c.nextJoin = FullJoin
 		c.mu.Unlock()
 	}
-	return &Machine{MachineSpec: spec.completed(), NodeName: spec.VMName, IP: ip, cluster: c}
+	return &Machine{MachineSpec: spec.withDefaults(), NodeName: spec.VMName, IP: ip, cluster: c}
 }
 
 func (c *Cluster) bootOwned(m *Machine) {
-	c.keep(m)
+	c.trackMachine(m)
 	go func() {
 		if err := m.provision(c.ctx); err != nil {
 			c.lab.log.Error("join", "vm", m.VMName, "error", err)

@@ -12,7 +12,7 @@ type cleanups struct {
 	steps []func()
 }
 
-// add runs step at once if the others have run, so that a start that races a stop leaks nothing.
+// add runs step at once if the cleanups have already run, so that a start that races a stop leaks nothing.
 func (c *cleanups) add(step func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -28,9 +28,9 @@ type Cluster struct {
 	ClusterSpec
 	// Workload reaches some live control plane, and bypasses the cloud's balancer.
 	Workload API
-	// Endpoint is the way that Cluster API and decom take: through Balancer.
+	// Endpoint goes through Balancer, as Cluster API and decom do.
 	Endpoint API
-	// Balancer follows the rule. In a cluster with no rule it fails over at once, as a floating IP would.
+	// Balancer follows the cloud's load-balancer rule. In a cluster with no rule it fails over at once, as a floating IP would.
 	Balancer  *balancer.Balancer
 	Clientset kubernetes.Interface
 	Kubelets  *kubelet.Fleet
@@ -39,17 +39,17 @@ type Cluster struct {
 	// ProjectID and RuleID are CloudStack's. They are empty where the cluster has no project or no rule.
 	ProjectID, RuleID string
 
-	lab    *Lab
-	site   server.Site
-	estate estate
-	// bypass keeps the kubelets, and the tests' view, out of reach of what is under test.
+	lab          *Lab
+	workspace    server.Workspace
+	cloudFixture cloudFixture
+	// bypass is a second load balancer, for the kubelets and the tests, which no change to the cloud's rule affects.
 	bypass               *balancer.Balancer
 	endpointIP, bypassIP netip.Addr
 	networkID            string
-	founders             []server.Peer
-	// outside runs an external etcd or a hosted control plane. It has no VM and no objects.
-	outside  *Machine
-	kcpOwner metav1.OwnerReference
+	initialCluster       []server.Peer
+	// externalHost runs an external etcd or a hosted control plane. It has no VM and no Kubernetes objects.
+	externalHost *Machine
+	kcpOwner     metav1.OwnerReference
 	// ctx lasts until the cluster is closed.
 	ctx              context.Context
 	cleanups         cleanups
@@ -63,13 +63,13 @@ type Cluster struct {
 
 // NewCluster starts a cluster, and returns when Cluster API has matched every Machine with its Node.
 func (l *Lab) NewCluster(ctx context.Context, spec ClusterSpec) (*Cluster, error) {
-	spec, err := spec.completed()
+	spec, err := spec.withDefaults()
 	if err != nil {
 		return nil, fmt.Errorf("cluster %q: %w", spec.Name, err)
 	}
 	id := l.unique(spec.Name)
 	c := &Cluster{
-		ClusterSpec: spec, Journal: &journal.Journal{}, lab: l, site: l.site(id, filepath.Join(l.dataDir, id)),
+		ClusterSpec: spec, Journal: &journal.Journal{}, lab: l, workspace: l.workspace(id, filepath.Join(l.dataDir, id)),
 		endpointIP: l.addresses.next(), bypassIP: l.addresses.next(), networkID: uuid.NewString(), vms: map[string]bool{},
 	}
 	c.startControllers = sync.OnceValue(c.runControllers)
@@ -94,12 +94,12 @@ func (c *Cluster) Machines() []*Machine {
 // ControlPlane returns NAME-cp-n; n counts from 1.
 func (c *Cluster) ControlPlane(n int) *Machine { return c.Machines()[:c.ControlPlanes][n-1] }
 
-// Worker returns NAME-worker-n, or with Owners the nth worker that the cluster began with; n counts from 1.
+// Worker returns NAME-worker-n, or with Owners the nth worker machine that the cluster began with; n counts from 1.
 func (c *Cluster) Worker(n int) *Machine { return c.Machines()[c.ControlPlanes:][n-1] }
 
 // RuleMembers names the VMs in the cluster's load-balancer rule, or in any of its cloud's balancers, sorted.
 func (c *Cluster) RuleMembers() []string {
-	return slices.Compact(slices.Sorted(slices.Values(c.estate.members())))
+	return slices.Compact(slices.Sorted(slices.Values(c.cloudFixture.backends())))
 }
 
 // VMs returns every CloudStack VM that the cluster ever had, those that the provider re-created included.
@@ -111,11 +111,11 @@ func (c *Cluster) VMs() []cloudstack.VM {
 }
 
 // StartControllers starts the cluster's kube-controller-manager, for disruption budgets and garbage
-// collection, unless it runs already. Few tests need one, so a cluster starts without.
+// collection, unless it runs already. Few tests need one, so a cluster starts without it.
 func (c *Cluster) StartControllers() error { return c.startControllers() }
 
 func (c *Cluster) runControllers() error {
-	manager, err := server.StartControllerManager(c.site, c.Workload.Kubeconfig, "disruption-controller", "garbage-collector-controller")
+	manager, err := server.StartControllerManager(c.workspace, c.Workload.Kubeconfig, "disruption-controller", "garbage-collector-controller")
 	if err == nil {
 		c.cleanups.add(manager.Kill)
 	}
@@ -129,12 +129,12 @@ func (c *Cluster) key(name string) client.ObjectKey {
 func (c *Cluster) start(ctx context.Context) error {
 	var cancel context.CancelFunc
 	c.ctx, cancel = context.WithCancel(c.lab.ctx)
-	c.cleanups.add(func() { os.RemoveAll(c.site.DataDir) })
+	c.cleanups.add(func() { os.RemoveAll(c.workspace.DataDir) })
 	c.cleanups.add(cancel)
 	if err := c.openNetwork(ctx); err != nil {
 		return err
 	}
-	c.estate = c.newEstate()
+	c.cloudFixture = c.newCloudFixture()
 
 	stage := Joined
 	if c.NeverUp {
@@ -142,9 +142,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	}
 	for n := range c.ControlPlanes {
 		m := c.newMachine(MachineSpec{Name: fmt.Sprintf("%s-cp-%d", c.Name, n+1), ControlPlane: true, Stage: stage})
-		c.founders = append(c.founders, m.peer())
+		c.initialCluster = append(c.initialCluster, m.peer())
 		if m.boots() {
-			c.estate.attach(m)
+			c.cloudFixture.attach(m)
 		}
 	}
 	for n := 0; n < c.Workers && !c.Owners; n++ {
@@ -154,7 +154,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if c.Owners {
 		group.Go(c.lab.startOwners)
 	}
-	// Core retries a failed connection only every 30 s, so the API is up before core hears of the cluster.
+	// Cluster API retries a failed connection only every 30 s, so the workload API must be up before the Cluster is created.
 	if !c.NeverUp {
 		group.Go(func() error { return c.boot(starting) })
 	}
@@ -182,7 +182,7 @@ func (c *Cluster) eachMachine(ctx context.Context, do func(*Machine, context.Con
 }
 
 func (c *Cluster) openNetwork(ctx context.Context) (err error) {
-	if c.Trust, err = server.NewTrust(c.site.DataDir, c.lab.keepKey); err != nil {
+	if c.Trust, err = server.NewTrust(c.workspace.DataDir, c.lab.keepKey); err != nil {
 		return err
 	}
 	prober := c.Trust.HTTPClient(true)
@@ -195,7 +195,7 @@ func (c *Cluster) openNetwork(ctx context.Context) (err error) {
 			return nil, API{}, err
 		}
 		c.cleanups.add(proxy.Close)
-		api, err := newAPI(c.Trust, c.Name, proxy.URL(), filepath.Join(c.site.DataDir, file))
+		api, err := newAPI(c.Trust, c.Name, proxy.URL(), filepath.Join(c.workspace.DataDir, file))
 		return proxy, api, err
 	}
 	if c.bypass, c.Workload, err = listen(c.bypassIP, "bypass.kubeconfig"); err != nil {
@@ -213,10 +213,10 @@ func (c *Cluster) openNetwork(ctx context.Context) (err error) {
 
 // boot brings up the control planes, and then every kubelet.
 func (c *Cluster) boot(ctx context.Context) error {
-	if err := c.startOutside(ctx); err != nil {
+	if err := c.startExternalHost(ctx); err != nil {
 		return err
 	}
-	if err := c.eachMachine(ctx, (*Machine).found); err != nil {
+	if err := c.eachMachine(ctx, (*Machine).startInitialControlPlane); err != nil {
 		return err
 	}
 	if err := c.awaitServing(ctx); err != nil {

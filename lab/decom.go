@@ -25,9 +25,9 @@ type Decom struct {
 	lab    *Lab
 	server *APIServer
 	env    []string
-	// account is empty when the command decides.
-	account  Account
-	provoked bool
+	// account is empty if each command runs under the account that the chart gives it.
+	account          Account
+	expectsForbidden bool
 }
 
 // Result is how a one-shot command ended.
@@ -46,7 +46,7 @@ func (l *Lab) RunDecom(ctx context.Context, args ...string) (Result, error) {
 }
 
 // DecomWith adds NAME=VALUE pairs to decom's environment, which otherwise holds only KUBECONFIG, TEMPORAL_ADDRESS,
-// POD_NAMESPACE and what keeps the clouds' SDKs on the simulators. A pair may override any.
+// POD_NAMESPACE and what keeps the clouds' SDKs on the simulators. A pair may override any of these.
 //
 // decom has the permissions that the chart gives its command: the starter's, the worker's, both for run, and
 // the operator's for any other.
@@ -72,16 +72,16 @@ func (d Decom) As(account Account) Decom {
 	return d
 }
 
-// ExpectingForbidden keeps what RBAC refuses this Decom out of the faults that Lab.Forbidden reports.
+// ExpectingForbidden has Lab.Forbidden report this Decom's RBAC denials as expected.
 func (d Decom) ExpectingForbidden() Decom {
-	d.provoked = true
+	d.expectsForbidden = true
 	return d
 }
 
 // Kubeconfig is the path of an account's kubeconfig.
 func (d Decom) Kubeconfig(account Account) string {
-	if d.provoked && account != Admin {
-		account = account.twin()
+	if d.expectsForbidden && account != Admin {
+		account = account.expectingForbidden()
 	}
 	return d.server.kubeconfigOf(account)
 }

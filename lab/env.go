@@ -28,7 +28,7 @@ func (c *Cluster) Environment() []Variable {
 		{"KUBECONFIG", c.lab.Management.Kubeconfig},
 		{"WORKLOAD_KUBECONFIG", c.Endpoint.Kubeconfig},
 		{"TEMPORAL_ADDRESS", c.lab.Temporal.Address()},
-	}, EtcdctlVariables(c.Trust, endpoints), c.lab.endpoints, c.estate.credentials())
+	}, EtcdctlVariables(c.Trust, endpoints), c.lab.endpoints, c.cloudFixture.credentials())
 }
 
 // EtcdctlVariables point etcdctl at some members.

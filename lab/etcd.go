@@ -52,7 +52,7 @@ func (c *Cluster) Members(ctx context.Context) ([]Member, error) {
 	return members, err
 }
 
-// askEtcd repeats a call on each running member in turn, until it succeeds on one.
+// askEtcd repeats a call on each running member in turn, until it succeeds on one of them.
 func (c *Cluster) askEtcd(ctx context.Context, what string, call func(context.Context, *clientv3.Client) error) error {
 	return proc.Await(ctx, what, func(ctx context.Context) error {
 		var errs []error
@@ -80,8 +80,8 @@ func CallEtcd(ctx context.Context, trust *server.Trust, url string, call func(co
 }
 
 func (c *Cluster) etcdHosts() []*Machine {
-	if c.outside != nil {
-		return []*Machine{c.outside}
+	if c.externalHost != nil {
+		return []*Machine{c.externalHost}
 	}
 	return slices.DeleteFunc(c.Machines(), func(m *Machine) bool { return !m.runsEtcd() })
 }
@@ -166,7 +166,7 @@ func ListMembers(ctx context.Context, etcd *clientv3.Client) ([]Member, error) {
 
 // RemovalWatcher reads a member's log. etcd has no watch on its membership, and a poll would date a removal too late to prove an order.
 type RemovalWatcher struct {
-	// Removed hears of a removal from every member, and again when one replays its log.
+	// Removed is called once for each member that logs a removal, and again when a member replays its log.
 	Removed func(hexID string, peerURLs []string, at time.Time)
 	pending []byte
 }
@@ -186,13 +186,13 @@ func (w *RemovalWatcher) Write(chunk []byte) (int, error) {
 			PeerURLs []string `json:"removed-remote-peer-urls"`
 		}
 		if json.Unmarshal(line, &record) == nil && record.Message == "removed member" {
-			at, _ := time.Parse("2006-01-02T15:04:05.999999Z0700", record.Time) // The journal dates a zero time now.
+			at, _ := time.Parse("2006-01-02T15:04:05.999999Z0700", record.Time) // The journal replaces a zero time with the current time.
 			w.Removed(record.ID, record.PeerURLs, at.Local())
 		}
 	}
 }
 
-// memberRemoved keeps the first report.
+// memberRemoved adds the first report of a member's removal to the journal, and ignores later reports.
 func (c *Cluster) memberRemoved(hexID string, peerURLs []string, at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -201,7 +201,7 @@ func (c *Cluster) memberRemoved(hexID string, peerURLs []string, at time.Time) {
 			continue // The address was another member's before.
 		}
 		if slices.Contains(peerURLs, server.URL(m.IP, server.EtcdPeerPort)) && len(c.Journal.Of(m.VMName, journal.MemberRemoved)) == 0 {
-			m.withdraw()
+			m.removeFromFailovers()
 			c.Journal.Add(journal.Entry{Time: at, Kind: journal.MemberRemoved, Node: m.VMName})
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/decom/decom/lab/server"
 )
 
-// This file is what the packages for other machine APIs build on.
+// The packages for OpenShift and Gardener build on the methods in this file.
 
 // Context lasts until Stop.
 func (l *Lab) Context() context.Context { return l.ctx }
@@ -26,19 +26,19 @@ func (l *Lab) OnStop(step func()) { l.cleanups.add(step) }
 // NextAddress returns a loopback address that no other host of the lab has.
 func (l *Lab) NextAddress() netip.Addr { return l.addresses.next() }
 
-// NewSite names a host's logs and its data directory, which Stop deletes.
-func (l *Lab) NewSite(name string) server.Site {
+// NewWorkspace names a host's logs and its data directory, which Stop deletes.
+func (l *Lab) NewWorkspace(name string) server.Workspace {
 	name = l.unique(name)
-	return l.site(name, filepath.Join(l.dataDir, name))
+	return l.workspace(name, filepath.Join(l.dataDir, name))
 }
 
-// NewTrust creates authorities below dir, whose keys all count among the Secrets.
+// NewTrust creates authorities below dir, and adds all their keys to the Secrets.
 func (l *Lab) NewTrust(dir string) (*server.Trust, error) { return server.NewTrust(dir, l.keepKey) }
 
-// KeepSecret makes a value count among the Secrets.
+// KeepSecret adds a value to the Secrets.
 func (l *Lab) KeepSecret(value string) { l.keepSecret(value, value) }
 
-// KeepKey makes a private key count among the Secrets.
+// KeepKey adds a private key to the Secrets.
 func (l *Lab) KeepKey(keyPEM []byte) { l.keepKey(keyPEM) }
 
 // Serve returns the URL at which a simulator answers until the lab stops.
@@ -57,7 +57,7 @@ func (s *APIServer) Trust() *server.Trust { return s.trust }
 
 // StartControllers runs the named controllers of kube-controller-manager until the server stops.
 func (s *APIServer) StartControllers(names ...string) error {
-	manager, err := server.StartControllerManager(s.site, s.Kubeconfig, names...)
+	manager, err := server.StartControllerManager(s.workspace, s.Kubeconfig, names...)
 	if err == nil {
 		s.cleanups.add(manager.Kill)
 	}

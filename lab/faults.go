@@ -11,7 +11,7 @@ import (
 	"github.com/decom/decom/lab/proc"
 )
 
-// Cure is how a hung machine answers a reboot. A stop and a start cure all but StaysBroken.
+// Cure says which kind of reboot, if any, ends a machine's hang. A stop and a start end every hang but StaysBroken.
 type Cure int
 
 // The cures.
@@ -40,9 +40,9 @@ func (m *Machine) SetReachable(ctx context.Context, reachable bool) error {
 // Hang sets the Node's Ready to Unknown and kills all that runs on the VM, while the cloud still says Running.
 func (m *Machine) Hang(ctx context.Context, cure Cure) error { return HangTogether(ctx, cure, m) }
 
-// HangTogether hangs machines at once.
+// HangTogether hangs several machines at the same time.
 func HangTogether(ctx context.Context, cure Cure, machines ...*Machine) error {
-	// Every Node first: once the control planes are down, there may be no API to write to.
+	// Every Node is marked first, because once the control planes are down, there may be no API to write to.
 	group, ctx := errgroup.WithContext(ctx)
 	for _, m := range machines {
 		group.Go(func() error { return m.SetReachable(ctx, false) })
@@ -68,7 +68,7 @@ func (m *Machine) Freeze(ctx context.Context, cure Cure) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.halt(errPoweredOff)
-	m.withdraw()
+	m.removeFromFailovers()
 	g.cure, g.frozen = cure, true
 	g.apiServer.Freeze()
 	g.etcd.Freeze()
@@ -95,7 +95,7 @@ func (m *Machine) StopVM(ctx context.Context) error {
 			return err
 		}
 	}
-	m.cluster.estate.setPower(m, Off)
+	m.cluster.cloudFixture.setPower(m, Off)
 	return nil
 }
 
@@ -104,7 +104,7 @@ func (m *Machine) StartVM(ctx context.Context) error {
 	if state := m.Power(); state != Off {
 		return fmt.Errorf("machine %s cannot start: its VM is %s", m.Name, state)
 	}
-	return m.awaitBoot(ctx, func() { m.cluster.estate.setPower(m, On) })
+	return m.awaitBoot(ctx, func() { m.cluster.cloudFixture.setPower(m, On) })
 }
 
 func (m *Machine) awaitBoot(ctx context.Context, cause func()) error {
@@ -123,7 +123,7 @@ func (m *Machine) awaitBoot(ctx context.Context, cause func()) error {
 func (m *Machine) StopEtcd() {
 	m.guest.mu.Lock()
 	defer m.guest.mu.Unlock()
-	m.withdraw()
+	m.removeFromFailovers()
 	m.guest.etcd.Kill()
 	m.guest.etcd = nil
 }
@@ -134,7 +134,7 @@ func (m *Machine) StartEtcd(ctx context.Context) error {
 		if err := m.startEtcd(ctx); err != nil {
 			return err
 		}
-		m.offer()
+		m.addToFailovers()
 		return m.awaitAPIServer(ctx)
 	})
 }

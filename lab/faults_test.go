@@ -21,7 +21,7 @@ import (
 
 func TestRebootsReachTheGuest(t *testing.T) {
 	ctx, cluster := newCluster(t, lab.ClusterSpec{Name: "hung", ControlPlanes: 1, Workers: 3, ExternalEtcd: true, Owners: true})
-	plane, stubborn, broken, deaf := cluster.ControlPlane(1), cluster.Worker(1), cluster.Worker(2), cluster.Worker(3)
+	plane, needsForce, broken, ignoresReboots := cluster.ControlPlane(1), cluster.Worker(1), cluster.Worker(2), cluster.Worker(3)
 	bootIDs := map[*lab.Machine]string{}
 	expect := func(m *lab.Machine, ready corev1.ConditionStatus, rebooted bool) {
 		t.Helper()
@@ -42,12 +42,12 @@ func TestRebootsReachTheGuest(t *testing.T) {
 		expect(m, corev1.ConditionTrue, true)
 	}
 
-	require.NoError(t, stubborn.Hang(ctx, lab.CuredByForcedReboot))
+	require.NoError(t, needsForce.Hang(ctx, lab.CuredByForcedReboot))
 	require.NoError(t, broken.Hang(ctx, lab.StaysBroken))
-	require.NoError(t, deaf.Hang(ctx, lab.IgnoresReboots))
+	require.NoError(t, ignoresReboots.Hang(ctx, lab.IgnoresReboots))
 	require.NoError(t, plane.Freeze(ctx, lab.CuredByReboot))
-	reboot(deaf, true)
-	for _, m := range []*lab.Machine{stubborn, broken, plane} {
+	reboot(ignoresReboots, true)
+	for _, m := range []*lab.Machine{needsForce, broken, plane} {
 		reboot(m, false)
 	}
 	awaitBoot(plane)
@@ -55,21 +55,21 @@ func TestRebootsReachTheGuest(t *testing.T) {
 	expect(plane, corev1.ConditionTrue, true)
 	require.NoError(t, readyThroughPortForward(ctx, cluster, plane))
 	expect(broken, corev1.ConditionFalse, true)
-	expect(stubborn, corev1.ConditionUnknown, false)
-	expect(deaf, corev1.ConditionUnknown, false)
+	expect(needsForce, corev1.ConditionUnknown, false)
+	expect(ignoresReboots, corev1.ConditionUnknown, false)
 
-	reboot(stubborn, true)
-	require.NoError(t, deaf.Recover(ctx))
-	awaitBoot(stubborn)
-	expect(stubborn, corev1.ConditionTrue, true)
-	expect(deaf, corev1.ConditionTrue, false)
-	reboots := cluster.Journal.Of(stubborn.VMName, journal.VMRebooted)
+	reboot(needsForce, true)
+	require.NoError(t, ignoresReboots.Recover(ctx))
+	awaitBoot(needsForce)
+	expect(needsForce, corev1.ConditionTrue, true)
+	expect(ignoresReboots, corev1.ConditionTrue, false)
+	reboots := cluster.Journal.Of(needsForce.VMName, journal.VMRebooted)
 	require.Equal(t, []bool{false, true}, []bool{reboots[0].Forced, reboots[1].Forced})
 
-	require.NoError(t, deaf.StopVM(ctx))
-	expect(deaf, corev1.ConditionUnknown, false)
-	require.NoError(t, deaf.StartVM(ctx))
-	expect(deaf, corev1.ConditionTrue, true)
+	require.NoError(t, ignoresReboots.StopVM(ctx))
+	expect(ignoresReboots, corev1.ConditionUnknown, false)
+	require.NoError(t, ignoresReboots.StartVM(ctx))
+	expect(ignoresReboots, corev1.ConditionTrue, true)
 }
 
 func readyThroughPortForward(ctx context.Context, cluster *lab.Cluster, m *lab.Machine) error {

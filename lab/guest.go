@@ -22,27 +22,28 @@ const bootTime = time.Second
 
 var errPoweredOff = errors.New("the VM is powered off or hung")
 
-// guest is what runs on a VM. The cloud calls in while locked, so nothing calls the cloud under mu.
+// guest is what runs on a VM. The cloud calls its methods with the cloud's lock held, so calling the cloud while holding mu
+// would deadlock.
 type guest struct {
 	memberID atomic.Uint64 // of a member that joined later
 
 	mu sync.Mutex
-	// on lasts for one boot, and ends under mu. Nothing starts after that.
+	// on is a context that lasts for one boot. It is cancelled with mu held, and no program starts after that.
 	on              context.Context
 	halt            context.CancelCauseFunc
 	bootID          string
 	etcd, apiServer *proc.Process
 	kubelet         *kubelet.Kubelet
-	// What has run once starts again at each boot.
+	// A server that has run once starts again at each boot.
 	hasEtcd, hasAPIServer bool
-	// peers are the members that one which joined later found, itself included.
+	// peers is the initial cluster of a member that joined later. It includes that member.
 	peers  []server.Peer
 	cure   Cure // zero unless hung
 	frozen bool
 }
 
-// plugIn begins the first boot, and ends the last with the cluster.
-func (m *Machine) plugIn() {
+// initGuest begins the machine's first boot, and arranges for its programs to end when the cluster closes.
+func (m *Machine) initGuest() {
 	m.guest.on, m.guest.halt = context.WithCancelCause(m.cluster.ctx)
 	m.guest.bootID = uuid.NewString()
 	m.cluster.cleanups.add(func() {
@@ -67,11 +68,11 @@ func (m *Machine) whileOn(ctx context.Context, work func(context.Context) error)
 	return work(on)
 }
 
-// kill needs guest.mu.
+// kill ends all that runs on the VM. The caller holds guest.mu.
 func (m *Machine) kill() {
 	g := &m.guest
 	g.halt(errPoweredOff)
-	m.withdraw()
+	m.removeFromFailovers()
 	g.kubelet.Kill()
 	g.apiServer.Kill()
 	g.etcd.Kill()
@@ -98,7 +99,8 @@ func (m *Machine) reboot(forced bool) {
 	}
 }
 
-// restart needs guest.mu. It boots in the background, on the old disk. A join that was under way stays unfinished.
+// restart boots the VM in the background, on its old disk. An etcd join that was under way stays unfinished.
+// The caller holds guest.mu.
 func (m *Machine) restart(bootID string) {
 	g := &m.guest
 	if g.on == nil {
@@ -122,12 +124,12 @@ func (m *Machine) restart(bootID string) {
 			steps = append(steps, step)
 		}
 	}
-	sound := g.cure == 0
-	add(g.hasEtcd && sound, m.startEtcd)
-	add(g.hasAPIServer && sound, m.startAPIServer)
+	healthy := g.cure == 0
+	add(g.hasEtcd && healthy, m.startEtcd)
+	add(g.hasAPIServer && healthy, m.startAPIServer)
 	// As on a real machine, the Node may be Ready before its own API server is.
 	add(g.kubelet != nil, m.startKubelet)
-	add(g.hasAPIServer && sound, m.awaitAPIServer)
+	add(g.hasAPIServer && healthy, m.awaitAPIServer)
 	go func(on context.Context) {
 		if err := inOrder(on, steps...); err != nil {
 			m.cluster.lab.log.Error("boot", "vm", m.VMName, "error", err)
@@ -150,24 +152,24 @@ func (m *Machine) peer() server.Peer { return server.Peer{Name: m.MemberName(), 
 
 func (m *Machine) hasOwnEtcd() bool { return m.ControlPlane && !m.cluster.ExternalEtcd }
 
-// plane needs guest.mu.
+// plane describes the machine's etcd member and API server. The caller holds guest.mu.
 func (m *Machine) plane() server.ControlPlane {
 	c := m.cluster
 	plane := server.ControlPlane{
-		Site:  c.lab.site(c.site.Name+"."+m.VMName, filepath.Join(c.site.DataDir, m.VMName)),
-		Trust: c.Trust, Self: m.peer(), Founders: c.founders, Endpoints: []netip.Addr{c.endpointIP, c.bypassIP},
+		Workspace: c.lab.workspace(c.workspace.Name+"."+m.VMName, filepath.Join(c.workspace.DataDir, m.VMName)),
+		Trust:     c.Trust, Self: m.peer(), InitialCluster: c.initialCluster, Endpoints: []netip.Addr{c.endpointIP, c.bypassIP},
 	}
 	if m.guest.peers != nil {
-		plane.Founders, plane.Joining = m.guest.peers, true
+		plane.InitialCluster, plane.Joining = m.guest.peers, true
 	}
 	if c.ExternalEtcd {
-		plane.ExternalEtcd = c.outside.IP
+		plane.ExternalEtcd = c.externalHost.IP
 	}
 	return plane
 }
 
-// found starts the servers of one of the cluster's first control planes, and waits until they are ready.
-func (m *Machine) found(ctx context.Context) error {
+// startInitialControlPlane starts the servers of one of the cluster's first control planes, and waits until they are ready.
+func (m *Machine) startInitialControlPlane(ctx context.Context) error {
 	if !m.ControlPlane {
 		return nil
 	}
@@ -181,7 +183,7 @@ func (m *Machine) found(ctx context.Context) error {
 	})
 }
 
-// startEtcd, like the other starts, takes a context that ends with the boot.
+// startEtcd, like startAPIServer and startKubelet, takes a context that ends with the boot.
 func (m *Machine) startEtcd(ctx context.Context) (err error) {
 	g := &m.guest
 	g.mu.Lock()
@@ -203,7 +205,7 @@ func (m *Machine) startAPIServer(ctx context.Context) (err error) {
 	}
 	g.hasAPIServer = true
 	g.apiServer, err = m.plane().StartAPIServer()
-	m.offer()
+	m.addToFailovers()
 	return err
 }
 

@@ -14,13 +14,13 @@ import (
 // HangAnnotation on a Machine lets a person do what Hang, StopVM and Recover do for a test.
 const HangAnnotation = "lab.decom.dev/hang"
 
-// ObeyHangAnnotations acts on each HangAnnotation and removes it, until the cluster is closed.
-func (c *Cluster) ObeyHangAnnotations() { go c.every(time.Second, c.obeyHangAnnotations) }
+// WatchHangAnnotations acts on each HangAnnotation and removes it, until the cluster is closed.
+func (c *Cluster) WatchHangAnnotations() { go c.every(time.Second, c.syncHangAnnotations) }
 
-func (c *Cluster) obeyHangAnnotations(ctx context.Context) error {
+func (c *Cluster) syncHangAnnotations(ctx context.Context) error {
 	api := c.lab.Management.Client
 	var list clusterv1.MachineList
-	errs := []error{api.List(ctx, &list, c.members())}
+	errs := []error{api.List(ctx, &list, c.labelled())}
 	for _, object := range list.Items {
 		value, asked := object.Annotations[HangAnnotation]
 		m := c.MachineNamed(object.Name)
@@ -30,12 +30,12 @@ func (c *Cluster) obeyHangAnnotations(ctx context.Context) error {
 		if err := api.Patch(ctx, &object, mergePatch(`{"metadata":{"annotations":{"`+HangAnnotation+`":null}}}`)); err != nil {
 			return err
 		}
-		errs = append(errs, m.obey(ctx, value))
+		errs = append(errs, m.applyHangAnnotation(ctx, value))
 	}
 	return errors.Join(errs...)
 }
 
-func (m *Machine) obey(ctx context.Context, value string) error {
+func (m *Machine) applyHangAnnotation(ctx context.Context, value string) error {
 	hang := func(cure Cure) func(context.Context) error {
 		return func(ctx context.Context) error { return m.Hang(ctx, cure) }
 	}

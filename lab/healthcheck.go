@@ -19,7 +19,7 @@ import (
 // HealthCheckSpec describes a MachineHealthCheck, with no limit on how many Machines may be unhealthy.
 type HealthCheckSpec struct {
 	// Role selects the Machines, unless Only names one. A check makes no further request while one of its Machines
-	// has one, so Machines that are to be remediated side by side each need their own.
+	// has a remediation request, so Machines that are to be remediated side by side each need their own check.
 	Role Role
 	Only *Machine
 	// Timeout is how long a Node's Ready may be Unknown or False; zero means 2 s.
@@ -35,7 +35,7 @@ const OwnCheckLabel = "lab.decom.dev/health-check"
 
 // AddHealthCheck creates the MachineHealthCheck NAME-ROLE, or one named for the only Machine, and returns it once its
 // controller has counted the Machines.
-// That controller passes over a health check at most every 15 s, whatever the timeout.
+// That controller reconciles a health check at most every 15 s, whatever the timeout.
 func (c *Cluster) AddHealthCheck(ctx context.Context, spec HealthCheckSpec) (*clusterv1.MachineHealthCheck, error) {
 	api := c.lab.Management.Client
 	name := c.Name + "-" + spec.Role.String()

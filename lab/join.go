@@ -43,7 +43,8 @@ func (m *Machine) provision(ctx context.Context) error {
 	return m.whileOn(ctx, func(ctx context.Context) error { return inOrder(ctx, steps...) })
 }
 
-// addLearner waits while etcd refuses: for 5 s after a member has connected, and while a voter is down or a learner exists.
+// addLearner retries while etcd refuses a new member, which it does for 5 s after a member has connected,
+// and while a voter is down or a learner exists.
 func (m *Machine) addLearner(ctx context.Context) error {
 	return m.cluster.askEtcd(ctx, "etcd to add "+m.Name, func(ctx context.Context, etcd *clientv3.Client) error {
 		_, err := m.memberIn(ctx, etcd)

@@ -36,7 +36,7 @@ type Options struct {
 	Dir string
 	// Decom is the path of the decom binary, for StartDecom and RunDecom.
 	Decom string
-	// Progress receives news of programs being fetched or built; nil discards it.
+	// Progress receives a line when a program is fetched or built; nil discards it.
 	Progress io.Writer
 	Cloud    cloudstack.Settings
 }
@@ -113,7 +113,9 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 func (l *Lab) Stop() { l.cleanups.run() }
 
 func (l *Lab) start(ctx context.Context) error {
-	if err := errors.Join(os.Mkdir(l.LogDir, 0o700), os.Mkdir(l.dataDir, 0o700)); err != nil {
+	logDirErr := os.Mkdir(l.LogDir, 0o700)
+	dataDirErr := os.Mkdir(l.dataDir, 0o700)
+	if err := errors.Join(logDirErr, dataDirErr); err != nil {
 		return err
 	}
 	l.cleanups.add(func() { os.RemoveAll(l.dataDir) })
@@ -136,7 +138,7 @@ func (l *Lab) start(ctx context.Context) error {
 	if err := inOrder(ctx, l.serveCloud, l.serveAWS, l.serveHetzner); err != nil {
 		return err
 	}
-	if l.Temporal, err = server.NewTemporal(ctx, l.site("dev", l.dataDir)); err != nil {
+	if l.Temporal, err = server.NewTemporal(ctx, l.workspace("dev", l.dataDir)); err != nil {
 		return err
 	}
 	l.cleanups.add(l.Temporal.Stop)
@@ -196,12 +198,12 @@ func (l *Lab) startManagement(ctx context.Context) error {
 	if _, err := l.InstallDecom(ctx, management, deploy.ClusterAPI); err != nil {
 		return err
 	}
-	collector, err := server.StartControllerManager(management.site, management.Kubeconfig, "garbage-collector-controller")
+	collector, err := server.StartControllerManager(management.workspace, management.Kubeconfig, "garbage-collector-controller")
 	if err != nil {
 		return err
 	}
 	l.cleanups.add(collector.Kill)
-	core, err := server.StartClusterAPI(ctx, management.site, string(tools.CAPICore), management.Kubeconfig, management.trust)
+	core, err := server.StartClusterAPI(ctx, management.workspace, string(tools.CAPICore), management.Kubeconfig, management.trust)
 	if err != nil {
 		return err
 	}
@@ -210,8 +212,8 @@ func (l *Lab) startManagement(ctx context.Context) error {
 	return err
 }
 
-func (l *Lab) site(name, dataDir string) server.Site {
-	return server.Site{BinDir: l.BinDir, LogDir: l.LogDir, DataDir: dataDir, Name: name}
+func (l *Lab) workspace(name, dataDir string) server.Workspace {
+	return server.Workspace{BinDir: l.BinDir, LogDir: l.LogDir, DataDir: dataDir, Name: name}
 }
 
 // unique makes a name that no other file or account of this lab has.

@@ -29,7 +29,7 @@ import (
 	"github.com/decom/decom/lab/journal"
 )
 
-// These tests hold the lab to its own claims, with no decom.
+// These tests check that the lab behaves as its documentation says, with no decom.
 var shared *lab.Lab
 
 func TestMain(m *testing.M) {

@@ -78,10 +78,10 @@ func (m *Machine) AwaitGone(ctx context.Context) error {
 // VM is CloudStack's ground truth about the machine's first VM.
 func (m *Machine) VM() cloudstack.VM { return m.cluster.lab.Cloud.VM(m.VMID) }
 
-// Reconcile makes the provider pass over the InfraMachine, as a restart of its controller would.
+// Reconcile makes the provider reconcile the InfraMachine, as a restart of its controller would.
 func (m *Machine) Reconcile() { m.cluster.lab.provider.Reconcile(m.ref()) }
 
-// StallReconcile starts a pass of the provider, and holds it just after its pause check.
+// StallReconcile starts a reconcile of the provider, and holds it just after its pause check.
 func (m *Machine) StallReconcile() *provider.Gate {
 	defer m.Reconcile()
 	return m.cluster.lab.provider.StallReconcile(m.ref())

@@ -16,7 +16,8 @@ import (
 	"github.com/decom/decom/lab/server"
 )
 
-// onCloudEvent makes the cloud's word true, before any client of the cloud can hear of it.
+// onCloudEvent applies a CloudStack event to the guest, the balancer and the journal, before any client of the cloud can see
+// the change.
 func (c *Cluster) onCloudEvent(event cloudstack.Event) {
 	vm := event.VM
 	c.mu.Lock()
@@ -80,9 +81,9 @@ func backend(name string, ip netip.Addr) balancer.Backend {
 	return balancer.Backend{Name: name, Address: netip.AddrPortFrom(ip, server.APIPort)}
 }
 
-// failovers are the proxies that follow the life of control planes, and not the cloud's rule.
+// failovers returns the load balancers whose backends follow which control planes are running, and not the cloud's rule.
 func (c *Cluster) failovers() []*balancer.Balancer {
-	if !c.balanced() {
+	if !c.hasCloudBalancer() {
 		return []*balancer.Balancer{c.bypass, c.Balancer}
 	}
 	return []*balancer.Balancer{c.bypass}
@@ -107,14 +108,14 @@ func (m *Machine) awaitBackendOf(ctx context.Context, proxy *balancer.Balancer) 
 	})
 }
 
-// withdraw moves the lab's own clients off a control plane that would otherwise leave their watches hanging.
-func (m *Machine) withdraw() {
+// removeFromFailovers moves the lab's own clients off a control plane that would otherwise leave their watches hanging.
+func (m *Machine) removeFromFailovers() {
 	for _, proxy := range m.cluster.failovers() {
 		proxy.Cut(m.VMName)
 	}
 }
 
-func (m *Machine) offer() {
+func (m *Machine) addToFailovers() {
 	for _, proxy := range m.cluster.failovers() {
 		proxy.Add(backend(m.VMName, m.IP))
 	}

@@ -23,12 +23,13 @@ import (
 
 const (
 	failureDomain = "zone1"
-	// networkName needs every one of CAPC's naming rules to become an object's name.
+	// networkName has capitals, an underscore, a space and brackets, so that it exercises each of CAPC's rules for naming an
+	// object.
 	networkName = "Guest_Net (A)"
 )
 
 // CredentialsSecret is the key of the Secret that holds the cluster's cloud credentials.
-func (c *Cluster) CredentialsSecret() client.ObjectKey { return c.estate.secret() }
+func (c *Cluster) CredentialsSecret() client.ObjectKey { return c.cloudFixture.secret() }
 
 func (c *Cluster) createCredentials(ctx context.Context, data map[string]string) error {
 	key := c.CredentialsSecret()
@@ -84,7 +85,7 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 		return err
 	}
 	endpoint := clusterv1.APIEndpoint{Host: c.endpointIP.String(), Port: server.APIPort}
-	if err := c.estate.createInfra(ctx, endpoint); err != nil {
+	if err := c.cloudFixture.createInfra(ctx, endpoint); err != nil {
 		return err
 	}
 	cluster := &clusterv1.Cluster{
@@ -98,7 +99,7 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 	case c.hasKCP():
 		cluster.Spec.ControlPlaneRef, err = c.createKCP(ctx)
 	case c.ExternalEtcd:
-		// With no control-plane object, only this tells decom.
+		// With no control-plane object, only this annotation tells decom that etcd is external.
 		cluster.Annotations = map[string]string{"decom.dev/etcd": "external"}
 	}
 	if err != nil {
@@ -107,12 +108,13 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 	if c.Mode != "" {
 		cluster.Labels[ModeLabel] = string(c.Mode)
 	}
-	// With its finalizer already there, core spares a pass, and the second that it waits between two.
+	// With the finalizer already there, Cluster API saves one reconcile, and the second that it waits between two
+	// reconciles.
 	cluster.Finalizers = []string{clusterv1.ClusterFinalizer}
 	if err := api.Create(ctx, cluster); err != nil {
 		return err
 	}
-	c.cleanups.add(c.lab.provider.Register(c.Key(), c.estate.tenant()))
+	c.cleanups.add(c.lab.provider.Register(c.Key(), c.cloudFixture.tenant()))
 	return nil
 }
 
@@ -130,19 +132,16 @@ func (c *Cluster) createSecrets(ctx context.Context) error {
 	switch {
 	case c.Hosted:
 	case c.ExternalEtcd:
-		err = errors.Join(
-			create(c.Name+"-etcd", corev1.SecretTypeOpaque, map[string]string{corev1.TLSCertKey: string(c.Trust.EtcdCA.CertPEM)}),
-			create(c.Name+"-apiserver-etcd-client", corev1.SecretTypeOpaque, withKey(c.Trust.EtcdClient)),
-		)
+		etcdCAErr := create(c.Name+"-etcd", corev1.SecretTypeOpaque, map[string]string{corev1.TLSCertKey: string(c.Trust.EtcdCA.CertPEM)})
+		clientErr := create(c.Name+"-apiserver-etcd-client", corev1.SecretTypeOpaque, withKey(c.Trust.EtcdClient))
+		err = errors.Join(etcdCAErr, clientErr)
 	default:
 		err = create(c.Name+"-etcd", clusterv1.ClusterSecretType, withKey(c.Trust.EtcdCA.Pair))
 	}
 	c.lab.keepSecret(string(kubeconfig), string(kubeconfig))
-	return errors.Join(
-		err,
-		create(c.Name+"-kubeconfig", clusterv1.ClusterSecretType, map[string]string{"value": string(kubeconfig)}),
-		create(c.Name+"-ca", clusterv1.ClusterSecretType, withKey(c.Trust.CA.Pair)),
-	)
+	kubeconfigErr := create(c.Name+"-kubeconfig", clusterv1.ClusterSecretType, map[string]string{"value": string(kubeconfig)})
+	caErr := create(c.Name+"-ca", clusterv1.ClusterSecretType, withKey(c.Trust.CA.Pair))
+	return errors.Join(err, kubeconfigErr, caErr)
 }
 
 func (c *Cluster) createFailureDomain(ctx context.Context) (provider.FailureDomainSpec, error) {
@@ -190,8 +189,8 @@ func (c *Cluster) awaitInitialized(ctx context.Context) error {
 	})
 }
 
-// members selects the objects that are labelled as the cluster's.
-func (c *Cluster) members() *client.ListOptions {
+// labelled selects the objects that are labelled as the cluster's.
+func (c *Cluster) labelled() *client.ListOptions {
 	return &client.ListOptions{Namespace: c.Namespace, LabelSelector: labels.SelectorFromSet(c.meta("").Labels)}
 }
 
@@ -199,7 +198,7 @@ func annotation(key, value string) client.Patch {
 	return mergePatch(fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, key, value))
 }
 
-func explain(conditions []metav1.Condition, kind string) string {
+func describeCondition(conditions []metav1.Condition, kind string) string {
 	if condition := meta.FindStatusCondition(conditions, kind); condition != nil {
 		return condition.Reason + ": " + condition.Message
 	}

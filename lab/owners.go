@@ -14,7 +14,7 @@ import (
 	"github.com/decom/decom/lab/proc"
 )
 
-// Role tells control planes from workers.
+// Role tells control-plane machines from worker machines.
 type Role int
 
 // The roles.
@@ -35,7 +35,7 @@ func (c *Cluster) KCP() *controlplanev1.KubeadmControlPlane {
 	return &controlplanev1.KubeadmControlPlane{ObjectMeta: c.meta(c.Name + "-kcp")}
 }
 
-// MachineDeployment is like KCP, for the owner of the workers.
+// MachineDeployment is like KCP, for the owner of the worker machines.
 func (c *Cluster) MachineDeployment() *clusterv1.MachineDeployment {
 	return &clusterv1.MachineDeployment{ObjectMeta: c.meta(c.Name + "-md")}
 }
@@ -85,7 +85,7 @@ func (c *Cluster) MachineNamed(name string) *Machine {
 // Live returns the machines of a role whose Machine exists and is not deleting, oldest first.
 func (c *Cluster) Live(ctx context.Context, role Role) ([]*Machine, error) {
 	var list clusterv1.MachineList
-	err := c.lab.Management.Client.List(ctx, &list, c.members())
+	err := c.lab.Management.Client.List(ctx, &list, c.labelled())
 	return slices.DeleteFunc(c.Machines(), func(m *Machine) bool {
 		return m.ControlPlane != (role == ControlPlaneRole) || !slices.ContainsFunc(list.Items, func(object clusterv1.Machine) bool {
 			return object.Name == m.Name && object.DeletionTimestamp == nil
@@ -126,7 +126,7 @@ func (c *Cluster) checkKCP(ctx context.Context) error {
 		return err
 	}
 	if available := controlplanev1.KubeadmControlPlaneAvailableCondition; !meta.IsStatusConditionTrue(owner.Status.Conditions, available) {
-		return fmt.Errorf("the KubeadmControlPlane is not available: %s", explain(owner.Status.Conditions, available))
+		return fmt.Errorf("the KubeadmControlPlane is not available: %s", describeCondition(owner.Status.Conditions, available))
 	}
 	return nil
 }
@@ -140,9 +140,9 @@ func (c *Cluster) checkMachines(ctx context.Context, selector client.MatchingLab
 	for _, machine := range list.Items {
 		switch conditions := machine.Status.Conditions; {
 		case machine.DeletionTimestamp != nil:
-			return fmt.Errorf("the Machine %s is deleting: %s", machine.Name, explain(conditions, clusterv1.MachineDeletingCondition))
+			return fmt.Errorf("the Machine %s is deleting: %s", machine.Name, describeCondition(conditions, clusterv1.MachineDeletingCondition))
 		case !meta.IsStatusConditionTrue(conditions, clusterv1.MachineReadyCondition):
-			return fmt.Errorf("the Machine %s is not Ready: %s", machine.Name, explain(conditions, clusterv1.MachineReadyCondition))
+			return fmt.Errorf("the Machine %s is not Ready: %s", machine.Name, describeCondition(conditions, clusterv1.MachineReadyCondition))
 		}
 	}
 	if len(list.Items) != int(replicas) {

@@ -61,5 +61,5 @@ func TestHostedClusterDrainsPastADaemonSetVolume(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, worker.Delete(ctx))
 	require.NoError(t, worker.AwaitGone(ctx))
-	require.Len(t, cluster.Journal.Of(worker.NodeName, journal.NodeCordoned), 1, "with no control-plane Machine, only the hosted flag opens the gate")
+	require.Len(t, cluster.Journal.Of(worker.NodeName, journal.NodeCordoned), 1, "with no control-plane Machine, only the hosted flag lets Cluster API drain the Node")
 }

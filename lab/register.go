@@ -14,18 +14,18 @@ import (
 	"github.com/decom/decom/lab/provider"
 )
 
-// neverGiveUp is every Machine's nodeDeletionTimeoutSeconds, as docs/limits.md advises. With the default of 10,
+// noNodeDeletionTimeout is every Machine's nodeDeletionTimeoutSeconds, as docs/limits.md advises. With the default of 10,
 // Cluster API leaves a Node behind whenever its connection hangs on a departing control plane at the wrong moment.
-const neverGiveUp int32 = 0
+const noNodeDeletionTimeout int32 = 0
 
 // AddMachine adds a stand-alone Machine to a running cluster, and returns once it has reached its stage.
 func (c *Cluster) AddMachine(ctx context.Context, spec MachineSpec) (*Machine, error) {
-	spec = spec.completed()
-	if err := c.admits(spec); err != nil {
+	spec = spec.withDefaults()
+	if err := c.validateMachine(spec); err != nil {
 		return nil, fmt.Errorf("add Machine %s: %w", spec.Name, err)
 	}
 	if spec.Succeeds != nil {
-		if err := spec.Succeeds.vacate(ctx); err != nil {
+		if err := spec.Succeeds.freeForSuccessor(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -62,23 +62,23 @@ func (m *Machine) registerAndJoin(ctx context.Context) error {
 
 // newMachine deploys the VM ahead of the provider, which then adopts it.
 func (c *Cluster) newMachine(spec MachineSpec) *Machine {
-	spec = spec.completed()
+	spec = spec.withDefaults()
 	m := &Machine{MachineSpec: spec, NodeName: spec.VMName, IP: c.lab.addresses.next(), cluster: c}
 	if earlier := spec.Succeeds; earlier != nil {
 		m.NodeName, m.IP = earlier.NodeName, earlier.IP
 	}
 	if spec.Stage != NoVM {
-		c.estate.launch(m)
+		c.cloudFixture.launch(m)
 	}
-	c.keep(m)
+	c.trackMachine(m)
 	if spec.ControlPlane && spec.Stage == NoNode && !spec.boots() {
-		c.estate.attach(m)
+		c.cloudFixture.attach(m)
 	}
 	return m
 }
 
-func (c *Cluster) keep(m *Machine) {
-	m.plugIn()
+func (c *Cluster) trackMachine(m *Machine) {
+	m.initGuest()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.machines = append(c.machines, m)
@@ -104,7 +104,7 @@ func (m *Machine) createObjects(ctx context.Context) error {
 			Bootstrap: clusterv1.Bootstrap{DataSecretName: new(m.Name + "-bootstrap")},
 			Deletion: clusterv1.MachineDeletionSpec{
 				NodeDrainTimeoutSeconds: seconds(m.DrainTimeout), NodeVolumeDetachTimeoutSeconds: seconds(m.VolumeDetachTimeout),
-				NodeDeletionTimeoutSeconds: new(neverGiveUp),
+				NodeDeletionTimeoutSeconds: new(noNodeDeletionTimeout),
 			},
 		},
 	}
@@ -123,7 +123,8 @@ func (m *Machine) awaitStage(ctx context.Context, stage Stage) error {
 		err := m.reached(ctx, stage)
 		if err != nil && m.Succeeds != nil && stage == Joined {
 			// Cluster API sends the Node's events to the Machine that had the name first.
-			return errors.Join(err, m.cluster.prod(ctx, m.Object()))
+			wakeErr := m.cluster.wake(ctx, m.Object())
+			return errors.Join(err, wakeErr)
 		}
 		return err
 	})

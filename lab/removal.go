@@ -29,7 +29,7 @@ const ForeignFinalizer = "lab.decom.dev/foreign"
 // Orphan removes the machine out of band: its VM, Machine, InfraMachine, Node and Pods go, and its member stays listed.
 func (m *Machine) Orphan(ctx context.Context) error {
 	return inOrder(ctx, m.expunge, func(ctx context.Context) error {
-		return m.cluster.lab.takeAway(ctx, m.Object(), m.InfraObject())
+		return m.cluster.lab.deleteForMove(ctx, m.Object(), m.InfraObject())
 	}, m.deleteNode)
 }
 
@@ -46,14 +46,15 @@ func (m *Machine) HalfOrphan(ctx context.Context) error {
 			return m.cluster.lab.Management.Client.Update(ctx, machine)
 		})
 	}
-	// Twice, since controllers put their holds back on a live Machine.
+	// The Machine is stripped again after its deletion, because controllers put their hooks and finalizers back on a live
+	// Machine.
 	return inOrder(ctx, m.expunge, strip, m.Delete, strip, func(ctx context.Context) error {
-		return m.cluster.lab.takeAway(ctx, m.InfraObject())
+		return m.cluster.lab.deleteForMove(ctx, m.InfraObject())
 	}, m.deleteNode)
 }
 
-// vacate frees the machine's Node name and address for a successor.
-func (m *Machine) vacate(ctx context.Context) error {
+// freeForSuccessor frees the machine's Node name and address for a successor.
+func (m *Machine) freeForSuccessor(ctx context.Context) error {
 	if err := inOrder(ctx, m.expunge, m.deleteNode); err != nil || !m.hasOwnEtcd() {
 		return err
 	}
@@ -69,17 +70,17 @@ func (m *Machine) vacate(ctx context.Context) error {
 	})
 }
 
-// expunge first keeps the provider from deploying the VM again.
+// expunge marks the InfraMachine so that the provider does not deploy the VM again, and then removes the VM.
 func (m *Machine) expunge(ctx context.Context) error {
 	l := m.cluster.lab
 	err := client.IgnoreNotFound(l.Management.Client.Patch(ctx, m.InfraObject(), annotation(provider.StuckAnnotation, "")))
 	if err == nil && m.VMID != "" {
-		m.cluster.estate.setPower(m, Gone)
+		m.cluster.cloudFixture.setPower(m, Gone)
 	}
 	return err
 }
 
-// deleteNode takes the Node's Pods too, as the Pod garbage collector would.
+// deleteNode deletes the Node's Pods too, as the Pod garbage collector would.
 func (m *Machine) deleteNode(ctx context.Context) error {
 	api := m.cluster.Workload.Client
 	return proc.Await(ctx, "Node "+m.NodeName+" to go", func(ctx context.Context) error {
@@ -89,7 +90,8 @@ func (m *Machine) deleteNode(ctx context.Context) error {
 			errs = append(errs, client.IgnoreNotFound(api.Delete(ctx, &pod, client.GracePeriodSeconds(0))))
 		}
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.NodeName}}
-		return errors.Join(append(errs, client.IgnoreNotFound(api.Delete(ctx, node)))...)
+		errs = append(errs, client.IgnoreNotFound(api.Delete(ctx, node)))
+		return errors.Join(errs...)
 	})
 }
 
@@ -105,11 +107,11 @@ func (c *Cluster) AwaitGone(ctx context.Context) error {
 		if err := c.lab.Management.Client.Get(ctx, c.Key(), &cluster); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		return fmt.Errorf("it still exists: %s", explain(cluster.Status.Conditions, clusterv1.ClusterDeletingCondition))
+		return fmt.Errorf("it still exists: %s", describeCondition(cluster.Status.Conditions, clusterv1.ClusterDeletingCondition))
 	})
 }
 
-// Close ends the cluster's processes, and takes its objects away as clusterctl move does,
+// Close ends the cluster's processes, and deletes its objects as clusterctl move does,
 // so that neither decom nor Cluster API has anything to tear down. The journal stays readable.
 func (c *Cluster) Close(ctx context.Context) error {
 	c.cleanups.run()
@@ -123,17 +125,19 @@ func (c *Cluster) Close(ctx context.Context) error {
 	for _, kind := range c.labelledKinds() {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(kind)
-		errs = append(errs, api.List(ctx, list, c.members()))
+		errs = append(errs, api.List(ctx, list, c.labelled()))
 		for _, object := range list.Items {
 			objects = append(objects, &object)
 		}
 	}
 	objects = append(objects, cluster, c.infraKind().Object(c.Key()), c.FailureDomain(), c.IsolatedNetwork())
-	errs = append(errs, c.lab.takeAway(ctx, objects...), api.DeleteAllOf(ctx, &corev1.Secret{}, &client.DeleteAllOfOptions{ListOptions: *c.members()}))
+	errs = append(errs, c.lab.deleteForMove(ctx, objects...))
+	errs = append(errs, api.DeleteAllOf(ctx, &corev1.Secret{}, &client.DeleteAllOfOptions{ListOptions: *c.labelled()}))
 	return errors.Join(errs...)
 }
 
-// labelledKinds are those whose objects only a list finds, children first.
+// labelledKinds returns the kinds whose objects the lab can find only by their cluster label, with children before their
+// owners.
 func (c *Cluster) labelledKinds() []schema.GroupVersionKind {
 	core, infra := clusterv1.GroupVersion.WithKind, c.machineKind()
 	kinds := []schema.GroupVersionKind{core("MachineHealthCheck"), hostedKind}
@@ -150,13 +154,15 @@ func (c *Cluster) labelledKinds() []schema.GroupVersionKind {
 	return kinds
 }
 
-// takeAway deletes objects so that no controller acts on it.
-func (l *Lab) takeAway(ctx context.Context, objects ...client.Object) error {
+// deleteForMove pauses objects, deletes them and strips their finalizers, so that no controller acts on the deletion.
+func (l *Lab) deleteForMove(ctx context.Context, objects ...client.Object) error {
 	api := l.Management.Client
 	mark := mergePatch(`{"metadata":{"annotations":{"clusterctl.cluster.x-k8s.io/delete-for-move":"","` + clusterv1.PausedAnnotation + `":""}}}`)
 	var errs []error
 	for _, object := range objects {
-		errs = append(errs, api.Patch(ctx, object, mark), api.Delete(ctx, object), api.Patch(ctx, object, mergePatch(`{"metadata":{"finalizers":null}}`)))
+		errs = append(errs, api.Patch(ctx, object, mark))
+		errs = append(errs, api.Delete(ctx, object))
+		errs = append(errs, api.Patch(ctx, object, mergePatch(`{"metadata":{"finalizers":null}}`)))
 	}
 	return errors.Join(slices.DeleteFunc(errs, apierrors.IsNotFound)...)
 }

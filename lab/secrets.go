@@ -22,7 +22,7 @@ func (l *Lab) Secrets() []string {
 	return slices.Concat(l.secrets, assumed)
 }
 
-// NewAccount creates a CloudStack user account whose keys count among the Secrets.
+// NewAccount creates a CloudStack user account whose keys Lab.Secrets lists.
 func (l *Lab) NewAccount(name string) cloudstack.Account {
 	account := l.Cloud.AddAccount(cloudstack.Account{Name: l.unique(name)})
 	l.keepSecret(account.Key, account.Key)
@@ -30,14 +30,14 @@ func (l *Lab) NewAccount(name string) cloudstack.Account {
 	return account
 }
 
-// keepKey notes a key by its first line of data, which holds the private part and survives any escaping of newlines.
+// keepKey remembers a private key by its first line of data, which holds the private part and survives any escaping of newlines.
 func (l *Lab) keepKey(keyPEM []byte) {
 	l.keepSecret(strings.Split(string(keyPEM), "\n")[1], string(keyPEM))
 }
 
-func (l *Lab) keepSecret(telltale, whole string) {
+func (l *Lab) keepSecret(fragment, whole string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Whole groups of three bytes encode the same whatever follows them, such as a pasted newline.
-	l.secrets = append(l.secrets, telltale, base64.StdEncoding.EncodeToString([]byte(whole[:len(whole)/3*3])))
+	l.secrets = append(l.secrets, fragment, base64.StdEncoding.EncodeToString([]byte(whole[:len(whole)/3*3])))
 }

@@ -54,7 +54,7 @@ type ClusterSpec struct {
 	Name string
 	// Namespace is created if need be; empty means default.
 	Namespace string
-	// ControlPlanes is at least 1, unless Hosted. Each costs an etcd and a kube-apiserver; workers cost next to nothing.
+	// ControlPlanes is at least 1, unless Hosted. Each costs an etcd and a kube-apiserver; worker machines cost next to nothing.
 	ControlPlanes int
 	Workers       int
 	// Network is Isolated if empty.
@@ -68,7 +68,7 @@ type ClusterSpec struct {
 	Account cloudstack.Account
 	// NeverUp gives the control planes VMs on which nothing ever starts.
 	NeverUp bool
-	// Owners puts the control planes under a KubeadmControlPlane, and has a MachineDeployment create and name the workers.
+	// Owners puts the control planes under a KubeadmControlPlane, and has a MachineDeployment create and name the worker machines.
 	Owners bool
 	// NoKCP leaves the control planes stand-alone, in spite of Owners.
 	NoKCP bool
@@ -80,7 +80,7 @@ type ClusterSpec struct {
 	OddMemberNames bool
 }
 
-func (s ClusterSpec) completed() (ClusterSpec, error) {
+func (s ClusterSpec) withDefaults() (ClusterSpec, error) {
 	s.Namespace = cmp.Or(s.Namespace, "default")
 	s.Network = cmp.Or(s.Network, Isolated)
 	s.Provider = cmp.Or(s.Provider, CloudStack)
@@ -88,15 +88,15 @@ func (s ClusterSpec) completed() (ClusterSpec, error) {
 	case len(problems) > 0:
 		return s, fmt.Errorf("bad name: %s", strings.Join(problems, "; "))
 	case s.Hosted && (s.ControlPlanes != 0 || s.ExternalEtcd):
-		return s, errors.New("a hosted cluster has only workers")
+		return s, errors.New("a hosted cluster has only worker machines")
 	case s.NeverUp && (s.Owners || s.Hosted || s.ExternalEtcd):
 		return s, errors.New("only stand-alone control planes with their own etcd can fail to come up")
 	case s.Owners && s.OddMemberNames:
 		return s, errors.New("a KubeadmControlPlane would remove members with odd names")
 	case s.ControlPlanes < 1 && !s.Hosted || s.Workers < 0:
-		return s, errors.New("it needs at least 1 control plane, and 0 or more workers")
+		return s, errors.New("it needs at least 1 control plane, and 0 or more worker machines")
 	case s.NeverUp && s.Workers > 0:
-		return s, errors.New("no worker can join a control plane that never comes up")
+		return s, errors.New("no worker machine can join a control plane that never comes up")
 	case !slices.Contains([]Network{Isolated, Shared, Routed}, s.Network):
 		return s, fmt.Errorf("unknown network %q", s.Network)
 	case !slices.Contains([]Provider{CloudStack, Plain, AWS, Hetzner, HetznerBareMetal}, s.Provider):
@@ -118,7 +118,7 @@ const (
 	NoNode
 	// NoProviderID has a VM and spec.instanceID.
 	NoProviderID
-	// NoInstanceID has a VM that only its name leads to.
+	// NoInstanceID has a VM that can be found only by its name.
 	NoInstanceID
 	// NoVM has only its Kubernetes objects.
 	NoVM
@@ -157,7 +157,7 @@ type MachineSpec struct {
 	DrainTimeout, VolumeDetachTimeout time.Duration
 }
 
-func (s MachineSpec) completed() MachineSpec {
+func (s MachineSpec) withDefaults() MachineSpec {
 	s.VMName = cmp.Or(s.VMName, s.Name)
 	if s.Join == VoterWithoutNode || s.Join == NamelessLearner {
 		s.Stage = max(s.Stage, NoNode)
@@ -168,7 +168,7 @@ func (s MachineSpec) completed() MachineSpec {
 // boots reports whether anything starts on the VM.
 func (s MachineSpec) boots() bool { return s.Stage == Joined || s.Join != FullJoin }
 
-func (s ClusterSpec) admits(machine MachineSpec) error {
+func (s ClusterSpec) validateMachine(machine MachineSpec) error {
 	switch {
 	case machine.boots() && s.NeverUp:
 		return errors.New("nothing can join a cluster that never came up")

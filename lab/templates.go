@@ -43,12 +43,12 @@ func (l *Lab) runOwners() error {
 	}
 	crds := slices.Concat(bootstrap, controlPlane)
 	for _, crd := range crds {
-		underContract(crd)
+		withContractLabel(crd)
 	}
 	if err := management.InstallCRDs(ctx, crds...); err != nil {
 		return err
 	}
-	manager, err := server.StartClusterAPI(ctx, management.site, string(tools.CAPIKubeadmControlPlane), management.Kubeconfig, management.trust)
+	manager, err := server.StartClusterAPI(ctx, management.workspace, string(tools.CAPIKubeadmControlPlane), management.Kubeconfig, management.trust)
 	if err == nil {
 		l.cleanups.add(manager.Kill)
 	}
@@ -67,8 +67,8 @@ func (c *Cluster) createTemplate(ctx context.Context, name string) error {
 	return create(ctx, c.lab.Management.Client, c.machineKind().Template(), template)
 }
 
-// createKCP leaves it paused until its first Machines exist. The lab founds those together, which is
-// several times as fast as one join after another.
+// createKCP leaves the KubeadmControlPlane paused until its first Machines exist. The lab bootstraps those Machines
+// together, which is several times as fast as one join after another.
 func (c *Cluster) createKCP(ctx context.Context) (clusterv1.ContractVersionedObjectReference, error) {
 	kcp := c.KCP()
 	kcp.Annotations = map[string]string{
@@ -77,12 +77,12 @@ func (c *Cluster) createKCP(ctx context.Context) (clusterv1.ContractVersionedObj
 	kcp.Finalizers = []string{controlplanev1.KubeadmControlPlaneFinalizer}
 	kcp.Spec.Replicas, kcp.Spec.Version = new(int32(c.ControlPlanes)), kubelet.Version
 	kcp.Spec.MachineTemplate.Spec.InfrastructureRef = c.machineKind().Template().Reference(c.firstTemplate())
-	kcp.Spec.MachineTemplate.Spec.Deletion.NodeDeletionTimeoutSeconds = new(neverGiveUp)
+	kcp.Spec.MachineTemplate.Spec.Deletion.NodeDeletionTimeoutSeconds = new(noNodeDeletionTimeout)
 	kcp.Spec.Rollout.Strategy.Type = controlplanev1.RollingUpdateStrategyType
 	kcp.Spec.Rollout.Strategy.RollingUpdate.MaxSurge = new(intstr.FromInt32(1))
 	if c.ExternalEtcd {
 		kcp.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External = bootstrapv1.ExternalEtcd{
-			Endpoints: []string{c.outside.EtcdURL()},
+			Endpoints: []string{c.externalHost.EtcdURL()},
 			CAFile:    c.Trust.EtcdCA.CertFile, CertFile: c.Trust.EtcdClient.CertFile, KeyFile: c.Trust.EtcdClient.KeyFile,
 		}
 	}
@@ -93,32 +93,35 @@ func (c *Cluster) createKCP(ctx context.Context) (clusterv1.ContractVersionedObj
 			"ClusterConfiguration": "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: " + kubelet.Version + "\n",
 		},
 	}
-	err := errors.Join(c.Workload.Client.Create(ctx, kubeadm), c.lab.Management.Client.Create(ctx, kcp))
+	configErr := c.Workload.Client.Create(ctx, kubeadm)
+	kcpErr := c.lab.Management.Client.Create(ctx, kcp)
 	c.kcpOwner = *metav1.NewControllerRef(kcp, kcpKind)
-	return reference(kcpKind, kcp.Name), err
+	return reference(kcpKind, kcp.Name), errors.Join(configErr, kcpErr)
 }
 
-// handToOwners sets the owners to work, and waits until they are content.
+// handToOwners creates the MachineDeployment, unpauses the KubeadmControlPlane, and waits until both have the Machines that
+// they want.
 func (c *Cluster) handToOwners(ctx context.Context) error {
 	if err := c.createTemplate(ctx, c.firstTemplate()); err != nil {
 		return err
 	}
 	go c.every(bootstrapInterval, c.bootstrap)
 	if c.hasKCP() {
-		if err := c.releaseKCP(ctx); err != nil {
+		if err := c.unpauseKCP(ctx); err != nil {
 			return err
 		}
 	}
 	return inOrder(ctx, c.createMachineDeployment, c.awaitInitialized, c.AwaitSettled)
 }
 
-// releaseKCP waits for the version, without which a MachineSet fails its preflight checks and rests for 15 s.
-func (c *Cluster) releaseKCP(ctx context.Context) error {
+// unpauseKCP also waits until the KubeadmControlPlane reports its version. Without that, a MachineSet fails its preflight
+// checks and tries again only after 15 s.
+func (c *Cluster) unpauseKCP(ctx context.Context) error {
 	api, kcp := c.lab.Management.Client, c.KCP()
 	if err := api.Patch(ctx, kcp, mergePatch(`{"metadata":{"annotations":{"`+clusterv1.PausedAnnotation+`":null}}}`)); err != nil {
 		return err
 	}
-	go c.every(prodInterval, c.prodKCP)
+	go c.every(wakeInterval, c.wakeKCP)
 	return proc.Await(ctx, "KubeadmControlPlane "+kcp.Name, func(ctx context.Context) error {
 		if err := api.Get(ctx, client.ObjectKeyFromObject(kcp), kcp); err != nil || len(kcp.Status.Versions) > 0 {
 			return err
@@ -143,7 +146,7 @@ func (c *Cluster) createMachineDeployment(ctx context.Context) error {
 			Spec: clusterv1.MachineSpec{
 				ClusterName: c.Name, Version: kubelet.Version, InfrastructureRef: c.machineKind().Template().Reference(c.firstTemplate()),
 				Bootstrap: clusterv1.Bootstrap{ConfigRef: reference(bootstrapv1.GroupVersion.WithKind("KubeadmConfigTemplate"), config.Name)},
-				Deletion:  clusterv1.MachineDeletionSpec{NodeDeletionTimeoutSeconds: new(neverGiveUp)},
+				Deletion:  clusterv1.MachineDeletionSpec{NodeDeletionTimeoutSeconds: new(noNodeDeletionTimeout)},
 			},
 		},
 	}

@@ -37,7 +37,7 @@ func (c *Cluster) StartTraffic(interval time.Duration) *Traffic {
 }
 
 func (c *Cluster) stream(interval time.Duration, send func(*http.Client) error) *Traffic {
-	// Requests use the cluster's context, not this one: a Stop lets those under way finish.
+	// Requests use the cluster's context, not this one, so that Stop lets the requests under way finish.
 	ctx, stop := context.WithCancel(c.ctx)
 	t := &Traffic{stop: stop}
 	client := c.Trust.HTTPClient(false)

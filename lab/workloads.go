@@ -70,7 +70,7 @@ func (a API) awaitRunning(ctx context.Context, pod *corev1.Pod) error {
 	})
 }
 
-// LetStop is that of the cluster's workload API.
+// LetStop calls API.LetStop on the cluster's workload API.
 func (c *Cluster) LetStop(ctx context.Context, pods ...*corev1.Pod) error {
 	return c.Workload.LetStop(ctx, pods...)
 }

@@ -71,7 +71,8 @@ func (c *Cloud) AddClassic(place Place, name string, port int, connectionDrainin
 	defer c.mu.Unlock()
 	balancer := &Balancer{Place: place, Name: name, ConnectionDraining: connectionDraining}
 	pool := &Pool{ID: name, Port: port, TargetType: "instance", balancer: balancer}
-	c.balancers, c.pools = append(c.balancers, balancer), append(c.pools, pool)
+	c.balancers = append(c.balancers, balancer)
+	c.pools = append(c.pools, pool)
 	return pool.snapshot()
 }
 

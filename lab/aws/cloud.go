@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// Settings are the cloud's habits. The zero value is a cloud in which everything happens at once.
+// Settings are the cloud's global configuration. The zero value is a cloud in which everything happens at once.
 type Settings struct {
 	// PageSize is the most items in one reply; 0 means all.
 	PageSize int
@@ -26,7 +26,7 @@ type Settings struct {
 	UnknownIsEmpty bool
 }
 
-// Place is an account's part of one region. No call sees beyond its own.
+// Place is an account's part of one region. A call sees only the resources of its own Place.
 type Place struct{ Account, Region string }
 
 // Key is an access key, and whose it is.
@@ -115,7 +115,7 @@ func (c *Cloud) AddRole(role Role) Role {
 // EventKind names a change of ground truth.
 type EventKind string
 
-// The changes that observers hear of. EC2 has no call for a hard reboot.
+// The changes that observers are told about. EC2 has no call for a hard reboot.
 const (
 	VMStarted  EventKind = "VM started"
 	VMStopped  EventKind = "VM stopped"

@@ -5,7 +5,7 @@ import (
 	"maps"
 )
 
-// State is an instance's, as EC2 spells it.
+// State is the state of an instance, as EC2 spells it.
 type State string
 
 // The states of an instance.
@@ -120,12 +120,12 @@ func (c *Cloud) setState(instance *Instance, state State) {
 	}
 	instance.State = state
 	kinds := map[State]EventKind{Running: VMStarted, Stopped: VMStopped, ShuttingDown: VMDestroyed, Terminated: VMTerminated}
-	if kind, heard := kinds[state]; heard {
+	if kind, notify := kinds[state]; notify {
 		c.emit(Event{Kind: kind, Instance: instance.snapshot()})
 	}
 }
 
-// release erases every link to a terminated instance. A target that is only an address has none, and stays.
+// release erases every link to a terminated instance. A target that is only an address has no such link, and stays.
 func (c *Cloud) release(instance *Instance) {
 	for _, nic := range c.interfaces {
 		if nic.InstanceID == instance.ID {

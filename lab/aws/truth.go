@@ -64,7 +64,7 @@ func (c *Cloud) SetState(id string, state State) {
 	c.setState(c.instance(id), state)
 }
 
-// EditInstance changes an instance's tags, protection or listing. No observer hears of it.
+// EditInstance changes an instance's tags, protection or listing. Observers are not called.
 func (c *Cloud) EditInstance(id string, edit func(*Instance)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -106,7 +106,7 @@ func (c *Cloud) FinishDraining(poolID string) {
 	c.finishDrain(c.pool(poolID), func(Target) bool { return true })
 }
 
-// SetHealthy is a pool's health check passing or failing an instance. A new target is healthy.
+// SetHealthy makes a pool's health check pass or fail for an instance. A new target is healthy.
 func (c *Cloud) SetHealthy(poolID, instanceID string, healthy bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -87,7 +87,8 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, "<html><body><h1>Down for maintenance</h1></body></html>")
 		return
 	case Throttle:
-		if refusal = refuse("Throttling", "Rate exceeded"); call.API == EC2 {
+		refusal = refuse("Throttling", "Rate exceeded")
+		if call.API == EC2 {
 			refusal = &Error{Status: http.StatusServiceUnavailable, Code: "RequestLimitExceeded", Message: "Request limit exceeded."}
 		}
 	case Fail:
@@ -143,7 +144,8 @@ func reply(w http.ResponseWriter, call Call, result markup, refusal *Error) {
 	case refusal != nil:
 		w.WriteHeader(refusal.Status)
 		detail := element("Error", field("Code", refusal.Code), field("Message", refusal.Message))
-		if document = element("ErrorResponse", detail, field("RequestId", id)); call.API == EC2 {
+		document = element("ErrorResponse", detail, field("RequestId", id))
+		if call.API == EC2 {
 			document = element("Response", element("Errors", detail), field("RequestID", id))
 		}
 	case call.API == EC2:

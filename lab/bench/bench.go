@@ -22,7 +22,7 @@ type Options struct {
 	Only []string
 	// Runs is how often each side is measured. The rows burst and idle run once.
 	Runs int
-	// Pods are on the worker that the rows drain and waves delete.
+	// Pods is the number of Pods on the worker machine that the rows drain and waves delete.
 	Pods int
 	// Burst and Idle are the sizes of those rows, ascending.
 	Burst, Idle []int
@@ -30,8 +30,8 @@ type Options struct {
 	Quiet time.Duration
 	// NoStock leaves out stock's runs, and with them the targets that compare with it.
 	NoStock bool
-	// Patience bounds each row.
-	Patience time.Duration
+	// Timeout is how long each row may take.
+	Timeout time.Duration
 	// Progress receives a line for each run.
 	Progress io.Writer
 }
@@ -82,7 +82,7 @@ func (o Options) Validate() error {
 		return errors.New("--burst takes sizes above 0 in ascending order, such as 50,500")
 	case !ascending(o.Idle):
 		return errors.New("--idle takes sizes above 0 in ascending order, such as 1000,10000")
-	case o.Quiet <= 0 || o.Patience <= 0:
+	case o.Quiet <= 0 || o.Timeout <= 0:
 		return errors.New("--quiet and --patience must be above 0")
 	}
 	return nil
@@ -110,7 +110,7 @@ func Run(ctx context.Context, l *lab.Lab, options Options) (Report, error) {
 	return report, nil
 }
 
-// trial is one row under way. It has a cluster and decom processes of its own, so that no row colours the next.
+// trial is one row under way. It has a cluster and decom processes of its own, so that no row affects the next.
 type trial struct {
 	Options
 	Row
@@ -121,12 +121,12 @@ type trial struct {
 
 func (t *trial) run(ctx context.Context, measure func(context.Context, *trial) error) Row {
 	began := time.Now()
-	ctx, cancel := context.WithTimeoutCause(ctx, t.Patience, fmt.Errorf("the row took longer than --patience, %s", t.Patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, t.Timeout, fmt.Errorf("the row took longer than --patience, %s", t.Timeout))
 	defer cancel()
-	t.say("%s", t.Title)
+	t.logf("%s", t.Title)
 	if err := measure(ctx, t); err != nil {
 		t.Error = err.Error()
-		t.say("failed: %v", err)
+		t.logf("failed: %v", err)
 	}
 	cancel()
 	for _, cleanup := range slices.Backward(t.cleanups) {
@@ -136,13 +136,13 @@ func (t *trial) run(ctx context.Context, measure func(context.Context, *trial) e
 	return t.Row
 }
 
-func (t *trial) atEnd(cleanup func()) { t.cleanups = append(t.cleanups, cleanup) }
+func (t *trial) addCleanup(cleanup func()) { t.cleanups = append(t.cleanups, cleanup) }
 
-func (t *trial) say(format string, args ...any) {
+func (t *trial) logf(format string, args ...any) {
 	_, _ = fmt.Fprintf(t.Progress, "%s %s: %s\n", time.Now().Format(time.TimeOnly), t.Name, fmt.Sprintf(format, args...))
 }
 
-// side is who removes a machine.
+// side is the controller that removes a machine: stock Cluster API or decom.
 type side string
 
 const (
@@ -168,20 +168,21 @@ func (t *trial) figure(measure string, unit Unit, values samples) *Figure {
 	return &t.Figures[len(t.Figures)-1]
 }
 
-// until repeats check until it returns nil. Unlike proc.Await it has the row's patience, and spares the CPU.
+// until repeats check until it returns nil. Unlike proc.Await,
+// it waits until the row's timeout, and polls less often to spare the CPU.
 func until(ctx context.Context, what string, check func() error) error {
 	for {
 		err := check()
 		if err == nil {
 			return nil
 		}
-		if cause := rest(ctx, 250*time.Millisecond); cause != nil {
+		if cause := sleep(ctx, 250*time.Millisecond); cause != nil {
 			return fmt.Errorf("wait for %s: %w (last answer: %w)", what, cause, err)
 		}
 	}
 }
 
-func rest(ctx context.Context, duration time.Duration) error {
+func sleep(ctx context.Context, duration time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -12,8 +12,8 @@ import (
 const (
 	controlPlanes     = 3
 	requestsPerSecond = 50
-	// etcdCalm is how long etcd refuses to change its members after one has connected.
-	etcdCalm = 5 * time.Second
+	// etcdSettleTime is how long etcd refuses to change its members after one has connected.
+	etcdSettleTime = 5 * time.Second
 )
 
 // removal is what clients saw of one control plane's removal.
@@ -26,18 +26,18 @@ type removal struct {
 }
 
 func measureControlPlane(ctx context.Context, t *trial) error {
-	g, err := t.newGround(ctx, lab.ClusterSpec{ControlPlanes: controlPlanes, Owners: true})
+	env, err := t.newEnvironment(ctx, lab.ClusterSpec{ControlPlanes: controlPlanes, Owners: true})
 	if err != nil {
 		return err
 	}
-	failed, sent, stall, detach, took, bill := samples{}, samples{}, samples{}, samples{}, samples{}, &bill{trial: t}
+	failed, sent, stall, detach, took, meter := samples{}, samples{}, samples{}, samples{}, samples{}, &costMeter{trial: t}
 	for run := range t.Runs {
 		for _, who := range t.sides() {
-			r, err := g.removeControlPlane(ctx, who, time.Second*time.Duration(2*run+1)/time.Duration(2*t.Runs), bill)
+			r, err := env.removeControlPlane(ctx, who, time.Second*time.Duration(2*run+1)/time.Duration(2*t.Runs), meter)
 			if err != nil {
 				return err
 			}
-			t.say("%s took %.1f s; %d of %d requests failed; the longest stall was %.2f s", who, r.took.seconds(), r.traffic.Failed, r.traffic.Sent, r.stall.Seconds())
+			t.logf("%s took %.1f s; %d of %d requests failed; the longest stall was %.2f s", who, r.took.seconds(), r.traffic.Failed, r.traffic.Sent, r.stall.Seconds())
 			failed.add(who, float64(r.traffic.Failed))
 			sent.add(who, float64(r.traffic.Sent))
 			stall.add(who, r.stall.Seconds())
@@ -48,76 +48,76 @@ func measureControlPlane(ctx context.Context, t *trial) error {
 		}
 	}
 	t.figure(fmt.Sprintf("Failed requests on new connections, at %d a second", requestsPerSecond), Count, failed).
-		judge("0 in every run", slices.Max(failed[decom]) == 0)
+		setVerdict("0 in every run", slices.Max(failed[decom]) == 0)
 	t.figure("Requests sent", Count, sent)
 	t.figure("Longest stall of a client that was connected to it", Seconds, stall)
-	t.figure("From the deletion to the detach call", Seconds, detach).judge("1 s", len(detach[decom]) == t.Runs && median(detach[decom]) <= 1)
+	t.figure("From the deletion to the detach call", Seconds, detach).setVerdict("1 s", len(detach[decom]) == t.Runs && median(detach[decom]) <= 1)
 	t.figure("From the deletion until it is gone", Seconds, took)
-	return bill.settle("Deletion of a control plane")
+	return meter.addMeanToRow("Deletion of a control plane")
 }
 
-// removeControlPlane deletes the oldest, as a rollout would, at a phase of the clock's second. A deletion's time
-// counts whole seconds, and decom may wait for the next one, so the runs must spread over the second evenly.
-func (g *ground) removeControlPlane(ctx context.Context, who side, phase time.Duration, bill *bill) (r removal, _ error) {
-	victim, err := g.awaitWhole(ctx, who)
+// removeControlPlane deletes the oldest control plane, as a rollout would, at the offset phase into a second. A
+// deletionTimestamp counts whole seconds, and decom may wait for the next second, so the runs must spread evenly over it.
+func (env *environment) removeControlPlane(ctx context.Context, who side, phase time.Duration, meter *costMeter) (r removal, _ error) {
+	victim, err := env.awaitNextVictim(ctx, who)
 	if err != nil {
 		return r, err
 	}
-	resident, err := startResident(ctx, g.cluster, victim)
+	client, err := startLongLivedClient(ctx, env.cluster, victim)
 	if err != nil {
 		return r, err
 	}
-	defer resident.stop()
-	traffic := g.cluster.StartTraffic(time.Second / requestsPerSecond)
+	defer client.stop()
+	traffic := env.cluster.StartTraffic(time.Second / requestsPerSecond)
 	defer traffic.Stop()
-	if err := rest(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second+phase))); err != nil {
+	if err := sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second+phase))); err != nil {
 		return r, err
 	}
-	if r.took, err = g.remove(ctx, victim); err != nil {
+	if r.took, err = env.remove(ctx, victim); err != nil {
 		return r, err
 	}
-	if slices.Contains(g.cluster.Balancer.Serving(), victim.VMName) {
+	if slices.Contains(env.cluster.Balancer.Serving(), victim.VMName) {
 		return r, fmt.Errorf("%s let Machine %s go, but the balancer still uses it", who, victim.Name)
 	}
 	r.traffic = traffic.Stop()
-	if r.stall, err = resident.longestStall(ctx); err != nil {
+	if r.stall, err = client.longestStall(ctx); err != nil {
 		return r, err
 	}
-	for _, call := range g.lab.Cloud.Calls() {
+	for _, call := range env.lab.Cloud.Calls() {
 		if call.Command == "removeFromLoadBalancerRule" && call.Mentions(victim.VMID) && r.detached.IsZero() {
 			r.detached = call.Time
 		}
 	}
-	if err := g.conclude(ctx, who, r.took.from, bill, victim); err != nil {
+	if err := env.finishRemoval(ctx, who, r.took.from, meter, victim); err != nil {
 		return r, err
 	}
-	members, err := g.cluster.MemberNames(ctx)
+	members, err := env.cluster.MemberNames(ctx)
 	if slices.Contains(members, victim.MemberName()) {
 		return r, fmt.Errorf("%s let Machine %s go, but etcd still lists its member", who, victim.Name)
 	}
 	return r, err
 }
 
-// awaitWhole waits until the last victim's successor serves, and returns the next victim.
-func (g *ground) awaitWhole(ctx context.Context, who side) (*lab.Machine, error) {
-	if err := g.cluster.AwaitSettled(ctx); err != nil {
+// awaitNextVictim waits until the last victim's successor serves, and returns the next victim.
+func (env *environment) awaitNextVictim(ctx context.Context, who side) (*lab.Machine, error) {
+	if err := env.cluster.AwaitSettled(ctx); err != nil {
 		return nil, err
 	}
-	calm := time.Now().Add(etcdCalm)
+	settled := time.Now().Add(etcdSettleTime)
 	if err := until(ctx, "the balancer", func() error {
-		if serving := g.cluster.Balancer.Serving(); len(serving) != controlPlanes {
+		if serving := env.cluster.Balancer.Serving(); len(serving) != controlPlanes {
 			return fmt.Errorf("it uses %v", serving)
 		}
 		return nil
 	}); err != nil {
 		return nil, err
 	}
-	if err := g.handTo(ctx, who); err != nil {
+	if err := env.selectSide(ctx, who); err != nil {
 		return nil, err
 	}
-	live, err := g.cluster.Live(ctx, lab.ControlPlaneRole)
+	live, err := env.cluster.Live(ctx, lab.ControlPlaneRole)
 	if err != nil {
 		return nil, err
 	}
-	return live[0], rest(ctx, time.Until(calm))
+	return live[0], sleep(ctx, time.Until(settled))
 }

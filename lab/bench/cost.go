@@ -27,25 +27,26 @@ type Cost struct {
 	CloudCalls       float64 `json:"cloudCalls"`
 }
 
-// bill gathers decom's runs of one kind, and the spans in which it did nothing else.
-type bill struct {
+// costMeter collects decom's runs of one kind, and the spans of time in which decom did nothing else.
+type costMeter struct {
 	*trial
 	units     int
 	spans     []span
 	histories []*workflowpb.WorkflowExecutionInfo
 }
 
-// addRemovals waits until as many removals as have begun since a time are complete.
-func (b *bill) addRemovals(ctx context.Context, since time.Time, count int) error {
-	return b.add(ctx, since, count, workflows.DecommissionName)
+// addRemovals waits until count removals have begun since a time and all are complete, and adds them to the meter.
+func (m *costMeter) addRemovals(ctx context.Context, since time.Time, count int) error {
+	return m.add(ctx, since, count, workflows.DecommissionName)
 }
 
-// add waits for count workflows of the first type, and for all of the others. Each of the first is a unit of the bill.
-func (b *bill) add(ctx context.Context, since time.Time, count int, types ...string) error {
+// add waits until count workflows of the first type have begun, and the workflows of all types have ended. The mean is taken
+// over the workflows of the first type.
+func (m *costMeter) add(ctx context.Context, since time.Time, count int, types ...string) error {
 	var found []*workflowpb.WorkflowExecutionInfo
 	units := 0
 	if err := until(ctx, "decom's runs to end", func() (err error) {
-		if found, err = b.workflowsSince(ctx, since, types); err != nil {
+		if found, err = m.workflowsSince(ctx, since, types); err != nil {
 			return err
 		}
 		units = 0
@@ -64,17 +65,18 @@ func (b *bill) add(ctx context.Context, since time.Time, count int, types ...str
 	}); err != nil {
 		return err
 	}
-	b.units, b.spans = b.units+units, append(b.spans, span{since, time.Now()})
+	m.units += units
+	m.spans = append(m.spans, span{since, time.Now()})
 	for _, run := range found {
 		id := run.GetExecution()
 		if run.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_COMPLETED {
 			return fmt.Errorf("run %s ended as %s", id.GetWorkflowId(), run.GetStatus())
 		}
-		description, err := b.temporal.DescribeWorkflow(ctx, id.GetWorkflowId(), id.GetRunId())
+		description, err := m.temporal.DescribeWorkflow(ctx, id.GetWorkflowId(), id.GetRunId())
 		if err != nil {
 			return err
 		}
-		b.histories = append(b.histories, description.RawResponse.GetWorkflowExecutionInfo())
+		m.histories = append(m.histories, description.RawResponse.GetWorkflowExecutionInfo())
 	}
 	return nil
 }
@@ -96,19 +98,20 @@ func (t *trial) workflowsSince(ctx context.Context, since time.Time, types []str
 			return nil, err
 		}
 		found = append(found, page.GetExecutions()...)
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			return found, nil
 		}
 	}
 }
 
-// settle adds the mean to the row.
-func (b *bill) settle(of string) error {
-	cost, err := b.callsIn(b.spans...)
+// addMeanToRow adds the mean cost of one run to the row.
+func (m *costMeter) addMeanToRow(of string) error {
+	cost, err := m.callsIn(m.spans...)
 	if err != nil {
 		return err
 	}
-	for _, history := range b.histories {
+	for _, history := range m.histories {
 		cost.HistoryEvents += float64(history.GetHistoryLength())
 		cost.HistoryBytes += float64(history.GetHistorySizeBytes())
 		cost.StateTransitions += float64(history.GetStateTransitionCount())
@@ -116,10 +119,10 @@ func (b *bill) settle(of string) error {
 	for _, sum := range []*float64{
 		&cost.HistoryEvents, &cost.HistoryBytes, &cost.StateTransitions, &cost.ManagementCalls, &cost.ManagementWrites, &cost.WorkloadCalls, &cost.CloudCalls,
 	} {
-		*sum /= float64(b.units)
+		*sum /= float64(m.units)
 	}
 	cost.Of = of
-	b.Costs = append(b.Costs, cost)
+	m.Costs = append(m.Costs, cost)
 	return nil
 }
 
@@ -140,7 +143,8 @@ func (t *trial) callsIn(spans ...span) (Cost, error) {
 		case call.User.Name == workloadUser:
 			sum.WorkloadCalls++
 		default:
-			if sum.ManagementCalls++; call.writes() {
+			sum.ManagementCalls++
+			if call.writes() {
 				sum.ManagementWrites++
 			}
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/decom/decom/lab/provider"
 )
 
-// clusterSize counts one control plane and its workers.
+// clusterSize counts one control plane and its worker machines.
 const clusterSize = 20
 
 // fleet is a management cluster full of copies of one live cluster, as Cluster API left its objects. No controller
@@ -28,12 +28,13 @@ const clusterSize = 20
 type fleet struct {
 	server   *lab.APIServer
 	decom    lab.Decom
-	founded  time.Time
+	created  time.Time
 	machines int
 
 	// namespace and worker are the names that a copy replaces.
 	namespace, worker string
-	// The originals, as JSON: the Cluster with all that it has once, and what a worker has.
+	// These are the original objects, as JSON. clusterObjects are copied once for each cluster, and workerObjects once for
+	// each worker machine.
 	clusterObjects, workerObjects []string
 }
 
@@ -42,7 +43,7 @@ func (t *trial) newFleet(ctx context.Context) (*fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fleet{founded: time.Now(), namespace: original.Namespace, worker: original.Worker(1).Name}
+	f := &fleet{created: time.Now(), namespace: original.Namespace, worker: original.Worker(1).Name}
 	if err := f.read(ctx, t.lab.Management.Client, original); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func (t *trial) newFleet(ctx context.Context) (*fleet, error) {
 	if f.server, err = t.lab.StartAPIServer(ctx, "fleet", crds...); err != nil {
 		return nil, err
 	}
-	t.atEnd(f.server.Stop)
+	t.addCleanup(f.server.Stop)
 	f.decom, err = t.lab.InstallDecom(ctx, f.server, deploy.ClusterAPI)
 	return f, err
 }

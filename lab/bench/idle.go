@@ -11,14 +11,14 @@ import (
 	"github.com/decom/decom/workflows"
 )
 
-const starterMemory = 200
+const starterMemoryTarget = 200
 
 func measureIdle(ctx context.Context, t *trial) error {
 	f, err := t.newFleet(ctx)
 	if err != nil {
 		return err
 	}
-	// The worker is there for the sweeps, and to make any cloud call that decom might want to.
+	// decom's worker is there for the sweeps, and to make any cloud call that decom might want to.
 	if _, err := t.start(f.decom, "worker"); err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func measureIdle(ctx context.Context, t *trial) error {
 		if err := f.growTo(ctx, size); err != nil {
 			return err
 		}
-		t.say("%d Machines exist, in %d clusters", size, f.clusters())
+		t.logf("%d Machines exist, in %d clusters", size, f.clusters())
 		if err := t.watchIdle(ctx, f); err != nil {
 			return err
 		}
@@ -47,16 +47,16 @@ func (t *trial) watchIdle(ctx context.Context, f *fleet) error {
 		return err
 	}
 	defer starter.Kill()
-	if err := machines.awaitStill(ctx, true); err != nil {
+	if err := machines.awaitStable(ctx, true); err != nil {
 		return err
 	}
-	t.say("all are held")
+	t.logf("all are held")
 	idle := span{from: time.Now()}
-	if err := rest(ctx, t.Quiet); err != nil {
+	if err := sleep(ctx, t.Quiet); err != nil {
 		return err
 	}
 	idle.to = time.Now()
-	sweeps := &bill{trial: t}
+	sweeps := &costMeter{trial: t}
 	if err := t.sweep(ctx, f, sweeps); err != nil {
 		return err
 	}
@@ -75,22 +75,22 @@ func (t *trial) watchIdle(ctx context.Context, f *fleet) error {
 	add := func(measure string, unit Unit, value float64) *Figure {
 		return t.figure(fmt.Sprintf("%d Machines: %s", f.machines, measure), unit, samples{decom: {value}})
 	}
-	add("peak memory of the starter", Mebibytes, peak).judge(fmt.Sprintf("under %d MiB", starterMemory), peak < starterMemory)
+	add("peak memory of the starter", Mebibytes, peak).setVerdict(fmt.Sprintf("under %d MiB", starterMemoryTarget), peak < starterMemoryTarget)
 	during := fmt.Sprintf(" in %s and a sweep", t.Quiet)
-	add("management API writes"+during, Count, all.ManagementWrites).judge("0", all.ManagementWrites == 0)
-	add("cloud calls"+during, Count, all.CloudCalls).judge("0", all.CloudCalls == 0)
+	add("management API writes"+during, Count, all.ManagementWrites).setVerdict("0", all.ManagementWrites == 0)
+	add("cloud calls"+during, Count, all.CloudCalls).setVerdict("0", all.CloudCalls == 0)
 	add("management API reads a minute", Count, quiet.ManagementCalls*60/idle.seconds())
 	add(fmt.Sprintf("one sweep of their %d clusters", f.clusters()), Seconds, sweeps.spans[0].seconds())
-	return sweeps.settle(fmt.Sprintf("Sweep of one cluster among %d", f.clusters()))
+	return sweeps.addMeanToRow(fmt.Sprintf("Sweep of one cluster among %d", f.clusters()))
 }
 
 // sweep brings the Schedule's next sweep forward, since that is part of what decom does with idle Machines.
-func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *bill) error {
+func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *costMeter) error {
 	types := []string{workflows.SweepMembersName, workflows.SweepClustersName}
 	var began time.Time
 	if err := until(ctx, "a scheduled sweep to end", func() error {
 		began = time.Now()
-		_, err := t.workflowsSince(ctx, f.founded, types)
+		_, err := t.workflowsSince(ctx, f.created, types)
 		return err
 	}); err != nil {
 		return err

@@ -28,7 +28,7 @@ type Row struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// Unit is that of a figure.
+// Unit is the unit of a figure.
 type Unit string
 
 // The units.
@@ -58,7 +58,7 @@ type Figure struct {
 	Verdict Verdict `json:"verdict,omitempty"`
 }
 
-func (f *Figure) judge(target string, met bool) {
+func (f *Figure) setVerdict(target string, met bool) {
 	f.Target, f.Verdict = target, Missed
 	if met {
 		f.Verdict = Met

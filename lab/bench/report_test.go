@@ -14,22 +14,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func sound() Options {
-	return Options{Runs: 5, Pods: 30, Burst: []int{50, 500}, Idle: []int{1000}, Quiet: time.Second, Patience: time.Minute, Progress: io.Discard}
+func validOptions() Options {
+	return Options{Runs: 5, Pods: 30, Burst: []int{50, 500}, Idle: []int{1000}, Quiet: time.Second, Timeout: time.Minute, Progress: io.Discard}
 }
 
 func TestBadOptionsNameTheirFlag(t *testing.T) {
-	require.NoError(t, sound().Validate())
-	for flag, spoil := range map[string]func(*Options){
+	require.NoError(t, validOptions().Validate())
+	for flag, invalidate := range map[string]func(*Options){
 		"--only":     func(o *Options) { o.Only = []string{"drain", "dain"} },
 		"--runs":     func(o *Options) { o.Runs = 0 },
 		"--pods":     func(o *Options) { o.Pods = 2 },
 		"--burst":    func(o *Options) { o.Burst = []int{500, 50} },
 		"--idle":     func(o *Options) { o.Idle = []int{10, 10} },
-		"--patience": func(o *Options) { o.Patience = 0 },
+		"--patience": func(o *Options) { o.Timeout = 0 },
 	} {
-		options := sound()
-		spoil(&options)
+		options := validOptions()
+		invalidate(&options)
 		assert.ErrorContains(t, options.Validate(), flag)
 	}
 }
@@ -42,14 +42,14 @@ func TestSpeedIsJudgedByMedians(t *testing.T) {
 	}
 }
 
-func TestARowThatFailsKeepsItsFiguresAndTidiesUp(t *testing.T) {
-	tidied := false
-	row := (&trial{Options: sound(), Row: Row{Name: "burst"}}).run(t.Context(), func(_ context.Context, t *trial) error {
-		t.atEnd(func() { tidied = true })
-		t.figure("Until 50 are gone", Seconds, samples{decom: {7, 9, 8}}).judge("5 s", false)
+func TestARowThatFailsKeepsItsFiguresAndCleansUp(t *testing.T) {
+	cleanedUp := false
+	row := (&trial{Options: validOptions(), Row: Row{Name: "burst"}}).run(t.Context(), func(_ context.Context, t *trial) error {
+		t.addCleanup(func() { cleanedUp = true })
+		t.figure("Until 50 are gone", Seconds, samples{decom: {7, 9, 8}}).setVerdict("5 s", false)
 		return errors.New("3 of 500 remain")
 	})
-	assert.True(t, tidied)
+	assert.True(t, cleanedUp)
 	report := Report{Rows: []Row{{Name: "empty"}, row}}
 	assert.Equal(t, []string{"burst"}, report.Failed())
 	var text strings.Builder

@@ -16,9 +16,9 @@ import (
 
 const (
 	hook = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/decom"
-	// stillFor outlasts the second for which Cluster API leaves a Machine alone after a pass, so that every
-	// deletion finds it ready.
-	stillFor = 1500 * time.Millisecond
+	// stableFor is longer than the second for which Cluster API ignores a Machine after a reconcile, so that no deletion is
+	// delayed by it.
+	stableFor = 1500 * time.Millisecond
 )
 
 // tracker watches Machines, so that a clock stops on an event and no polling competes with what is measured.
@@ -39,11 +39,11 @@ func track(ctx context.Context, config *restclient.Config, namespace string) (*t
 	informer := metadatainformer.NewFilteredMetadataInformer(api, clusterv1.GroupVersion.WithResource("machines"), namespace, 0, nil, nil).Informer()
 	t := &tracker{store: informer.GetStore(), goneAt: map[string]time.Time{}}
 	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { t.note("") },
-		UpdateFunc: func(_, _ any) { t.note("") },
+		AddFunc:    func(any) { t.record("") },
+		UpdateFunc: func(_, _ any) { t.record("") },
 		DeleteFunc: func(object any) {
 			name, _ := cache.DeletionHandlingObjectToName(object) // It fails only for what is no object.
-			t.note(name.Name)
+			t.record(name.Name)
 		},
 	}); err != nil {
 		return nil, err
@@ -55,10 +55,11 @@ func track(ctx context.Context, config *restclient.Config, namespace string) (*t
 	return t, nil
 }
 
-func (t *tracker) note(gone string) {
+func (t *tracker) record(gone string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.changed = time.Now(); gone != "" {
+	t.changed = time.Now()
+	if gone != "" {
 		t.goneAt[gone] = t.changed
 	}
 }
@@ -84,13 +85,13 @@ func (t *tracker) awaitGone(ctx context.Context, names ...string) (last time.Tim
 	return last, err
 }
 
-// awaitStill waits until nothing has changed for a while, and decom holds every Machine or none.
-func (t *tracker) awaitStill(ctx context.Context, held bool) error {
-	return until(ctx, "the Machines to come to rest", func() error {
+// awaitStable waits until nothing has changed for a while, and decom holds every Machine or none.
+func (t *tracker) awaitStable(ctx context.Context, held bool) error {
+	return until(ctx, "the Machines to stop changing", func() error {
 		t.mu.Lock()
 		since := time.Since(t.changed)
 		t.mu.Unlock()
-		if since < stillFor {
+		if since < stableFor {
 			return fmt.Errorf("one changed %s ago", since)
 		}
 		for _, object := range t.store.List() {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// broken stands where a scenario's name would.
+	// broken takes the place of the scenario in the name of a broken build's run.
 	broken = "broken"
 	module = "github.com/decom/decom"
 )
@@ -28,8 +28,8 @@ type breakage struct {
 	// file is relative to the checkout. Each old text must be in it exactly once.
 	file  string
 	swaps []swap
-	aim   aim
-	// rule is the one that the run must break.
+	run   testCase
+	// rule is the checker's rule that the run must break.
 	rule check.Rule
 }
 
@@ -41,7 +41,7 @@ func allBreakages() []breakage {
 	return []breakage{{
 		bug: "member-stays", file: "activities/leave.go", rule: check.Quorum,
 		swaps: []swap{{"case !s.taken:", "case true:"}},
-		aim:   aim{scenario: controlPlaneDeletion, fault: noFault},
+		run:   testCase{scenario: controlPlaneDeletion, fault: noFault},
 	}, {
 		// Only a crash at the right moment shows this one.
 		bug: "reboot-recorded-late", file: "activities/reboot.go", rule: check.Reboots,
@@ -49,11 +49,11 @@ func allBreakages() []breakage {
 			{"return beforeSending()", "return nil"},
 			{"err := session.Restart(ctx, op, way)", "err := session.Restart(ctx, op, way)\nif beforeSending != nil { _ = beforeSending() }"},
 		},
-		aim: aim{scenario: replacement, fault: killAfter, point: point{name: "cloud:rebootVirtualMachine"}},
+		run: testCase{scenario: replacement, fault: killAfter, point: point{name: "cloud:rebootVirtualMachine"}},
 	}, {
 		bug: "disk-forgotten", file: "internal/cloud/cloudstack/inspect.go", rule: check.Leaks,
 		swaps: []swap{{"seen.Disks = []string{own}", "seen.Disks = nil"}},
-		aim:   aim{scenario: workerDeletion, fault: noFault},
+		run:   testCase{scenario: workerDeletion, fault: noFault},
 	}}
 }
 
@@ -81,7 +81,10 @@ func (b breakage) build(ctx context.Context, checkout, dir string) (binary strin
 	binary = filepath.Join(dir, b.bug)
 	source, overlayFile := binary+".go", binary+".json"
 	overlay, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{filepath.Join(checkout, b.file): source}})
-	if err := errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(source, []byte(text), 0o600), os.WriteFile(overlayFile, overlay, 0o600)); err != nil {
+	mkdirErr := os.MkdirAll(dir, 0o700)
+	sourceErr := os.WriteFile(source, []byte(text), 0o600)
+	overlayErr := os.WriteFile(overlayFile, overlay, 0o600)
+	if err := errors.Join(err, mkdirErr, sourceErr, overlayErr); err != nil {
 		return "", err
 	}
 	build := exec.CommandContext(ctx, "go", "build", "-overlay", overlayFile, "-ldflags=-s", "-o", binary, ".")
@@ -106,7 +109,7 @@ type brokenBuild struct {
 }
 
 func (c *campaign) buildBroken(ctx context.Context) (builds []brokenBuild, _ error) {
-	dir := c.lab.NewSite(broken).DataDir
+	dir := c.lab.NewWorkspace(broken).DataDir
 	for _, b := range allBreakages() {
 		if c.Quick || !c.Only.selects(b.name()) {
 			continue
@@ -116,7 +119,7 @@ func (c *campaign) buildBroken(ctx context.Context) (builds []brokenBuild, _ err
 			return nil, err
 		}
 		c.mu.Lock()
-		c.say("Building %s", b.name())
+		c.logf("Building %s", b.name())
 		c.mu.Unlock()
 		binary, err := b.build(ctx, checkout, dir)
 		if err != nil {
@@ -127,23 +130,27 @@ func (c *campaign) buildBroken(ctx context.Context) (builds []brokenBuild, _ err
 	return builds, nil
 }
 
-// tryBroken gives each build a cluster of its own to ruin.
+// tryBroken runs each broken build in a cluster of its own, because the bug may damage the cluster.
 func (c *campaign) tryBroken(ctx context.Context, builds []brokenBuild) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, build := range builds {
-		s := build.aim.scenario
-		b := &berth{spec: laneSpec{controlPlanes: s.controlPlane, width: 1, owners: s.owned, build: build.binary}}
-		group.Go(func() error { return errors.Join(c.tryBuild(ctx, b, build.breakage), c.vacate(ctx, b)) })
+		s := build.run.scenario
+		slot := &shardSlot{spec: shardSpec{controlPlanes: s.controlPlane, width: 1, owners: s.owned, build: build.binary}}
+		group.Go(func() error {
+			runErr := c.tryBuild(ctx, slot, build.breakage)
+			closeErr := c.closeShard(ctx, slot)
+			return errors.Join(runErr, closeErr)
+		})
 	}
 	return group.Wait()
 }
 
-func (c *campaign) tryBuild(ctx context.Context, in *berth, b breakage) error {
-	r, err := c.newRound(ctx, []shift{{in, []aim{b.aim}}})
+func (c *campaign) tryBuild(ctx context.Context, slot *shardSlot, b breakage) error {
+	r, err := c.newRound(ctx, []batch{{slot, []testCase{b.run}}})
 	if err != nil {
 		return err
 	}
-	results, err := r.play(ctx)
+	results, err := r.execute(ctx)
 	if err != nil {
 		return err
 	}
@@ -152,6 +159,6 @@ func (c *campaign) tryBuild(ctx context.Context, in *berth, b breakage) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.report.Broken = append(c.report.Broken, found)
-	c.say("%s", found)
+	c.logf("%s", found)
 	return nil
 }

@@ -40,7 +40,7 @@ func (c call) command() string {
 	return form.Get("command")
 }
 
-// isEffect knows only what reads, so that a call that is new to it counts as a side effect.
+// isEffect reports whether the call is a side effect. It lists only the reads, so an unknown call counts as a side effect.
 func (c call) isEffect() bool {
 	switch c.api {
 	case cloudAPI:
@@ -52,8 +52,8 @@ func (c call) isEffect() bool {
 	}
 }
 
-func (c call) mentions(word string) bool {
-	return strings.Contains(c.path, word) || strings.Contains(c.query, word) || bytes.Contains(c.body, []byte(word))
+func (c call) mentions(text string) bool {
+	return strings.Contains(c.path, text) || strings.Contains(c.query, text) || bytes.Contains(c.body, []byte(text))
 }
 
 // patch is a JSON merge patch of a Kubernetes object.
@@ -87,7 +87,8 @@ func (c call) kind(annotations map[string]string) string {
 			fields = append(fields, changedFields(shortKey(key), annotations[key], *value)...)
 		}
 	}
-	if slices.Sort(fields); len(fields) > 0 {
+	slices.Sort(fields)
+	if len(fields) > 0 {
 		kind += ":" + strings.Join(fields, ",")
 	}
 	return kind
@@ -114,7 +115,7 @@ func shortKey(key string) string {
 	if name := path.Base(key); name != "decom" {
 		return name
 	}
-	// A hook is told by its prefix.
+	// All hooks of decom's have the same name, so the key's prefix identifies a hook.
 	stage, _, _ := strings.Cut(key, ".")
 	return stage
 }

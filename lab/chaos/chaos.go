@@ -20,12 +20,13 @@ import (
 )
 
 const (
-	// JobDuration is for the lab's cloud. A job that is still pending at decom's first look brings more side effects.
+	// JobDuration is how long a job takes in the lab's cloud. A job that is still pending at decom's first poll causes more
+	// side effects.
 	JobDuration = 300 * time.Millisecond
 
-	// lanesOfAKind and laneWidth keep two cores busy, and no busier.
-	lanesOfAKind = 2
-	laneWidth    = 12
+	// shardsPerPool and shardWidth keep two cores busy, and no busier.
+	shardsPerPool = 2
+	shardWidth    = 12
 	// quickWidth lets one round hold the whole quick slice.
 	quickWidth = 20
 	// maxTries is how many runs may try to reach one point.
@@ -36,13 +37,13 @@ const (
 type Options struct {
 	Seed uint64
 	Only Patterns
-	// Quick only kills the worker, in the deletion of a worker, up to the destroy. It leaves Temporal alone.
+	// Quick only kills decom's worker, in the deletion of a worker machine, up to the destroy. It leaves Temporal alone.
 	Quick bool
 	// Progress gets a line for each run; nil discards them.
 	Progress io.Writer
 }
 
-// campaign is one call of Run.
+// campaign is the state of one call of Run: the queue of test cases, and the report.
 type campaign struct {
 	Options
 	lab      *lab.Lab
@@ -50,7 +51,7 @@ type campaign struct {
 	began    time.Time
 
 	mu      sync.Mutex
-	queue   []aim
+	queue   []testCase
 	planned int
 	report  Report
 }
@@ -73,93 +74,94 @@ func (c *campaign) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer c.temporal.Close()
-	// These come first, so that a substitution that no longer applies fails at once.
+	// The broken builds come first, so that a substitution that no longer applies fails at once.
 	builds, err := c.buildBroken(ctx)
 	if err != nil {
 		return err
 	}
-	scenarios := where(allScenarios(), func(s *scenario) bool { return c.Only.selects(s.name) && (!c.Quick || s == workerDeletion) })
-	if err := c.disturb(ctx, scenarios); err != nil {
+	scenarios := filter(allScenarios(), func(s *scenario) bool { return c.Only.selects(s.name) && (!c.Quick || s == workerDeletion) })
+	if err := c.runScenarios(ctx, scenarios); err != nil {
 		return err
 	}
 	return c.tryBroken(ctx, builds)
 }
 
-// disturb has each kind of lane go at its own pace, until only the faults that hit the whole lab are left.
-func (c *campaign) disturb(ctx context.Context, scenarios []*scenario) (err error) {
-	crews := []*crew{
-		{campaign: c, spec: laneSpec{controlPlanes: true, width: 1}},
-		{campaign: c, spec: laneSpec{width: laneWidth, owners: slices.Contains(scenarios, replacement)}},
-		{campaign: c, spec: laneSpec{controlPlanes: true, secondPeer: true, width: 1}},
+// runScenarios lets each pool of shards work through its test cases at its own pace. The faults that hit the whole lab come
+// last.
+func (c *campaign) runScenarios(ctx context.Context, scenarios []*scenario) (err error) {
+	pools := []*pool{
+		{campaign: c, spec: shardSpec{controlPlanes: true, width: 1}},
+		{campaign: c, spec: shardSpec{width: shardWidth, owners: slices.Contains(scenarios, replacement)}},
+		{campaign: c, spec: shardSpec{controlPlanes: true, secondControlPlane: true, width: 1}},
 	}
 	if c.Quick {
-		crews[1].spec.width = quickWidth
+		pools[1].spec.width = quickWidth
 	}
-	var all []*berth
+	var all []*shardSlot
 	group, working := errgroup.WithContext(ctx)
-	for _, crew := range crews {
+	for _, pool := range pools {
 		group.Go(func() error {
-			return crew.work(working, where(scenarios, crew.spec.suits))
+			return pool.work(working, filter(scenarios, pool.spec.accepts))
 		})
 	}
 	err = group.Wait()
-	for _, crew := range crews {
-		all = append(all, crew.berths...)
+	for _, pool := range pools {
+		all = append(all, pool.slots...)
 	}
 	if err == nil {
-		err = c.drain(ctx, true, all...)
+		err = c.runQueue(ctx, true, all...)
 	}
-	for _, b := range all {
-		err = errors.Join(err, c.vacate(ctx, b))
+	for _, slot := range all {
+		err = errors.Join(err, c.closeShard(ctx, slot))
 	}
 	return err
 }
 
-// berth is the place of a lane, which is opened when a round needs it, and again after a violation has spoilt it.
-type berth struct {
-	spec laneSpec
-	lane *lane
+// shardSlot holds a shard. The shard is opened when a round needs it, and is replaced after a run has broken a rule in it.
+type shardSlot struct {
+	spec  shardSpec
+	shard *shard
 }
 
-// crew is the lanes of one kind.
-type crew struct {
+// pool is a set of shards with the same spec.
+type pool struct {
 	*campaign
-	spec   laneSpec
-	berths []*berth
+	spec  shardSpec
+	slots []*shardSlot
 }
 
-func (c *crew) work(ctx context.Context, scenarios []*scenario) error {
+func (p *pool) work(ctx context.Context, scenarios []*scenario) error {
 	if len(scenarios) == 0 {
 		return nil
 	}
-	for range lanesOfAKind {
-		c.berths = append(c.berths, &berth{spec: c.spec})
+	for range shardsPerPool {
+		p.slots = append(p.slots, &shardSlot{spec: p.spec})
 	}
-	if err := c.survey(ctx, c.berths[0], scenarios); err != nil {
+	if err := p.planFromCleanRuns(ctx, p.slots[0], scenarios); err != nil {
 		return err
 	}
-	// The open lane takes its share first, so that a small selection starts no second cluster.
-	first := c.take(false, c.berths[:1])
+	// The shard that is already open takes its batch first, so that a small selection starts no second cluster.
+	first := p.nextBatches(false, p.slots[:1])
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		if _, err := c.play(ctx, first); err != nil {
+		if _, err := p.execute(ctx, first); err != nil {
 			return err
 		}
-		return c.drain(ctx, false, c.berths[0])
+		return p.runQueue(ctx, false, p.slots[0])
 	})
-	for _, b := range c.berths[1:] {
-		group.Go(func() error { return c.drain(ctx, false, b) })
+	for _, slot := range p.slots[1:] {
+		group.Go(func() error { return p.runQueue(ctx, false, slot) })
 	}
 	return group.Wait()
 }
 
-// survey makes the clean runs, and plans the faults from their side effects.
-func (c *campaign) survey(ctx context.Context, b *berth, scenarios []*scenario) error {
-	var aims []aim
+// planFromCleanRuns makes the clean runs, and plans the faults from their side effects.
+func (c *campaign) planFromCleanRuns(ctx context.Context, slot *shardSlot, scenarios []*scenario) error {
+	var cases []testCase
 	for _, s := range scenarios {
-		aims = append(aims, slices.Repeat([]aim{{scenario: s, fault: noFault}}, s.samples())...)
+		cases = append(cases, slices.Repeat([]testCase{{scenario: s, fault: noFault}}, s.samples())...)
 	}
-	results, err := c.play(ctx, []shift{{b, aims}})
+	results, err := c.execute(ctx, []batch{{slot, cases}})
 	if err != nil {
 		return err
 	}
@@ -167,7 +169,7 @@ func (c *campaign) survey(ctx context.Context, b *berth, scenarios []*scenario) 
 	defer c.mu.Unlock()
 	for _, s := range scenarios {
 		var runs [][]point
-		for _, result := range where(results, func(r Result) bool { return r.Scenario == s.name }) {
+		for _, result := range filter(results, func(r Result) bool { return r.Scenario == s.name }) {
 			if len(result.Violations) > 0 || result.Kept != (s.goal == check.Cure) {
 				return fmt.Errorf("the %s went wrong with no fault at all", s.name)
 			}
@@ -177,110 +179,116 @@ func (c *campaign) survey(ctx context.Context, b *berth, scenarios []*scenario) 
 		for _, p := range base.all {
 			listed.Effects = append(listed.Effects, p.name)
 		}
-		aims := plan(s, base, c.Options)
-		c.report.Scenarios, c.queue, c.planned = append(c.report.Scenarios, listed), append(c.queue, aims...), c.planned+len(aims)
-		c.say("%s has %d side effects, and gets %d faults", s.name, len(base.all), len(aims))
+		cases := plan(s, base, c.Options)
+		c.report.Scenarios = append(c.report.Scenarios, listed)
+		c.queue = append(c.queue, cases...)
+		c.planned += len(cases)
+		c.logf("%s has %d side effects, and gets %d faults", s.name, len(base.all), len(cases))
 	}
-	// Neighbours share a round, so it is short and needs few strikes.
-	slices.SortStableFunc(c.queue, func(a, b aim) int { return cmp.Compare(a.point.offset, b.point.offset) })
+	// Test cases with nearby points share a round, so that the round is short and needs few injections.
+	slices.SortStableFunc(c.queue, func(a, b testCase) int { return cmp.Compare(a.point.offset, b.point.offset) })
 	return nil
 }
 
-// shift is one lane's part of a round.
-type shift struct {
-	*berth
-	aims []aim
+// batch is the test cases that one shard runs in a round.
+type batch struct {
+	*shardSlot
+	cases []testCase
 }
 
-// take fills a round with aims of one family, or returns nil.
-func (c *campaign) take(labWide bool, berths []*berth) (shifts []shift) {
+// nextBatches takes test cases of one fault family from the queue, a batch for each slot. It returns nil if no queued case
+// fits.
+func (c *campaign) nextBatches(labWide bool, slots []*shardSlot) (batches []batch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	family := ""
-	for _, b := range berths {
-		s := shift{berth: b}
-		c.queue = slices.DeleteFunc(c.queue, func(a aim) bool {
-			fits := len(s.aims) < b.spec.width && b.spec.suits(a.scenario) && a.fault.labWide == labWide && cmp.Or(family, a.fault.family) == a.fault.family
+	for _, slot := range slots {
+		b := batch{shardSlot: slot}
+		c.queue = slices.DeleteFunc(c.queue, func(tc testCase) bool {
+			fits := len(b.cases) < slot.spec.width && slot.spec.accepts(tc.scenario) && tc.fault.labWide == labWide && cmp.Or(family, tc.fault.family) == tc.fault.family
 			if fits {
-				s.aims, family = append(s.aims, a), a.fault.family
+				b.cases = append(b.cases, tc)
+				family = tc.fault.family
 			}
 			return fits
 		})
-		if len(s.aims) > 0 {
-			shifts = append(shifts, s)
+		if len(b.cases) > 0 {
+			batches = append(batches, b)
 		}
 	}
-	return shifts
+	return batches
 }
 
-func (c *campaign) drain(ctx context.Context, labWide bool, berths ...*berth) error {
-	for shifts := c.take(labWide, berths); shifts != nil; shifts = c.take(labWide, berths) {
-		if _, err := c.play(ctx, shifts); err != nil {
+func (c *campaign) runQueue(ctx context.Context, labWide bool, slots ...*shardSlot) error {
+	for batches := c.nextBatches(labWide, slots); batches != nil; batches = c.nextBatches(labWide, slots) {
+		if _, err := c.execute(ctx, batches); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// play plays a round, enters its results, and queues again what it did not reach.
-func (c *campaign) play(ctx context.Context, shifts []shift) ([]Result, error) {
-	if len(shifts) == 0 {
+// execute runs a round, adds its results to the report, and queues the test cases again whose points were not reached.
+func (c *campaign) execute(ctx context.Context, batches []batch) ([]Result, error) {
+	if len(batches) == 0 {
 		return nil, nil
 	}
-	r, err := c.newRound(ctx, shifts)
+	r, err := c.newRound(ctx, batches)
 	if err != nil {
 		return nil, err
 	}
-	results, err := r.play(ctx)
+	results, err := r.execute(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for i, t := range r.trials {
-		c.enter(t.aim, results[i])
+		c.addResult(t.testCase, results[i])
 	}
-	for _, s := range shifts {
+	for _, b := range batches {
 		for i, t := range r.trials {
-			if t.lane == s.lane && len(results[i].Violations) > 0 {
-				err = errors.Join(err, c.vacate(ctx, s.berth))
+			if t.shard == b.shard && len(results[i].Violations) > 0 {
+				err = errors.Join(err, c.closeShard(ctx, b.shardSlot))
 			}
 		}
 	}
-	return results, errors.Join(err, r.each(ctx, func(t *trial, ctx context.Context) error {
+	cleanUpErr := r.each(ctx, func(t *trial, ctx context.Context) error {
 		select {
-		case <-t.lane.ctx.Done():
-			// It went with its cluster.
+		case <-t.shard.ctx.Done():
+			// The machine was removed with its cluster.
 			return nil
 		default:
-			return t.clearAway(ctx)
+			return t.cleanUp(ctx)
 		}
-	}))
+	})
+	return results, errors.Join(err, cleanUpErr)
 }
 
-func (c *campaign) newRound(ctx context.Context, shifts []shift) (r *round, err error) {
+func (c *campaign) newRound(ctx context.Context, batches []batch) (r *round, err error) {
 	r = &round{campaign: c}
-	for _, s := range shifts {
-		if s.lane == nil {
-			if s.lane, err = c.openLane(ctx, s.spec); err != nil {
+	for _, b := range batches {
+		if b.shard == nil {
+			if b.shard, err = c.openShard(ctx, b.spec); err != nil {
 				return nil, err
 			}
 		}
-		r.lanes = append(r.lanes, s.lane)
-		for _, a := range s.aims {
-			r.trials = append(r.trials, newTrial(a, s.lane, c.Seed))
+		r.shards = append(r.shards, b.shard)
+		for _, tc := range b.cases {
+			r.trials = append(r.trials, newTrial(tc, b.shard, c.Seed))
 		}
 	}
 	return r, nil
 }
 
-func (c *campaign) vacate(ctx context.Context, b *berth) error {
-	l := b.lane
-	if b.lane = nil; l == nil {
+func (c *campaign) closeShard(ctx context.Context, slot *shardSlot) error {
+	sh := slot.shard
+	slot.shard = nil
+	if sh == nil {
 		return nil
 	}
-	err := l.close(context.WithoutCancel(ctx))
-	l.wire.follow(nil)
-	for _, kind := range l.wire.strays {
-		c.remark("side effect %s named no machine, so no fault was aimed at it", kind)
+	err := sh.close(context.WithoutCancel(ctx))
+	sh.interceptor.setTrials(nil)
+	for _, kind := range sh.interceptor.unattributed {
+		c.remark("side effect %s named no machine, so no fault was injected at it", kind)
 	}
 	return err
 }

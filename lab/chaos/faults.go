@@ -9,119 +9,125 @@ import (
 	"github.com/decom/decom/lab"
 )
 
-// fault is one way to disturb a run. Runs whose faults have the same family can share a strike.
+// fault is one way to disturb a run. Runs whose faults have the same family can share an injection.
 type fault struct {
 	name, family string
-	// strike comes while calls are held at their points. It is nil for a fault that needs no moment.
-	strike func(context.Context, *strike) error
-	// after holds the reply to a side effect, and not its request.
+	// inject is called while calls are held at their points. It is nil for a clean run and for a flaky cloud.
+	inject func(context.Context, *injection) error
+	// after holds the reply to a side effect instead of its request.
 	after bool
 	// slowJob keeps the point's cloud job pending until the next worker has taken over.
 	slowJob bool
 	flaky   bool
 	cuts    api
-	// labWide faults hit every cluster, so they come when no other is being tried.
+	// labWide faults hit every cluster, so they run when no other fault is being tried.
 	labWide bool
-	// once allows one strike in a round: a second could come when a Machine is gone.
+	// once allows only one injection in a round, because a second could come after a Machine is gone.
 	once bool
-	// points returns all that the fault can be aimed at, and how many of them a full run tries.
+	// points returns all points at which the fault can be injected, and how many of them a full run tries.
 	points func(*scenario, baseline) (points []point, tried int)
 }
 
 var (
 	noFault   = &fault{name: "clean", family: "clean"}
-	killAfter = &fault{name: "kill-after", family: "kill", strike: killWorker, after: true, points: everyEffect}
+	killAfter = &fault{name: "kill-after", family: "kill", inject: killWorker, after: true, points: everyEffect}
 )
 
 func allFaults() []*fault {
 	return []*fault{
-		{name: "kill-before", family: "kill", strike: killWorker, points: everyEffect},
+		{name: "kill-before", family: "kill", inject: killWorker, points: everyEffect},
 		killAfter,
-		{name: "kill-with-job-pending", family: "kill", strike: killWorker, after: true, slowJob: true, points: cloudEffects},
-		{name: "freeze", family: "freeze", strike: freezeWorker, points: effectsToFreeze},
-		{name: "kill-starter", family: "kill-starter", strike: killStarter, points: requestAndSome},
+		{name: "kill-with-job-pending", family: "kill", inject: killWorker, after: true, slowJob: true, points: cloudEffects},
+		{name: "freeze", family: "freeze", inject: freezeWorker, points: effectsToFreeze},
+		{name: "kill-starter", family: "kill-starter", inject: killStarter, points: requestAndSome},
 		cutOff(managementAPI), cutOff(workloadAPI), cutOff(cloudAPI),
 		{name: "flaky-cloud", family: "flaky-cloud", flaky: true, points: repeats},
-		{name: "restart-temporal", family: "restart-temporal", strike: restartTemporal, labWide: true, points: someEffects},
-		{name: "lose-temporal", family: "lose-temporal", strike: loseTemporal, labWide: true, once: true, points: effectsOnAMachine},
+		{name: "restart-temporal", family: "restart-temporal", inject: restartTemporal, labWide: true, points: someEffects},
+		{name: "lose-temporal", family: "lose-temporal", inject: loseTemporal, labWide: true, once: true, points: effectsOnAMachine},
 	}
 }
 
-// strike is one blow at the runs whose calls are held.
-type strike struct {
-	lab   *lab.Lab
-	lanes []*lane
-	// first is the trial whose dice decide how long the fault lasts.
+// injection is one occurrence of a fault, shared by the runs whose calls are held.
+type injection struct {
+	lab    *lab.Lab
+	shards []*shard
+	// first is the trial whose random numbers decide how long the fault lasts.
 	first *trial
 	holds []*hold
 }
 
-// release ends the holds. The calls go on, or else their connections break. Only the first release counts.
-func (s *strike) release(goOn bool) {
-	for _, h := range s.holds {
-		h.verdict <- goOn
+// release ends the holds. The calls go on if proceed is set, and otherwise their connections break.
+// Only the first release counts.
+func (inj *injection) release(proceed bool) {
+	for _, h := range inj.holds {
+		h.proceed <- proceed
 	}
-	s.holds = nil
+	inj.holds = nil
 }
 
-func (s *strike) eachLane(do func(*lane) error) (err error) {
-	for _, l := range s.lanes {
-		err = errors.Join(err, do(l))
+func (inj *injection) eachShard(do func(*shard) error) (err error) {
+	for _, sh := range inj.shards {
+		err = errors.Join(err, do(sh))
 	}
 	return err
 }
 
-func killWorker(ctx context.Context, s *strike) error {
-	for _, l := range s.lanes {
-		l.killWorkers(0)
+func killWorker(ctx context.Context, inj *injection) error {
+	for _, sh := range inj.shards {
+		sh.killWorkers(0)
 	}
-	s.release(false)
-	pause(ctx, s.first.between(300*time.Millisecond, 2*time.Second))
-	return s.eachLane((*lane).startWorker)
+	inj.release(false)
+	sleep(ctx, inj.first.between(300*time.Millisecond, 2*time.Second))
+	return inj.eachShard((*shard).startWorker)
 }
 
-// freezeWorker outlasts the heartbeat's timeout, and often that of the held call. The call then arrives late, and the
-// old worker wakes up beside its successor.
-func freezeWorker(ctx context.Context, s *strike) error {
-	err := s.eachLane(func(l *lane) error { return errors.Join(l.signalWorkers(syscall.SIGSTOP), l.startWorker()) })
-	pause(ctx, s.first.between(10*time.Second, longestFreeze))
-	s.release(true)
-	return errors.Join(err, s.eachLane(func(l *lane) error { return l.signalWorkers(syscall.SIGCONT) }))
+// freezeWorker suspends the worker for longer than the heartbeat timeout, and often longer than the held call's timeout.
+// The call then arrives late, and the old worker wakes up beside its successor.
+func freezeWorker(ctx context.Context, inj *injection) error {
+	freezeErr := inj.eachShard(func(sh *shard) error {
+		stopErr := sh.signalWorkers(syscall.SIGSTOP)
+		startErr := sh.startWorker()
+		return errors.Join(stopErr, startErr)
+	})
+	sleep(ctx, inj.first.between(10*time.Second, longestFreeze))
+	inj.release(true)
+	resumeErr := inj.eachShard(func(sh *shard) error { return sh.signalWorkers(syscall.SIGCONT) })
+	return errors.Join(freezeErr, resumeErr)
 }
 
-func killStarter(ctx context.Context, s *strike) error {
-	for _, l := range s.lanes {
-		l.starter.Kill()
+func killStarter(ctx context.Context, inj *injection) error {
+	for _, sh := range inj.shards {
+		sh.starter.Kill()
 	}
-	s.release(true)
-	pause(ctx, s.first.between(2*time.Second, 8*time.Second))
-	return s.eachLane((*lane).startStarter)
+	inj.release(true)
+	sleep(ctx, inj.first.between(2*time.Second, 8*time.Second))
+	return inj.eachShard((*shard).startStarter)
 }
 
 func cutOff(to api) *fault {
 	name := "cut-" + string(to)
-	return &fault{name: name, family: name, cuts: to, points: effectsOn(to), strike: func(ctx context.Context, s *strike) error {
-		for _, l := range s.lanes {
-			l.wire.cutOff(to)
-			defer l.wire.cutOff("")
+	return &fault{name: name, family: name, cuts: to, points: effectsOn(to), inject: func(ctx context.Context, inj *injection) error {
+		for _, sh := range inj.shards {
+			sh.interceptor.cutOff(to)
+			defer sh.interceptor.cutOff("")
 		}
-		s.release(true)
-		pause(ctx, s.first.between(10*time.Second, 20*time.Second))
+		inj.release(true)
+		sleep(ctx, inj.first.between(10*time.Second, 20*time.Second))
 		return nil
 	}}
 }
 
-func restartTemporal(ctx context.Context, s *strike) error {
-	s.lab.Temporal.Stop()
-	s.release(true)
-	pause(ctx, s.first.between(2*time.Second, 10*time.Second))
-	return s.lab.Temporal.Start(ctx)
+func restartTemporal(ctx context.Context, inj *injection) error {
+	inj.lab.Temporal.Stop()
+	inj.release(true)
+	sleep(ctx, inj.first.between(2*time.Second, 10*time.Second))
+	return inj.lab.Temporal.Start(ctx)
 }
 
-func loseTemporal(ctx context.Context, s *strike) error {
-	if err := s.lab.Temporal.LoseDatabase(); err != nil {
+func loseTemporal(ctx context.Context, inj *injection) error {
+	if err := inj.lab.Temporal.LoseDatabase(); err != nil {
 		return err
 	}
-	s.release(true)
-	return s.lab.Temporal.Start(ctx)
+	inj.release(true)
+	return inj.lab.Temporal.Start(ctx)
 }

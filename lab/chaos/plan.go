@@ -9,31 +9,32 @@ import (
 	"strings"
 )
 
-// baseline is the side effects of a scenario's clean runs, in the order of their coming.
+// baseline is the side effects of a scenario's clean runs, in the order in which they came.
 type baseline struct {
-	// all came in some clean run, and steady in every one.
+	// all has the points that came in any clean run, and steady has those that came in every clean run.
 	all, steady []point
 }
 
 func newBaseline(runs [][]point) (b baseline) {
 	seen := map[string]int{}
 	for _, p := range slices.Concat(runs...) {
-		if seen[p.name]++; seen[p.name] == 1 {
+		seen[p.name]++
+		if seen[p.name] == 1 {
 			b.all = append(b.all, p)
 		}
 	}
 	slices.SortStableFunc(b.all, func(a, b point) int { return cmp.Compare(a.offset, b.offset) })
-	b.steady = where(b.all, func(p point) bool { return seen[p.name] == len(runs) })
+	b.steady = filter(b.all, func(p point) bool { return seen[p.name] == len(runs) })
 	return b
 }
 
-func where[T any](items []T, wanted func(T) bool) []T {
+func filter[T any](items []T, wanted func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
 }
 
 func (p point) on(to api) bool { return strings.HasPrefix(p.name, string(to)+":") }
 
-// samples is how often a full run tries a fault that is not aimed at every side effect. Control planes cost more.
+// samples is how often a full run tries a fault that is not injected at every side effect. Control planes cost more.
 func (s *scenario) samples() int {
 	if s.controlPlane {
 		return 1
@@ -46,13 +47,13 @@ func everyEffect(_ *scenario, b baseline) ([]point, int) { return b.all, len(b.a
 func someEffects(s *scenario, b baseline) ([]point, int) { return b.steady, s.samples() }
 
 func cloudEffects(_ *scenario, b baseline) ([]point, int) {
-	points := where(b.steady, func(p point) bool { return p.on(cloudAPI) })
+	points := filter(b.steady, func(p point) bool { return p.on(cloudAPI) })
 	return points, len(points)
 }
 
 func effectsToFreeze(s *scenario, b baseline) ([]point, int) {
-	// The workers' scenarios make the same kinds of write to the management API.
-	points := where(b.steady, func(p point) bool { return !s.controlPlane || !p.on(managementAPI) })
+	// A control plane is not frozen at the management API, because the scenarios of worker machines make the same kinds of write.
+	points := filter(b.steady, func(p point) bool { return !s.controlPlane || !p.on(managementAPI) })
 	return points, len(points)
 }
 
@@ -60,22 +61,24 @@ func requestAndSome(s *scenario, b baseline) ([]point, int) {
 	return append([]point{{name: atRequest}}, b.steady...), s.samples()
 }
 
-// effectsOn aims a cut at the calls that it breaks. A run that only reads from an API meets the cut at its start.
+// effectsOn selects the side effects on the API that is cut off. If a run only reads from that API, the cut comes at the
+// run's first side effect.
 func effectsOn(to api) func(*scenario, baseline) ([]point, int) {
 	return func(s *scenario, b baseline) ([]point, int) {
-		if points := where(b.steady, func(p point) bool { return p.on(to) }); len(points) > 0 {
+		if points := filter(b.steady, func(p point) bool { return p.on(to) }); len(points) > 0 {
 			return points, s.samples()
 		}
 		return b.steady[:min(1, len(b.steady))], 1
 	}
 }
 
-// effectsOnAMachine ends with the last change to the cloud. Soon after a destroy the Machine is gone.
+// effectsOnAMachine selects the side effects up to the last change to the cloud, because the Machine is gone soon after a
+// destroy.
 func effectsOnAMachine(s *scenario, b baseline) ([]point, int) {
-	return untilTheCloudIsDone(b.steady), s.samples()
+	return untilLastCloudEffect(b.steady), s.samples()
 }
 
-func untilTheCloudIsDone(points []point) []point {
+func untilLastCloudEffect(points []point) []point {
 	for len(points) > 0 && !points[len(points)-1].on(cloudAPI) {
 		points = points[:len(points)-1]
 	}
@@ -89,13 +92,13 @@ func repeats(s *scenario, _ baseline) (points []point, tried int) {
 	return points, len(points)
 }
 
-// plan returns the aims for one scenario. A pattern that names a point selects it whatever the seed.
-func plan(s *scenario, b baseline, options Options) (aims []aim) {
+// plan returns the test cases for one scenario. A pattern that names a point selects it whatever the seed.
+func plan(s *scenario, b baseline, options Options) (cases []testCase) {
 	if options.Quick {
-		b.all = untilTheCloudIsDone(b.steady)
+		b.all = untilLastCloudEffect(b.steady)
 	}
 	if s.slow {
-		b.all = where(b.all, func(p point) bool { return p.on(cloudAPI) || strings.Contains(p.name, "-cloudstackmachines") })
+		b.all = filter(b.all, func(p point) bool { return p.on(cloudAPI) || strings.Contains(p.name, "-cloudstackmachines") })
 	}
 	for _, f := range allFaults() {
 		if (options.Quick || s.slow) && f.family != "kill" || options.Quick && f.slowJob {
@@ -103,25 +106,26 @@ func plan(s *scenario, b baseline, options Options) (aims []aim) {
 		}
 		points, tried := f.points(s, b)
 		points = slices.Clone(points)
-		// Each point draws a lot of its own, so one that comes and goes does not change the others' luck.
-		lot := func(p point) uint64 {
+		// Each point gets a random rank from its own name, so a point that only some clean runs have does not change the
+		// ranks of the others.
+		rank := func(p point) uint64 {
 			if p.name == atRequest {
 				return 0
 			}
-			return dice(options.Seed, aim{scenario: s, fault: f, point: p}.name()).Uint64()
+			return newRand(options.Seed, testCase{scenario: s, fault: f, point: p}.name()).Uint64()
 		}
-		slices.SortFunc(points, func(a, b point) int { return cmp.Compare(lot(a), lot(b)) })
+		slices.SortFunc(points, func(tc, b point) int { return cmp.Compare(rank(tc), rank(b)) })
 		for i, p := range points {
-			a := aim{scenario: s, fault: f, point: p}
-			if i < tried && options.Only.selects(a.name()) || options.Only.names(a.name()) {
-				aims = append(aims, a)
+			tc := testCase{scenario: s, fault: f, point: p}
+			if i < tried && options.Only.selects(tc.name()) || options.Only.names(tc.name()) {
+				cases = append(cases, tc)
 			}
 		}
 	}
-	return aims
+	return cases
 }
 
-// Patterns select runs by SCENARIO[/FAULT[/POINT]]. Each part may have wildcards. No pattern selects everything.
+// Patterns select runs by SCENARIO[/FAULT[/POINT]]. Each part may have wildcards. An empty list selects every run.
 type Patterns []string
 
 func (p Patterns) selects(name string) bool {
@@ -141,7 +145,7 @@ func (p Patterns) selects(name string) bool {
 
 // names reports whether a pattern with a point selects the run.
 func (p Patterns) names(name string) bool {
-	precise := Patterns(where(p, func(pattern string) bool { return strings.Count(pattern, "/") == 2 }))
+	precise := Patterns(filter(p, func(pattern string) bool { return strings.Count(pattern, "/") == 2 }))
 	return len(precise) > 0 && precise.selects(name)
 }
 

@@ -15,8 +15,8 @@ func points(names ...string) (all []point) {
 }
 
 func planned(b baseline, options Options) (names []string) {
-	for _, a := range plan(workerDeletion, b, options) {
-		names = append(names, a.name())
+	for _, tc := range plan(workerDeletion, b, options) {
+		names = append(names, tc.name())
 	}
 	return names
 }
@@ -79,11 +79,11 @@ func TestEachBreakageStillApplies(t *testing.T) {
 
 func TestARunThatWasNotHitIsNotCounted(t *testing.T) {
 	c := &campaign{Options: Options{Progress: t.Output()}}
-	c.queue = []aim{{scenario: cure, fault: killAfter, point: point{name: "cloud:never"}}}
+	c.queue = []testCase{{scenario: cure, fault: killAfter, point: point{name: "cloud:never"}}}
 	for len(c.queue) > 0 {
-		a := c.queue[0]
+		tc := c.queue[0]
 		c.queue = c.queue[1:]
-		c.enter(a, Result{Name: a.name()})
+		c.addResult(tc, Result{Name: tc.name()})
 	}
 	require.Len(t, c.report.Runs, maxTries)
 	require.Zero(t, c.report.Faulted())

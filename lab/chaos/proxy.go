@@ -22,8 +22,8 @@ type proxy struct {
 	grpc bool
 	// relay decides what becomes of each request. An error breaks the connection, or the stream.
 	relay func(*http.Request, http.RoundTripper) (*http.Response, error)
-	// lifeline returns a context whose end breaks the requests that are under way now.
-	lifeline func() context.Context
+	// requestContext returns a context whose cancellation breaks the requests that are under way.
+	requestContext func() context.Context
 }
 
 type transportKey struct{}
@@ -44,14 +44,14 @@ func (p proxy) serve(ctx context.Context) (string, error) {
 		Transport: p, ErrorLog: quiet,
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 	}
-	// Each connection gets upstream ones of its own, so the balancer still sees when decom connects anew.
+	// Each connection gets upstream connections of its own, so the balancer still sees when decom connects anew.
 	var transports sync.Map
 	server := &http.Server{
 		TLSConfig: p.serverTLS.Clone(), ErrorLog: quiet,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
-			defer context.AfterFunc(p.lifeline(), cancel)()
+			defer context.AfterFunc(p.requestContext(), cancel)()
 			forward.ServeHTTP(w, r.WithContext(ctx))
 		}),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -72,7 +72,7 @@ func (p proxy) serve(ctx context.Context) (string, error) {
 		},
 	}
 	context.AfterFunc(ctx, func() { server.Close() })
-	// Either returns when the server is closed.
+	// Serve and ServeTLS return when the server is closed.
 	if p.serverTLS == nil {
 		go func() { _ = server.Serve(listener) }()
 	} else {

@@ -16,7 +16,7 @@ type Report struct {
 	Seed      uint64     `json:"seed"`
 	Seconds   float64    `json:"seconds"`
 	Scenarios []Scenario `json:"scenarios"`
-	// Runs include the clean ones, and those that did not reach their point.
+	// Runs include the clean runs, and the runs that did not reach their point.
 	Runs []Result `json:"runs"`
 	// NotReached names the faults that no run was hit by.
 	NotReached []string `json:"notReached,omitempty"`
@@ -36,13 +36,13 @@ type Result struct {
 	Name     string `json:"name"`
 	Scenario string `json:"scenario"`
 	Fault    string `json:"fault"`
-	// Faulted is set only if the fault that was aimed at this run hit it.
+	// Faulted is set only if the fault that was planned for this run hit it.
 	Faulted bool `json:"faulted"`
 	// Kept is set if the Machine still exists.
 	Kept            bool              `json:"kept"`
 	DestroyRequests int               `json:"destroyRequests"`
 	Violations      []check.Violation `json:"violations,omitempty"`
-	// Journal and Logs come with violations.
+	// Journal and Logs are set only if there are violations.
 	Journal []string `json:"journal,omitempty"`
 	Logs    []string `json:"logs,omitempty"`
 
@@ -64,7 +64,7 @@ func (b Broken) String() string {
 	return fmt.Sprintf("%s WAS NOT CAUGHT by the rule %q; the checker found %v", b.Name, b.Rule, b.Violations)
 }
 
-func (r Report) count(wanted func(Result) bool) int { return len(where(r.Runs, wanted)) }
+func (r Report) count(wanted func(Result) bool) int { return len(filter(r.Runs, wanted)) }
 
 func (r Result) violated() bool { return len(r.Violations) > 0 }
 
@@ -87,7 +87,7 @@ func (r Report) Err() (err error) {
 // String gives each violation in full, and then the table.
 func (r Report) String() string {
 	var text strings.Builder
-	for _, run := range where(r.Runs, Result.violated) {
+	for _, run := range filter(r.Runs, Result.violated) {
 		fmt.Fprintf(&text, "VIOLATION in %s, with seed %d\n", run.Name, r.Seed)
 		for _, violation := range run.Violations {
 			fmt.Fprintf(&text, "  %s\n", violation)
@@ -135,12 +135,12 @@ func (r Report) table() string {
 			row += fmt.Sprintf("\t%d", r.count(func(run Result) bool { return run.Fault == f.name && run.Scenario == s.Name && run.Faulted }))
 		}
 		rows = append(rows, fmt.Sprintf("%s\t%d\t%d", row,
-			len(where(r.NotReached, Patterns{"*/" + f.name}.selects)),
+			len(filter(r.NotReached, Patterns{"*/" + f.name}.selects)),
 			r.count(func(run Result) bool { return run.Fault == f.name && run.violated() })))
 	}
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	// Neither can fail on a Builder.
+	// Neither call can fail on a Builder.
 	_, _ = fmt.Fprintln(table, strings.Join(rows, "\n"))
 	_ = table.Flush()
 	return text.String()

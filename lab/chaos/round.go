@@ -13,27 +13,27 @@ import (
 )
 
 const (
-	// gathering is how long a held call waits for the others of its round. It is below every timeout of decom's.
-	gathering    = 3 * time.Second
-	holdInterval = 50 * time.Millisecond
-	lookInterval = time.Second
-	// lingering gives a late call, or a thawed worker, time to do harm before the verdict.
-	lingering = 3 * time.Second
-	// grace is how long a violation may take to mend, as when the starter begins a lost run again.
-	grace = 30 * time.Second
-	// patience is how long a run may take after the last fault.
-	patience = 3 * time.Minute
+	// holdTimeout is how long a held call waits for the other calls of its round. It is shorter than every timeout of decom's.
+	holdTimeout      = 3 * time.Second
+	holdInterval     = 50 * time.Millisecond
+	snapshotInterval = time.Second
+	// settleTime gives a late call, or a worker that was frozen, time to do harm before the verdict.
+	settleTime = 3 * time.Second
+	// violationGrace is how long a violation may take to clear, as when the starter begins a lost run again.
+	violationGrace = 30 * time.Second
+	// runTimeout is how long a run may take after the last fault.
+	runTimeout = 3 * time.Minute
 )
 
-// round is trials that run at the same time, with faults of one family.
+// round is a set of trials that run at the same time, with faults of one family.
 type round struct {
 	*campaign
 	trials []*trial
-	lanes  []*lane
+	shards []*shard
 }
 
-func (r *round) on(l *lane) []*trial {
-	return where(r.trials, func(t *trial) bool { return t.lane == l })
+func (r *round) on(sh *shard) []*trial {
+	return filter(r.trials, func(t *trial) bool { return t.shard == sh })
 }
 
 func (r *round) each(ctx context.Context, do func(*trial, context.Context) error) error {
@@ -49,106 +49,106 @@ func (r *round) each(ctx context.Context, do func(*trial, context.Context) error
 	return group.Wait()
 }
 
-// play returns a result for each trial. An error is the lab's, and never decom's.
-func (r *round) play(ctx context.Context) ([]Result, error) {
+// execute returns a result for each trial. An error means that the lab failed, and says nothing about decom.
+func (r *round) execute(ctx context.Context) ([]Result, error) {
 	if err := r.prepare(ctx); err != nil {
 		return nil, err
 	}
-	group, playing := errgroup.WithContext(ctx)
+	group, running := errgroup.WithContext(ctx)
 	var results []Result
-	group.Go(func() error { return r.request(playing) })
+	group.Go(func() error { return r.request(running) })
 	group.Go(func() (err error) {
-		results, err = r.watch(playing)
+		results, err = r.watch(running)
 		return err
 	})
 	err := group.Wait()
-	for _, l := range r.lanes {
-		l.wire.follow(nil)
-		l.killWorkers(1)
+	for _, sh := range r.shards {
+		sh.interceptor.setTrials(nil)
+		sh.killWorkers(1)
 	}
 	return results, err
 }
 
 func (r *round) prepare(ctx context.Context) error {
-	if err := r.each(ctx, (*trial).provide); err != nil {
+	if err := r.each(ctx, (*trial).addMachine); err != nil {
 		return err
 	}
-	for _, l := range r.lanes {
-		if err := l.starter.Await(ctx, l.CheckHeld); err != nil {
+	for _, sh := range r.shards {
+		if err := sh.starter.Await(ctx, sh.CheckHeld); err != nil {
 			return err
 		}
-		voters, err := l.MemberNames(ctx)
+		voters, err := sh.MemberNames(ctx)
 		if err != nil {
 			return err
 		}
-		for _, t := range r.on(l) {
-			l.targets = append(l.targets, t.run.VMID)
+		for _, t := range r.on(sh) {
+			sh.targets = append(sh.targets, t.run.VMID)
 		}
-		for _, t := range r.on(l) {
-			t.run.Voters, t.run.Targets = voters, l.targets
+		for _, t := range r.on(sh) {
+			t.run.Voters, t.run.Targets = voters, sh.targets
 		}
-		l.logs = []string{l.starter.LogPath(), l.workers[0].LogPath()}
-		l.wire.follow(r.on(l))
+		sh.logs = []string{sh.starter.LogPath(), sh.workers[0].LogPath()}
+		sh.interceptor.setTrials(r.on(sh))
 	}
-	return r.each(ctx, (*trial).prime)
+	return r.each(ctx, (*trial).hangIfNeeded)
 }
 
-// request delays the runs with early points, so that all come to their points together and one strike serves them.
+// request delays the runs with early points, so that all come to their points together and share one injection.
 func (r *round) request(ctx context.Context) error {
 	var latest time.Duration
 	for _, t := range r.trials {
 		latest = max(latest, t.point.offset)
 	}
 	return r.each(ctx, func(t *trial, ctx context.Context) error {
-		pause(ctx, latest-t.point.offset)
+		sleep(ctx, latest-t.point.offset)
 		return t.request(ctx)
 	})
 }
 
-// watch strikes whenever calls are held, and returns when no verdict can change any more.
+// watch injects the fault whenever calls are held, and returns when no verdict can change any more.
 func (r *round) watch(ctx context.Context) ([]Result, error) {
-	// Looks can take seconds, which a held call does not have.
-	looking, stop := context.WithCancel(ctx)
+	// A snapshot can take seconds, and a held call cannot wait that long, so snapshots are taken in the background.
+	polling, stop := context.WithCancel(ctx)
 	defer stop()
-	looks := make(chan look)
-	go r.keepLooking(looking, looks)
+	snapshots := make(chan snapshot)
+	go r.pollSnapshots(polling, snapshots)
 
-	lastStrike := time.Now()
+	lastInjection := time.Now()
 	var conclusiveSince time.Time
 	for ticks := time.Tick(holdInterval); ; {
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-ticks:
-			if struck, err := r.strikeIfDue(ctx); err != nil {
+			if injected, err := r.injectIfDue(ctx); err != nil {
 				return nil, err
-			} else if struck {
-				lastStrike, conclusiveSince = time.Now(), time.Time{}
+			} else if injected {
+				lastInjection, conclusiveSince = time.Now(), time.Time{}
 			}
-		case l := <-looks:
-			if err := r.reviveProcesses(); err != nil {
+		case snap := <-snapshots:
+			if err := r.restartExitedProcesses(); err != nil {
 				return nil, err
 			}
 			switch {
-			case l.at.Before(lastStrike):
+			case snap.at.Before(lastInjection):
 				continue
-			case !l.conclusive():
+			case !snap.conclusive():
 				conclusiveSince = time.Time{}
 			case conclusiveSince.IsZero():
-				conclusiveSince = l.at
+				conclusiveSince = snap.at
 			}
-			wait := lingering
-			if l.anyViolation() {
-				wait = grace
+			wait := settleTime
+			if snap.anyViolation() {
+				wait = violationGrace
 			}
-			if l.conclusive() && l.at.Sub(conclusiveSince) >= wait || l.at.Sub(lastStrike) >= patience {
-				return r.results(l), nil
+			if snap.conclusive() && snap.at.Sub(conclusiveSince) >= wait || snap.at.Sub(lastInjection) >= runTimeout {
+				return r.results(snap), nil
 			}
 		}
 	}
 }
 
-func (r *round) strikeIfDue(ctx context.Context) (struck bool, _ error) {
+func (r *round) injectIfDue(ctx context.Context) (injected bool, _ error) {
 	var longest time.Duration
 	allHeld := true
 	for _, t := range r.trials {
@@ -158,42 +158,43 @@ func (r *round) strikeIfDue(ctx context.Context) (struck bool, _ error) {
 			allHeld = false
 		}
 	}
-	if longest == 0 || !allHeld && longest < gathering {
+	if longest == 0 || !allHeld && longest < holdTimeout {
 		return false, nil
 	}
-	s := &strike{lab: r.lab, lanes: r.lanes}
-	defer s.release(true)
-	var aimedAt []*trial
+	inj := &injection{lab: r.lab, shards: r.shards}
+	defer inj.release(true)
+	var targeted []*trial
 	for _, t := range r.trials {
 		if h := t.claim(); h != nil {
-			s.holds, aimedAt = append(s.holds, h), append(aimedAt, t)
+			inj.holds = append(inj.holds, h)
+			targeted = append(targeted, t)
 		}
 	}
-	if len(aimedAt) == 0 {
+	if len(targeted) == 0 {
 		return false, nil
 	}
-	s.first = aimedAt[0]
-	fault := s.first.fault
+	inj.first = targeted[0]
+	fault := inj.first.fault
 	for _, t := range r.trials {
-		if slices.Contains(aimedAt, t) {
+		if slices.Contains(targeted, t) {
 			t.note("FAULT %s at %s", t.fault.name, t.point.name)
 			continue
 		}
-		t.note("FAULT %s, aimed at other runs", fault.family)
+		t.note("FAULT %s, injected for other runs", fault.family)
 		if fault.once {
 			t.disarm()
 		}
 	}
-	err := fault.strike(ctx, s)
+	err := fault.inject(ctx, inj)
 	for _, t := range r.trials {
 		t.note("the fault is over")
 	}
 	return true, err
 }
 
-func (r *round) reviveProcesses() error {
-	for _, l := range r.lanes {
-		logs, err := l.revive()
+func (r *round) restartExitedProcesses() error {
+	for _, sh := range r.shards {
+		logs, err := sh.restartExited()
 		if err != nil {
 			return err
 		}
@@ -204,8 +205,8 @@ func (r *round) reviveProcesses() error {
 	return nil
 }
 
-// look is the checker's verdicts at one time, in the order of the trials.
-type look struct {
+// snapshot is the checker's verdicts at one time, in the order of the trials.
+type snapshot struct {
 	at       time.Time
 	verdicts []verdict
 }
@@ -215,49 +216,49 @@ type verdict struct {
 	violations []check.Violation
 }
 
-func (r *round) keepLooking(ctx context.Context, looks chan<- look) {
+func (r *round) pollSnapshots(ctx context.Context, snapshots chan<- snapshot) {
 	for ctx.Err() == nil {
 		select {
-		case looks <- r.look(ctx):
+		case snapshots <- r.snapshot(ctx):
 		case <-ctx.Done():
 		}
-		pause(ctx, lookInterval)
+		sleep(ctx, snapshotInterval)
 	}
 }
 
-func (r *round) look(ctx context.Context) look {
-	l := look{at: time.Now(), verdicts: make([]verdict, len(r.trials))}
+func (r *round) snapshot(ctx context.Context) snapshot {
+	snap := snapshot{at: time.Now(), verdicts: make([]verdict, len(r.trials))}
 	runs := make([]check.Run, len(r.trials))
 	for i, t := range r.trials {
 		t.mu.Lock()
 		runs[i] = t.run
-		runs[i].Asked = t.asked
+		runs[i].Asked = t.requested
 		t.mu.Unlock()
 	}
-	for _, lane := range r.lanes {
-		world := lane.look(ctx, runs)
+	for _, sh := range r.shards {
+		world := sh.snapshot(ctx, runs)
 		for i, t := range r.trials {
-			if t.lane == lane {
-				l.verdicts[i] = verdict{world, check.Judge(runs[i], world)}
+			if t.shard == sh {
+				snap.verdicts[i] = verdict{world, check.Judge(runs[i], world)}
 			}
 		}
 	}
-	return l
+	return snap
 }
 
 // conclusive reports whether every run has either ended or broken a rule already.
-func (l look) conclusive() bool {
-	return !slices.ContainsFunc(l.verdicts, func(v verdict) bool { return len(v.violations) == 1 && v.violations[0].Rule == check.Finishes })
+func (snap snapshot) conclusive() bool {
+	return !slices.ContainsFunc(snap.verdicts, func(v verdict) bool { return len(v.violations) == 1 && v.violations[0].Rule == check.Finishes })
 }
 
-func (l look) anyViolation() bool {
-	return slices.ContainsFunc(l.verdicts, func(v verdict) bool { return len(v.violations) > 0 })
+func (snap snapshot) anyViolation() bool {
+	return slices.ContainsFunc(snap.verdicts, func(v verdict) bool { return len(v.violations) > 0 })
 }
 
-func (r *round) results(l look) (results []Result) {
+func (r *round) results(snap snapshot) (results []Result) {
 	for i, t := range r.trials {
 		t.disarm()
-		results = append(results, t.result(l.verdicts[i]))
+		results = append(results, t.result(snap.verdicts[i]))
 	}
 	return results
 }
@@ -276,8 +277,8 @@ func (t *trial) result(v verdict) Result {
 	defer t.mu.Unlock()
 	result.effects = slices.Clone(t.effects)
 	if len(v.violations) > 0 {
-		result.Journal, result.Logs = slices.Clone(t.notes), t.lane.logs
-		for _, entry := range t.lane.Journal.Of(t.run.VMName) {
+		result.Journal, result.Logs = slices.Clone(t.notes), t.shard.logs
+		for _, entry := range t.shard.Journal.Of(t.run.VMName) {
 			result.Journal = append(result.Journal, entry.String())
 		}
 		// Each line begins with its time.

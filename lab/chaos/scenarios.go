@@ -22,13 +22,13 @@ import (
 const (
 	maxReboots    = 1
 	rebootTimeout = 30 * time.Second
-	// longestFreeze stays below rebootTimeout. Nothing can call back a reboot that is on its way for longer.
+	// longestFreeze stays below rebootTimeout. decom cannot cancel a reboot request that is held for longer.
 	longestFreeze = 22 * time.Second
 	// podStop is well above the lag that the checker allows a watch.
 	podStop = 2 * time.Second
 	// unhealthyAfter is the health checks' timeout.
 	unhealthyAfter = time.Second
-	// slowJobTime outlasts a kill and the next worker's takeover.
+	// slowJobTime is longer than the next worker needs to take over after a kill.
 	slowJobTime = 18 * time.Second
 )
 
@@ -41,9 +41,10 @@ type scenario struct {
 	hang lab.Cure
 	// owned machines belong to a MachineDeployment, which replaces them.
 	owned bool
-	// secondPeer gives the cluster a second lasting control plane, without which no voter may be rebooted.
-	secondPeer bool
-	// slow runs get only the kills, and only at changes to the cloud and to the provider's object.
+	// secondControlPlane gives the cluster a second permanent control plane, without which no voter may be rebooted.
+	secondControlPlane bool
+	// slow marks a scenario with long runs. It gets only the kills, and only at changes to the cloud and to the
+	// InfraMachine.
 	slow bool
 }
 
@@ -53,7 +54,7 @@ var (
 	cure                 = &scenario{name: "cure", goal: check.Cure, hang: lab.CuredByReboot}
 	replacement          = &scenario{name: "replacement", goal: check.Replacement, hang: lab.StaysBroken, owned: true}
 	controlPlaneCure     = &scenario{
-		name: "control-plane-cure", goal: check.Cure, controlPlane: true, hang: lab.CuredByReboot, secondPeer: true, slow: true,
+		name: "control-plane-cure", goal: check.Cure, controlPlane: true, hang: lab.CuredByReboot, secondControlPlane: true, slow: true,
 	}
 )
 
@@ -61,44 +62,44 @@ func allScenarios() []*scenario {
 	return []*scenario{controlPlaneDeletion, workerDeletion, cure, replacement, controlPlaneCure}
 }
 
-// provide gives the trial its machine.
-func (t *trial) provide(ctx context.Context) (err error) {
-	l := t.lane
+// addMachine gives the trial its machine.
+func (t *trial) addMachine(ctx context.Context) (err error) {
+	sh := t.shard
 	if t.scenario.owned {
-		t.machine, err = l.takeOwned(ctx)
+		t.machine, err = sh.takeOwned(ctx)
 	} else {
-		t.machine, err = l.AddMachine(ctx, lab.MachineSpec{Name: l.nextName(), ControlPlane: t.scenario.controlPlane, DataDisk: true})
+		t.machine, err = sh.AddMachine(ctx, lab.MachineSpec{Name: sh.nextName(), ControlPlane: t.scenario.controlPlane, DataDisk: true})
 	}
 	if err != nil {
 		return err
 	}
 	// The kubelet of a machine that stays broken would keep a Pod, and with it the drain, for ever.
-	if t.run.Machine, err = l.furnish(ctx, t.machine, t.scenario.hang != lab.StaysBroken); err != nil {
+	if t.run.Machine, err = sh.prepareMachine(ctx, t.machine, t.scenario.hang != lab.StaysBroken); err != nil {
 		return err
 	}
-	t.run.Goal, t.run.Bystanders = t.scenario.goal, l.bystanders
+	t.run.Goal, t.run.Bystanders = t.scenario.goal, sh.bystanders
 	t.names = []string{t.run.Name, t.run.UID, t.run.VMName, t.run.VMID}
 	if t.scenario == controlPlaneDeletion {
-		// A leader has one more side effect.
+		// Removing etcd's leader has one more side effect, the transfer of leadership.
 		return t.machine.Lead(ctx)
 	}
 	return nil
 }
 
 // takeOwned returns a Machine of the MachineDeployment's that no trial has had.
-func (l *lane) takeOwned(ctx context.Context) (taken *lab.Machine, _ error) {
+func (sh *shard) takeOwned(ctx context.Context) (taken *lab.Machine, _ error) {
 	err := proc.Await(ctx, "a Machine of the MachineDeployment", func(ctx context.Context) error {
 		var machines clusterv1.MachineList
 		owned := client.HasLabels{clusterv1.MachineDeploymentNameLabel}
-		if err := l.lab.Management.Client.List(ctx, &machines, client.InNamespace(l.Namespace), owned); err != nil {
+		if err := sh.lab.Management.Client.List(ctx, &machines, client.InNamespace(sh.Namespace), owned); err != nil {
 			return err
 		}
 		for _, machine := range machines.Items {
 			if !machine.Status.NodeRef.IsDefined() {
 				continue
 			}
-			if _, had := l.taken.LoadOrStore(machine.Name, true); !had {
-				taken = l.MachineNamed(machine.Name)
+			if _, had := sh.taken.LoadOrStore(machine.Name, true); !had {
+				taken = sh.MachineNamed(machine.Name)
 				return nil
 			}
 		}
@@ -107,15 +108,15 @@ func (l *lane) takeOwned(ctx context.Context) (taken *lab.Machine, _ error) {
 	return taken, err
 }
 
-// furnish gives a machine a disk that is not its own and maybe a Pod, and describes it for the checker.
-func (l *lane) furnish(ctx context.Context, m *lab.Machine, withPod bool) (check.Machine, error) {
+// prepareMachine gives a machine a disk that is not its own and maybe a Pod, and describes it for the checker.
+func (sh *shard) prepareMachine(ctx context.Context, m *lab.Machine, withPod bool) (check.Machine, error) {
 	object, err := m.Get(ctx)
 	if err != nil {
 		return check.Machine{}, err
 	}
 	described := check.Machine{
 		Name: m.Name, UID: string(object.UID), VMName: m.VMName, VMID: m.VMID, ControlPlane: m.ControlPlane,
-		ForeignDisks: []string{l.lab.Cloud.AttachDisk(m.VMID, "pvc-"+m.VMName, uuid.NewString()).ID},
+		ForeignDisks: []string{sh.lab.Cloud.AttachDisk(m.VMID, "pvc-"+m.VMName, uuid.NewString()).ID},
 	}
 	for _, disk := range m.Disks {
 		described.OwnDisks = append(described.OwnDisks, disk.ID)
@@ -130,8 +131,8 @@ func (l *lane) furnish(ctx context.Context, m *lab.Machine, withPod bool) (check
 	return described, err
 }
 
-// prime does what must come just before the request.
-func (t *trial) prime(ctx context.Context) error {
+// hangIfNeeded hangs the machine of a remediation scenario. It must come just before the request.
+func (t *trial) hangIfNeeded(ctx context.Context) error {
 	if t.scenario.hang == 0 {
 		return nil
 	}
@@ -139,30 +140,30 @@ func (t *trial) prime(ctx context.Context) error {
 	if err := t.machine.Hang(ctx, t.scenario.hang); err != nil {
 		return err
 	}
-	// A health check whose first pass finds its timeout still running comes back only after 15 s.
-	pause(ctx, unhealthyAfter+time.Second)
+	// A health check whose first reconcile finds its timeout still running reconciles again only after 15 s.
+	sleep(ctx, unhealthyAfter+time.Second)
 	return nil
 }
 
 // request deletes the Machine, or gives it a health check, which finds it hung.
 func (t *trial) request(ctx context.Context) error {
-	if !t.pass(ctx, atRequest) {
+	if !t.holdAt(ctx, atRequest) {
 		return context.Cause(ctx)
 	}
 	if t.fault.slowJob {
-		go t.slowJob(ctx, t.lane.lab.Cloud.Inject(cloudstack.Fault{
+		go t.slowJob(ctx, t.shard.lab.Cloud.Inject(cloudstack.Fault{
 			Command: strings.TrimPrefix(t.point.name, string(cloudAPI)+":"), Mentions: t.run.VMID, Effect: cloudstack.HoldJob, Times: 1,
 		}))
 	}
 	t.mu.Lock()
-	t.asked = time.Now()
+	t.requested = time.Now()
 	t.mu.Unlock()
 	t.note("the request is made")
 	if t.scenario.hang == 0 {
 		return t.machine.Delete(ctx)
 	}
-	_, err := t.lane.AddHealthCheck(ctx, lab.HealthCheckSpec{Only: t.machine, Timeout: unhealthyAfter, Policy: &v1alpha1.Policy{
-		// Faults can take every reboot that is allowed, and the run must still end.
+	_, err := t.shard.AddHealthCheck(ctx, lab.HealthCheckSpec{Only: t.machine, Timeout: unhealthyAfter, Policy: &v1alpha1.Policy{
+		// Faults can use up every reboot that is allowed, and the run must still end.
 		MaxReboots: new(int32(maxReboots)), RebootTimeout: &metav1.Duration{Duration: rebootTimeout}, DeleteOwnerless: true,
 	}})
 	return err
@@ -172,17 +173,17 @@ func (t *trial) slowJob(ctx context.Context, job *cloudstack.InjectedFault) {
 	defer job.Clear()
 	select {
 	case <-job.Hit():
-		pause(ctx, slowJobTime)
+		sleep(ctx, slowJobTime)
 	case <-ctx.Done():
 	}
 }
 
-// clearAway removes what a judged trial has left, such as a cured machine, so that its cluster does not grow.
-func (t *trial) clearAway(ctx context.Context) error {
+// cleanUp removes what a judged trial has left, such as a cured machine, so that its cluster does not grow.
+func (t *trial) cleanUp(ctx context.Context) error {
 	if t.scenario.hang != 0 {
-		name := metav1.ObjectMeta{Namespace: t.lane.Namespace, Name: t.machine.Name}
+		name := metav1.ObjectMeta{Namespace: t.shard.Namespace, Name: t.machine.Name}
 		for _, object := range []client.Object{&clusterv1.MachineHealthCheck{ObjectMeta: name}, &v1alpha1.MachineRemediationTemplate{ObjectMeta: name}} {
-			if err := client.IgnoreNotFound(t.lane.lab.Management.Client.Delete(ctx, object)); err != nil {
+			if err := client.IgnoreNotFound(t.shard.lab.Management.Client.Delete(ctx, object)); err != nil {
 				return fmt.Errorf("delete the health check of %s: %w", t.machine.Name, err)
 			}
 		}
@@ -190,7 +191,7 @@ func (t *trial) clearAway(ctx context.Context) error {
 	if t.scenario != controlPlaneCure {
 		return t.machine.Orphan(ctx)
 	}
-	// A member that was only orphaned would keep the next one from joining.
+	// A member that was only orphaned would keep the next member from joining.
 	if err := client.IgnoreNotFound(t.machine.Delete(ctx)); err != nil {
 		return err
 	}

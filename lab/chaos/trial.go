@@ -25,8 +25,8 @@ type point struct {
 // atRequest is the one point that is no call of decom's: just before the machine is deleted, or found unhealthy.
 const atRequest = "request"
 
-// aim is one fault, aimed at one point of one scenario.
-type aim struct {
+// testCase is one fault at one point of one scenario.
+type testCase struct {
 	scenario *scenario
 	fault    *fault
 	point    point
@@ -34,40 +34,42 @@ type aim struct {
 	tries int
 }
 
-func (a aim) name() string {
-	if a.point.name == "" {
-		return a.scenario.name + "/" + a.fault.name
+func (tc testCase) name() string {
+	if tc.point.name == "" {
+		return tc.scenario.name + "/" + tc.fault.name
 	}
-	return a.scenario.name + "/" + a.fault.name + "/" + a.point.name
+	return tc.scenario.name + "/" + tc.fault.name + "/" + tc.point.name
 }
 
-// dice depend on nothing but the seed and a name, so a run that is repeated alone gets the same ones.
-func dice(seed uint64, name string) *rand.Rand {
+// newRand returns a generator that depends only on the seed and a name, so a run that is repeated alone gets the same
+// numbers.
+func newRand(seed uint64, name string) *rand.Rand {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(name)) // A hash takes anything.
+	_, _ = hash.Write([]byte(name)) // Writing to a hash never fails.
 	return rand.New(rand.NewPCG(seed, hash.Sum64()))
 }
 
-// trial is one run of an aim, on a machine of its own.
+// trial is one run of a test case, on a machine of its own.
 type trial struct {
-	aim
-	lane    *lane
+	testCase
+	shard   *shard
 	machine *lab.Machine
 	run     check.Run
 
-	mu   sync.Mutex
-	dice *rand.Rand
-	// names are what a call about this machine mentions.
+	mu  sync.Mutex
+	rng *rand.Rand
+	// names are the names and IDs by which a call can refer to this machine.
 	names []string
-	// asked is zero until the request is made.
-	asked       time.Time
+	// requested is zero until the request is made.
+	requested   time.Time
 	annotations map[string]string
 	counts      map[string]int
 	effects     []point
 	notes       []string
-	// armed lasts until the fault has struck at the point. touched is set when a call of this run was disturbed.
-	armed, struck, touched bool
-	held                   *hold
+	// armed lasts until the fault has been injected at the point. disturbed is set when a cut or a flaky cloud hit a call of
+	// this run.
+	armed, injected, disturbed bool
+	held                       *hold
 }
 
 // hold is a call that waits at its trial's point.
@@ -75,33 +77,33 @@ type hold struct {
 	since time.Time
 	// caller ends when nobody waits for the reply any more.
 	caller context.Context
-	// verdict says whether the call goes on.
-	verdict chan bool
+	// proceed receives whether the call goes on.
+	proceed chan bool
 }
 
-func newTrial(a aim, l *lane, seed uint64) *trial {
+func newTrial(tc testCase, sh *shard, seed uint64) *trial {
 	return &trial{
-		aim: a, lane: l, dice: dice(seed, a.name()), armed: a.fault.strike != nil,
+		testCase: tc, shard: sh, rng: newRand(seed, tc.name()), armed: tc.fault.inject != nil,
 		annotations: map[string]string{}, counts: map[string]int{},
 	}
 }
 
-func (t *trial) roll() float64 {
+func (t *trial) random() float64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.dice.Float64()
+	return t.rng.Float64()
 }
 
 func (t *trial) between(least, most time.Duration) time.Duration {
-	return least + time.Duration(t.roll()*float64(most-least))
+	return least + time.Duration(t.random()*float64(most-least))
 }
 
-// touch accepts a nil trial, for a call that belongs to none.
-func (t *trial) touch() {
+// markDisturbed notes that a fault hit a call of the trial. It accepts a nil trial, for a call that belongs to no trial.
+func (t *trial) markDisturbed() {
 	if t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.touched = true
+		t.disturbed = true
 	}
 }
 
@@ -118,7 +120,8 @@ func (t *trial) isNamedIn(c call) bool {
 	return slices.ContainsFunc(t.names, c.mentions)
 }
 
-// nameOf needs mu. Only the calls that took effect are counted, so a conflict shifts no name.
+// nameOf returns the name of the point that a call is. Only the calls that took effect are counted, so a write conflict
+// changes no name. The caller holds mu.
 func (t *trial) nameOf(c call) string {
 	kind := c.kind(t.annotations)
 	if earlier := t.counts[kind]; earlier > 0 {
@@ -127,22 +130,22 @@ func (t *trial) nameOf(c call) string {
 	return kind
 }
 
-// approach reports whether a side effect is to be sent. At the trial's point it waits for the fault.
-func (t *trial) approach(caller context.Context, c call) bool {
+// beforeEffect reports whether a side effect is to be sent. At the trial's point it waits for the fault.
+func (t *trial) beforeEffect(caller context.Context, c call) bool {
 	t.mu.Lock()
 	name := t.nameOf(c)
 	t.mu.Unlock()
-	return t.fault.after || t.pass(caller, name)
+	return t.fault.after || t.holdAt(caller, name)
 }
 
 var uuids = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
-// tookEffect notes a side effect, and reports whether its reply is to be sent.
-func (t *trial) tookEffect(caller context.Context, c call, reply []byte) bool {
+// afterEffect notes a side effect, and reports whether its reply is to be sent.
+func (t *trial) afterEffect(caller context.Context, c call, reply []byte) bool {
 	t.mu.Lock()
 	name := t.nameOf(c)
 	t.counts[c.kind(t.annotations)]++
-	t.effects = append(t.effects, point{name, time.Since(t.asked)})
+	t.effects = append(t.effects, point{name, time.Since(t.requested)})
 	for key, value := range c.patch().Metadata.Annotations {
 		if value != nil {
 			t.annotations[key] = *value
@@ -154,22 +157,23 @@ func (t *trial) tookEffect(caller context.Context, c call, reply []byte) bool {
 	}
 	t.mu.Unlock()
 	t.note("took effect: %s", name)
-	return !t.fault.after || t.pass(caller, name)
+	return !t.fault.after || t.holdAt(caller, name)
 }
 
-// pass returns true at once, unless this is the point at which the fault is to strike.
-func (t *trial) pass(caller context.Context, name string) bool {
+// holdAt blocks until the fault is injected if name is the trial's point, and reports whether the call goes on. At any other
+// point it returns true at once.
+func (t *trial) holdAt(caller context.Context, name string) bool {
 	t.mu.Lock()
 	if !t.armed || t.held != nil || name != t.point.name {
 		t.mu.Unlock()
 		return true
 	}
-	h := &hold{since: time.Now(), caller: caller, verdict: make(chan bool, 1)}
+	h := &hold{since: time.Now(), caller: caller, proceed: make(chan bool, 1)}
 	t.held = h
 	t.mu.Unlock()
 	select {
-	case goOn := <-h.verdict:
-		return goOn
+	case proceed := <-h.proceed:
+		return proceed
 	case <-caller.Done():
 	}
 	t.mu.Lock()
@@ -178,10 +182,10 @@ func (t *trial) pass(caller context.Context, name string) bool {
 		t.held = nil
 	}
 	t.mu.Unlock()
-	return !unclaimed && <-h.verdict
+	return !unclaimed && <-h.proceed
 }
 
-// waiting returns since when a call has been held, or a zero time, and whether the fault has yet to strike.
+// waiting returns since when a call has been held, or a zero time, and whether the fault has yet to be injected.
 func (t *trial) waiting() (since time.Time, armed bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -191,7 +195,7 @@ func (t *trial) waiting() (since time.Time, armed bool) {
 	return since, t.armed
 }
 
-// claim takes the held call for a strike. It returns nil unless the caller still waits.
+// claim takes the held call for an injection. It returns nil unless the caller still waits.
 func (t *trial) claim() *hold {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -199,7 +203,7 @@ func (t *trial) claim() *hold {
 	if h == nil || h.caller.Err() != nil {
 		return nil
 	}
-	t.held, t.armed, t.struck = nil, false, true
+	t.held, t.armed, t.injected = nil, false, true
 	return h
 }
 
@@ -208,17 +212,17 @@ func (t *trial) disarm() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.held != nil {
-		t.held.verdict <- true
+		t.held.proceed <- true
 	}
 	t.held, t.armed = nil, false
 }
 
-// faulted reports whether the fault that was aimed at this run has hit it.
+// faulted reports whether the fault that was planned for this run has hit it.
 func (t *trial) faulted() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.fault.flaky || t.fault.cuts != "" {
-		return t.touched && (t.struck || t.fault.flaky)
+		return t.disturbed && (t.injected || t.fault.flaky)
 	}
-	return t.struck
+	return t.injected
 }

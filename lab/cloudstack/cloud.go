@@ -1,4 +1,4 @@
-// Package cloudstack simulates an Apache CloudStack management server at wire level, bad habits included.
+// Package cloudstack simulates an Apache CloudStack management server at wire level, quirks included.
 //
 // A Cloud is an http.Handler for the client under test. Its Go methods seed state, inject faults and
 // read the ground truth, which the wire protocol often hides.
@@ -133,7 +133,7 @@ func (c *Cloud) RemoveProject(id string) {
 // EventKind names a change of ground truth.
 type EventKind string
 
-// The changes that observers hear of.
+// The changes that observers are told about.
 const (
 	VMStarted   EventKind = "VM started"
 	VMStopped   EventKind = "VM stopped"

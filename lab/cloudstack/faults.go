@@ -81,7 +81,7 @@ func (f *InjectedFault) Hits() int {
 // Hit is closed when the first matching call arrives.
 func (f *InjectedFault) Hit() <-chan struct{} { return f.hit }
 
-// faultFor spends one use of the first matching fault. With none it returns a fault that does nothing.
+// faultFor returns the first matching fault and counts the hit. If none matches, it returns a fault that does nothing.
 func (c *Cloud) faultFor(call Call) *InjectedFault {
 	for _, injected := range c.faults {
 		f := injected.fault
@@ -92,7 +92,8 @@ func (c *Cloud) faultFor(call Call) *InjectedFault {
 			f.Times > 0 && injected.hits >= f.Times:
 			continue
 		}
-		if injected.hits++; injected.hits == 1 {
+		injected.hits++
+		if injected.hits == 1 {
 			close(injected.hit)
 		}
 		return injected

@@ -53,8 +53,8 @@ func (c *Cloud) submit(req *request, queue, instanceID string, work func() (json
 	return encode(jobAccepted{JobID: j.id})
 }
 
-// labour spends a job's duration with the cloud unlocked, so that clients can see the state in between.
-func (c *Cloud) labour() {
+// waitJobDuration waits for a job's duration with the cloud unlocked, so that clients can see the state in between.
+func (c *Cloud) waitJobDuration() {
 	duration := c.settings.JobDuration
 	c.mu.Unlock()
 	defer c.mu.Lock()

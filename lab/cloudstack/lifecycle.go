@@ -57,7 +57,7 @@ func (c *Cloud) startVM(req *request) (json.RawMessage, *Error) {
 			return invalid("A virtual machine in state " + string(vm.State) + " cannot be started")
 		}
 		c.setState(vm, Starting)
-		c.labour()
+		c.waitJobDuration()
 		c.setState(vm, Running)
 		return nil
 	})
@@ -73,7 +73,7 @@ func (c *Cloud) stop(vm *VM) *Error {
 		return internal("Unable to stop the virtual machine: its host is unreachable")
 	}
 	c.setState(vm, Stopping)
-	c.labour()
+	c.waitJobDuration()
 	if vm.State == Stopping {
 		c.setState(vm, Stopped)
 	}
@@ -91,7 +91,7 @@ func (c *Cloud) rebootVM(req *request) (json.RawMessage, *Error) {
 		}
 		for _, state := range states {
 			vm.State = state
-			c.labour()
+			c.waitJobDuration()
 			if vm.State != state {
 				return internal("Failed to reboot the virtual machine " + vm.ID)
 			}
@@ -118,7 +118,7 @@ func (c *Cloud) destroyVM(req *request) (json.RawMessage, *Error) {
 			return nil, err
 		}
 		if vm.State == Expunged {
-			// The server has no row left to describe, and sends a hollow object under this key.
+			// The server has no row left to describe, and sends an empty object under this key.
 			return keyed("null", struct{}{}), nil
 		}
 		return keyed("virtualmachine", c.describeVM(vm)), nil

@@ -31,7 +31,8 @@ func (c *Cloud) RetireOffering(vmID string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	retired := c.addOffering("Retired Instance", false)
-	retired.retired, c.vms.must(vmID).OfferingID = true, retired.ID
+	retired.retired = true
+	c.vms.must(vmID).OfferingID = retired.ID
 }
 
 func (c *Cloud) wipeIfVolatile(vm *VM) {

@@ -87,7 +87,7 @@ func (c *Cloud) membershipJob(req *request, change func(*Rule, *VM) *Error) (jso
 		return nil, err
 	}
 	return c.submit(req, "network "+rule.NetworkID, "", func() (json.RawMessage, *Error) {
-		c.labour()
+		c.waitJobDuration()
 		if rule.Deleted {
 			return nil, invalid("Unable to find load balancer rule " + rule.ID)
 		}

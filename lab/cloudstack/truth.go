@@ -46,7 +46,7 @@ func (c *Cloud) Rule(id string) Rule {
 	return c.rules.must(id).snapshot()
 }
 
-// SetState forces a VM's state. Stopped powers it off, Running on, and Expunged does what the sweep does.
+// SetState forces a VM's state. Stopped powers it off, Running on, and Expunged does what CloudStack's expunge task does.
 func (c *Cloud) SetState(vmID string, state State) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -15,27 +15,27 @@ import (
 
 // timeline prints a run's steps as they happen, from what `decom status` reads.
 type timeline struct {
-	stage  *Stage
+	env    *Environment
 	target teardown.Target
 	run    runs.Run
 	// shown is the last line printed for each entry of the report.
 	shown map[int]string
 }
 
-func (s *Stage) follow(target teardown.Target) *timeline {
-	return &timeline{stage: s, target: target, shown: map[int]string{}}
+func (env *Environment) watch(target teardown.Target) *timeline {
+	return &timeline{env: env, target: target, shown: map[int]string{}}
 }
 
 // until prints progress until reached holds.
 func (t *timeline) until(ctx context.Context, what string, reached func(runs.Run) bool) error {
 	return proc.Await(ctx, what, func(ctx context.Context) error {
-		run, err := runs.Get(ctx, t.stage.temporal, t.target.WorkflowID(), t.run.RunID)
+		run, err := runs.Get(ctx, t.env.temporal, t.target.WorkflowID(), t.run.RunID)
 		if err != nil {
 			return err
 		}
 		if t.run.RunID == "" {
-			t.stage.Links = append(t.stage.Links,
-				fmt.Sprintf("%s/namespaces/default/workflows/%s/%s/history", t.stage.Lab.Temporal.UI(), url.PathEscape(run.WorkflowID), run.RunID))
+			t.env.Links = append(t.env.Links,
+				fmt.Sprintf("%s/namespaces/default/workflows/%s/%s/history", t.env.Lab.Temporal.UI(), url.PathEscape(run.WorkflowID), run.RunID))
 		}
 		t.run = run
 		t.print()
@@ -67,7 +67,7 @@ func (t *timeline) print() {
 		}
 		if line := fmt.Sprintf("%-16s  %-9s %5s  %s", step.Step, step.State, took, detail); line != t.shown[i] {
 			t.shown[i] = line
-			t.stage.say("%s", line)
+			t.env.logf("%s", line)
 		}
 	}
 }

@@ -231,7 +231,7 @@ func (c *cloudCluster) putCredentials(t *testing.T, data map[string]string) (res
 	}
 }
 
-// requireProviderReattaches shows the habit that makes decom pause a provider.
+// requireProviderReattaches shows the behaviour that makes decom pause a provider.
 func (c *cloudCluster) requireProviderReattaches(t *testing.T, detach func(*lab.Machine), attached func(*lab.Machine) bool) {
 	m := c.ControlPlane(1)
 	detach(m)

@@ -47,7 +47,7 @@ func testAWSCluster(t *testing.T) {
 		"an instance that is gone is cleaned up after": c.testAWSInstanceAlreadyGone,
 		"an incurable worker is replaced":              c.testReplacement,
 		"a reboot cures a worker": func(t *testing.T) {
-			c.requireCuredBy(t, c.follow(t, c.Worker(1)), lab.CuredByReboot, patience, false)
+			c.requireCuredBy(t, c.follow(t, c.Worker(1)), lab.CuredByReboot, waitTimeout, false)
 		},
 	})
 	require.True(t, slices.ContainsFunc(shared.AWS.Keys(), func(key aws.Key) bool {

@@ -62,7 +62,7 @@ func TestAHelmReleaseRemovesAMachineAndLeavesNothingBehind(t *testing.T) {
 	inOrder(t, "the hook takes the marks off while decom still runs", func(t *testing.T) {
 		ended := make(chan error, 1)
 		go func() {
-			_, err := helm("uninstall", "scoped", "--namespace", r.own, "--timeout", patience.String())
+			_, err := helm("uninstall", "scoped", "--namespace", r.own, "--timeout", waitTimeout.String())
 			ended <- err
 		}()
 		r.runHook(t)

@@ -78,7 +78,7 @@ func (s *shoot) releasedWhileDenied(t *testing.T) {
 	m.run.recordOpen(t, "delete-nics")
 	m.awaitControllerDone(t)
 
-	released := decomWith(t, s.site.Decom, "release", "-n", m.Namespace, m.Name)
+	released := decomWith(t, s.seed.Decom, "release", "-n", m.Namespace, m.Name)
 	require.Zero(t, released.ExitCode, released.Stderr)
 	denial.Clear()
 	require.Equal(t, runs.Stopped, m.awaitObjectGone(t).State)

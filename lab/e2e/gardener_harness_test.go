@@ -23,25 +23,25 @@ import (
 // gardenerFinalizer is stored on users' Machines. It is spelled out here so that renaming it fails a test.
 const gardenerFinalizer = "decom.dev/teardown"
 
-// shoot is a namespace of the Gardener site, with a task queue and a decom of its own.
+// shoot is a namespace of the Gardener seed, with a task queue and a decom of its own.
 type shoot struct {
 	*gardener.Shoot
-	site  *gardener.Site
+	seed  *gardener.Seed
 	decom *proc.Process
 }
 
-func startShoot(t *testing.T, site *gardener.Site, name string) *shoot {
+func startShoot(t *testing.T, seed *gardener.Seed, name string) *shoot {
 	t.Helper()
-	started, err := site.NewShoot(t.Context(), "shoot--lab--"+name)
+	started, err := seed.NewShoot(t.Context(), "shoot--lab--"+name)
 	require.NoError(t, err)
-	s := &shoot{Shoot: started, site: site}
+	s := &shoot{Shoot: started, seed: seed}
 	s.startDecom(t)
 	return s
 }
 
 func (s *shoot) startDecom(t *testing.T) {
 	t.Helper()
-	process, err := s.site.Decom.Start("run", "--namespace", s.Namespace, "--task-queue", s.Namespace, "--log-level", "debug")
+	process, err := s.seed.Decom.Start("run", "--namespace", s.Namespace, "--task-queue", s.Namespace, "--log-level", "debug")
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		process.Kill()
@@ -55,7 +55,7 @@ func (s *shoot) startDecom(t *testing.T) {
 // shootMachine is a Machine in a project of its own, so that the project's calls and faults are all its own too.
 type shootMachine struct {
 	*gardener.Machine
-	site  *gardener.Site
+	seed  *gardener.Seed
 	cloud *stackit.Cloud
 	// run is only for the methods that wait for the Machine's run.
 	run machine
@@ -64,13 +64,13 @@ type shootMachine struct {
 // add adds a Machine, and returns once decom holds it.
 func (s *shoot) add(t *testing.T, spec gardener.MachineSpec) shootMachine {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	project, err := s.NewProject(ctx, spec.Name)
 	require.NoError(t, err)
 	added, err := project.AddMachine(ctx, spec)
 	require.NoError(t, err)
-	m := shootMachine{Machine: added, site: s.site, cloud: s.site.Cloud, run: machine{
+	m := shootMachine{Machine: added, seed: s.seed, cloud: s.seed.Cloud, run: machine{
 		Machine: &lab.Machine{MachineSpec: lab.MachineSpec{Name: added.Name}},
 		target:  teardown.Target{Namespace: added.Namespace, Name: added.Name, UID: added.UID},
 	}}
@@ -176,7 +176,7 @@ func (m shootMachine) awaitRemoved(t *testing.T, state runs.State, survivors ...
 		require.True(t, call.Time.After(server.DeletedAt), "NIC %s was to go before its server had", call.ID)
 		require.NotContains(t, survivors, call.ID)
 	}
-	err := m.site.API.Client.Get(t.Context(), client.ObjectKey{Name: m.Name}, &corev1.Node{})
+	err := m.seed.API.Client.Get(t.Context(), client.ObjectKey{Name: m.Name}, &corev1.Node{})
 	require.True(t, apierrors.IsNotFound(err), "reading the Node gives %v", err)
 	require.Equal(t, state, run.State)
 	return run

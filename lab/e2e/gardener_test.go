@@ -20,12 +20,12 @@ import (
 // The machine controller waits 5 s between the steps of a deletion, so every case runs at once.
 func TestGardener(t *testing.T) {
 	parallel(t)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
-	site, err := gardener.Start(ctx, shared)
+	seed, err := gardener.Start(ctx, shared)
 	require.NoError(t, err)
-	t.Cleanup(site.Stop)
-	s := startShoot(t, site, "main")
+	t.Cleanup(seed.Stop)
+	s := startShoot(t, seed, "main")
 
 	together(t, subtests{
 		"an ordinary machine is left to the provider":      s.ordinaryMachine,
@@ -45,13 +45,13 @@ func TestGardener(t *testing.T) {
 		"a server with no proof blocks":                    s.unprovenServer,
 		"a proxy's 404 is not the server's end":            s.proxyAnswers404,
 		"a release ends a clean-up that is denied":         s.releasedWhileDenied,
-		"a plan agrees with its run, and check passes":     func(t *testing.T) { startShoot(t, site, "planned").testPlanAndCheck(t) },
-		"decom is down while the controller deletes":       func(t *testing.T) { startShoot(t, site, "down").decomIsDown(t) },
-		"a move of the control plane causes no cloud call": func(t *testing.T) { startShoot(t, site, "moved").controlPlaneMoves(t) },
+		"a plan agrees with its run, and check passes":     func(t *testing.T) { startShoot(t, seed, "planned").testPlanAndCheck(t) },
+		"decom is down while the controller deletes":       func(t *testing.T) { startShoot(t, seed, "down").decomIsDown(t) },
+		"a move of the control plane causes no cloud call": func(t *testing.T) { startShoot(t, seed, "moved").controlPlaneMoves(t) },
 	})
 
-	require.Empty(t, site.Cloud.WireCalls(stackit.CreateServer), "decom asked for a server")
-	require.Empty(t, slices.DeleteFunc(site.Cloud.WireCalls(), func(call stackit.Call) bool { return !call.Malformed && call.Account != "" }),
+	require.Empty(t, seed.Cloud.WireCalls(stackit.CreateServer), "decom asked for a server")
+	require.Empty(t, slices.DeleteFunc(seed.Cloud.WireCalls(), func(call stackit.Call) bool { return !call.Malformed && call.Account != "" }),
 		"calls with an empty ID, an unknown path or unknown credentials")
 }
 

@@ -38,7 +38,7 @@ func newCluster(t *testing.T, spec lab.ClusterSpec) *cluster {
 	if !spec.Hosted {
 		spec.ControlPlanes = cmp.Or(spec.ControlPlanes, 1)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*waitTimeout)
 	defer cancel()
 	started, err := shared.NewCluster(ctx, spec)
 	require.NoError(t, err)
@@ -108,7 +108,7 @@ func decom(t *testing.T, args ...string) lab.Result {
 func decomWith(t *testing.T, decom lab.Decom, args ...string) lab.Result {
 	t.Helper()
 	// Cleanups call this too, after t's context has ended.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), waitTimeout)
 	defer cancel()
 	result, err := decom.Run(ctx, args...)
 	require.NoError(t, err)

@@ -12,22 +12,22 @@ import (
 )
 
 const (
-	// patience is for a heavily loaded machine. No test depends on anything being faster.
-	patience = 2 * time.Minute
+	// waitTimeout allows for a heavily loaded computer. No test depends on anything being faster.
+	waitTimeout = 2 * time.Minute
 	// watchTime is how long never looks. A run that is free to act does so in a fraction of it.
 	watchTime    = 3 * time.Second
 	pollInterval = 150 * time.Millisecond
 )
 
-// turns bounds the tests that run at once, however many cores there are: control planes cost memory too.
-var turns = make(chan struct{}, 2)
+// testSlots bounds the tests that run at once, however many cores there are: control planes cost memory too.
+var testSlots = make(chan struct{}, 2)
 
 // parallel is t.Parallel for a top-level test. Its subtests use together instead, since one that called
-// t.Parallel could wait for ever behind the tests that wait for a turn.
+// t.Parallel could wait for ever behind the tests that wait for a slot.
 func parallel(t *testing.T) {
 	t.Parallel()
-	turns <- struct{}{}
-	t.Cleanup(func() { <-turns })
+	testSlots <- struct{}{}
+	t.Cleanup(func() { <-testSlots })
 }
 
 // subtests are cases by name.
@@ -52,7 +52,7 @@ func inOrder(t *testing.T, name string, test func(*testing.T)) {
 // eventually waits until check returns nil.
 func eventually(t *testing.T, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitTimeout)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s: %v", what, err)
@@ -74,7 +74,7 @@ func awaitSignal(t *testing.T, what string, signal <-chan struct{}) {
 	t.Helper()
 	select {
 	case <-signal:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatalf("gave up waiting until %s", what)
 	}
 }

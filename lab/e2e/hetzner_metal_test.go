@@ -37,7 +37,7 @@ func TestOnHetznerBareMetal(t *testing.T) {
 		"a worker is deleted":                            c.testWorkerDeletion,
 		"an incurable worker is replaced":                c.testReplacement,
 		"a reset cures a worker": func(t *testing.T) {
-			c.requireCuredBy(t, c.follow(t, c.Worker(1)), lab.CuredByForcedReboot, patience, true)
+			c.requireCuredBy(t, c.follow(t, c.Worker(1)), lab.CuredByForcedReboot, waitTimeout, true)
 		},
 		"a permanent error skips the reboot": func(t *testing.T) {
 			c.requireHostSkipsReboot(t, c.Worker(3), `{"status":{"errorType":"permanent error"}}`, "permanent error")
@@ -82,7 +82,7 @@ func hostLeftovers(m machine) (left []string) {
 func (c *cloudCluster) requireHostSkipsReboot(t *testing.T, worker *lab.Machine, hostSpec, reason string) {
 	m := c.follow(t, worker)
 	patch(t, m.HostObject(), `{"spec":%s}`, hostSpec)
-	c.hangUnderCheck(t, m, lab.CuredByReboot, patience)
+	c.hangUnderCheck(t, m, lab.CuredByReboot, waitTimeout)
 	requireOutcome(t, c.awaitSuccessor(t, m), teardown.Assess, teardown.Done, reason)
 	require.Empty(t, m.rebootsByForce())
 }

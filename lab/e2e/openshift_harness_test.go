@@ -38,7 +38,7 @@ type openShiftCluster struct{ *openshift.Cluster }
 func newOpenShift(t *testing.T, spec openshift.Spec) openShiftCluster {
 	t.Helper()
 	spec.Name = fmt.Sprintf("%s%d", spec.Name, namespaces.Add(1))
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*waitTimeout)
 	defer cancel()
 	started, err := openshift.Start(ctx, shared, spec)
 	require.NoError(t, err)

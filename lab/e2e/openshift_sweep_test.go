@@ -22,7 +22,7 @@ func testOpenShiftSweep(t *testing.T) {
 	inOrder(t, "the member of a vanished Machine goes, and a restarting one stays", func(t *testing.T) {
 		m, restarting := masters[4], masters[1]
 		restarting.StopEtcd()
-		began := m.takeAway(t)
+		began := m.removeOutOfBand(t)
 		m.edit(t, func(o *openshift.Object) { o.Finalizers = nil })
 		m.awaitAbsent(t)
 
@@ -37,7 +37,7 @@ func testOpenShiftSweep(t *testing.T) {
 			o.Spec.Hooks.PreTerminate = append(o.Spec.Hooks.PreTerminate, backupLifecycleHook)
 		})
 
-		m.awaitSwept(t, m.takeAway(t))
+		m.awaitSwept(t, m.removeOutOfBand(t))
 		require.NotNil(t, m.object(t).DeletionTimestamp)
 		c.requireVoters(t, masters[:3]...)
 
@@ -48,8 +48,8 @@ func testOpenShiftSweep(t *testing.T) {
 	inOrder(t, "a worker goes although the stock credentials cannot see its interfaces", c.testStockCredentials)
 }
 
-// takeAway removes a master out of band, and returns when it began to.
-func (m openShiftMachine) takeAway(t *testing.T) time.Time {
+// removeOutOfBand removes a master out of band, and returns when it began to.
+func (m openShiftMachine) removeOutOfBand(t *testing.T) time.Time {
 	t.Helper()
 	m.excludeDraining(t)
 	began := time.Now()

@@ -19,9 +19,9 @@ import (
 func (s *shoot) testPlanAndCheck(t *testing.T) {
 	m := s.add(t, gardener.MachineSpec{Name: "planned"})
 	awaitPoller(t, s.Namespace)
-	found := checkWith(t, s.site.Decom, 0, "--service-accounts", "-n", s.Namespace, "--task-queue", s.Namespace)
+	found := checkWith(t, s.seed.Decom, 0, "--service-accounts", "-n", s.Namespace, "--task-queue", s.Namespace)
 	found.require(t, check.Cloud, check.Passed, "")
-	plan := planWith(t, s.site.Decom, m.run.target, 0)
+	plan := planWith(t, s.seed.Decom, m.run.target, 0)
 	require.Equal(t, m.nics(), plan.VM.NICs)
 	m.delete(t)
 	requirePlanAgrees(t, plan, m.awaitRemoved(t, runs.Done))

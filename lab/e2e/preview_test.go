@@ -140,7 +140,7 @@ func (c *cluster) testControlPlanesPlan(t *testing.T) {
 	down.loseMember(t)
 	blocked := m.plan(t, 3)
 	require.Equal(t, 1, blocked.Etcd.HealthyOthers)
-	c.requireSeats(t, planes...)
+	c.requireMembersOf(t, planes...)
 	m.delete(t)
 	foreseen := blocked.FirstBlocked()
 	require.Equal(t, teardown.ReasonQuorum, foreseen.Blocker.Reason)
@@ -150,7 +150,7 @@ func (c *cluster) testControlPlanesPlan(t *testing.T) {
 	run := m.awaitRemoved(t)
 	requirePlanAgrees(t, plan, run)
 	requireOutcome(t, run, teardown.LeaveEtcd, teardown.Done, plan.Etcd.Member)
-	c.requireSeats(t, planes[:2]...)
+	c.requireMembersOf(t, planes[:2]...)
 }
 
 func (c *cluster) addUnheld(t *testing.T, name string) machine {

@@ -41,8 +41,8 @@ func (m machine) member(t *testing.T) lab.Member {
 	return members[i]
 }
 
-// requireSeats fails unless etcd has a quorum, and the members of just these machines.
-func (c *cluster) requireSeats(t *testing.T, machines ...machine) {
+// requireMembersOf fails unless etcd has a quorum, and the members of just these machines.
+func (c *cluster) requireMembersOf(t *testing.T, machines ...machine) {
 	t.Helper()
 	members, err := c.Members(t.Context())
 	require.NoError(t, err)

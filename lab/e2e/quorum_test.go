@@ -54,7 +54,7 @@ func (c *cluster) testSlotHolder(t *testing.T) {
 	letStop()
 	holder.awaitNewRun(t, terminated)
 	holder.awaitRemoved(t)
-	c.requireSeats(t, planes[:4]...)
+	c.requireMembersOf(t, planes[:4]...)
 }
 
 func (m machine) terminate(t *testing.T) runs.Run {
@@ -80,7 +80,7 @@ func (c *cluster) testFourWithOneDown(t *testing.T) {
 	m.awaitRemoved(t)
 	require.True(t, handedOver(), "the member was removed while it led")
 	m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
-	c.requireSeats(t, planes[:3]...)
+	c.requireMembersOf(t, planes[:3]...)
 }
 
 func (c *cluster) testThreeWithOneDown(t *testing.T) {
@@ -91,7 +91,7 @@ func (c *cluster) testThreeWithOneDown(t *testing.T) {
 
 	require.NoError(t, down.StartEtcd(t.Context()))
 	m.awaitRemoved(t)
-	c.requireSeats(t, planes[0], down)
+	c.requireMembersOf(t, planes[0], down)
 }
 
 func (m machine) awaitBlockedByOneDown(t *testing.T, down machine) {
@@ -112,7 +112,7 @@ func (c *cluster) testLearner(t *testing.T) {
 
 	require.NoError(t, learner.Promote(t.Context()))
 	m.awaitRemoved(t)
-	c.requireSeats(t, planes[0], learner)
+	c.requireMembersOf(t, planes[0], learner)
 }
 
 func (c *cluster) testLeaderWithoutNode(t *testing.T) {
@@ -123,7 +123,7 @@ func (c *cluster) testLeaderWithoutNode(t *testing.T) {
 	m.delete(t)
 	m.awaitRemoved(t)
 	m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
-	c.requireSeats(t, planes...)
+	c.requireMembersOf(t, planes...)
 }
 
 func (c *cluster) testLingeringMachine(t *testing.T) {
@@ -135,7 +135,7 @@ func (c *cluster) testLingeringMachine(t *testing.T) {
 
 	planes[1].delete(t)
 	planes[1].awaitRemoved(t)
-	c.requireSeats(t, planes[0])
+	c.requireMembersOf(t, planes[0])
 	_, err := lingering.Get(t.Context())
 	require.NoError(t, err)
 }
@@ -163,7 +163,7 @@ func TestThreeControlPlanesDeletedAtOnce(t *testing.T) {
 		requireOneByOne(t, first, second)
 		last.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum, "last voter")
 		last.requireUntouched(t)
-		c.requireSeats(t, last)
+		c.requireMembersOf(t, last)
 	})
 	inOrder(t, "until the whole Cluster is deleted", c.deleteWhole)
 }

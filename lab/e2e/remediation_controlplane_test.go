@@ -93,7 +93,7 @@ func (m machine) testRecoveryAfterHandOver(t *testing.T) {
 	c := m.cluster
 	resume := pause(t, c.KCP())
 	m.hang(t, lab.StaysBroken)
-	m.check(t, impatient())
+	m.check(t, shortTimeoutPolicy())
 	m.awaitStep(t, teardown.HandOver, "KubeadmControlPlane "+c.KCP().Name+" to replace")
 	m.recordOpen(t, "hand-over")
 	require.True(t, m.handedOver(t))

@@ -33,9 +33,9 @@ const (
 	keptFor = 2 * time.Minute
 )
 
-// impatient is a policy whose timeout a test waits out. The default's is longer than patience, so a test that
+// shortTimeoutPolicy is a policy whose timeout a test waits out. The default's is longer than waitTimeout, so a test that
 // passes with the default has waited for no timeout.
-func impatient() v1alpha1.Policy {
+func shortTimeoutPolicy() v1alpha1.Policy {
 	return v1alpha1.Policy{RebootTimeout: &metav1.Duration{Duration: 15 * time.Second}}
 }
 
@@ -190,8 +190,8 @@ func (m machine) awaitReplaced(t *testing.T) runs.Run {
 	return run
 }
 
-// treatment is the part of a run before a deletion took over, since some steps come in both.
-func treatment(run runs.Run) runs.Run {
+// remediationSteps is the part of a run before a deletion took over, since some steps come in both.
+func remediationSteps(run runs.Run) runs.Run {
 	run.Steps = run.Steps[:slices.IndexFunc(run.Steps, func(o teardown.Outcome) bool { return o.Step == teardown.MarkDeleting })]
 	return run
 }

@@ -96,7 +96,7 @@ func (c *cluster) testKilledAroundReboot(t *testing.T) {
 	for _, m := range machines {
 		m.hang(t, lab.CuredByReboot)
 	}
-	policy := impatient()
+	policy := shortTimeoutPolicy()
 	policy.RebootTimeout.Duration *= 2
 	checkAll(t, policy, machines...)
 	for _, m := range machines {

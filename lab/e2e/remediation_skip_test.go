@@ -75,7 +75,7 @@ func testCloudWithoutAdapter(t *testing.T) {
 func (c *cluster) testOwnerless(t *testing.T) {
 	m := c.add(t, lab.MachineSpec{Name: "ownerless"})
 	m.hang(t, lab.StaysBroken)
-	m.check(t, impatient())
+	m.check(t, shortTimeoutPolicy())
 	m.awaitBlocked(t, teardown.HandOver, teardown.ReasonOwner, "has no owner", "deleteOwnerless")
 	require.EqualValues(t, 1, m.awaitPhase(t, "NoOwner").Reboots)
 	never(t, "it is deleted", func() bool { return m.handedOver(t) })

@@ -71,7 +71,7 @@ func (m machine) testHungWorker(t *testing.T) {
 }
 
 func (m machine) testStoppedWorker(t *testing.T) {
-	m.cluster.ObeyHangAnnotations()
+	m.cluster.WatchHangAnnotations()
 	patch(t, m.Object(), `{"metadata":{"annotations":{%q:"stopped"}}}`, lab.HangAnnotation)
 	m.check(t, v1alpha1.Policy{})
 	m.awaitKept(t)
@@ -80,13 +80,13 @@ func (m machine) testStoppedWorker(t *testing.T) {
 
 func (m machine) testHardReboot(t *testing.T) {
 	m.hang(t, lab.CuredByForcedReboot)
-	m.check(t, impatient())
+	m.check(t, shortTimeoutPolicy())
 	requireOutcome(t, m.awaitKept(t), teardown.Reboot, teardown.Done, "cured by 1 reboot, the last of them a hard reboot")
 	require.Equal(t, []string{rebootCommand, hardReboot}, m.restarts())
 }
 
 func (m machine) testStaysBroken(t *testing.T) {
-	policy := impatient()
+	policy := shortTimeoutPolicy()
 	policy.MaxReboots = new(int32(2))
 	m.hang(t, lab.StaysBroken)
 	m.check(t, policy)
@@ -95,18 +95,18 @@ func (m machine) testStaysBroken(t *testing.T) {
 	run := m.awaitReplaced(t)
 	require.Equal(t, []string{rebootCommand, rebootCommand, destroyCommand}, m.changes())
 	m.requireOrder(t, journal.VMRebooted, journal.NodeCordoned, journal.VMDestroyed)
-	requireOutcome(t, treatment(run), teardown.Reboot, teardown.Done, "not cured by 2 reboots")
+	requireOutcome(t, remediationSteps(run), teardown.Reboot, teardown.Done, "not cured by 2 reboots")
 	requireOutcome(t, run, teardown.HandOver, teardown.Done, "handed to MachineSet")
 	recordHistory(t, "replaced", run)
 }
 
 func (m machine) testUnprovenReboot(t *testing.T) {
 	m.hang(t, lab.IgnoresReboots)
-	m.check(t, impatient())
+	m.check(t, shortTimeoutPolicy())
 	eventually(t, "the hard reboot is done", func() error { return expect(m.VM().Reboots == 2, "the cloud did %d", m.VM().Reboots) })
 	require.Zero(t, m.awaitPhase(t, "Rebooting").Reboots)
 
-	requireOutcome(t, treatment(m.awaitReplaced(t)), teardown.Reboot, teardown.Skipped, "no new boot ID")
+	requireOutcome(t, remediationSteps(m.awaitReplaced(t)), teardown.Reboot, teardown.Skipped, "no new boot ID")
 	require.Equal(t, []string{rebootCommand, hardReboot}, m.restarts())
 }
 
@@ -123,8 +123,8 @@ func (m machine) testRelapse(t *testing.T) {
 func (m machine) testRefusedReboot(t *testing.T) {
 	m.inject(t, cloudstack.Fault{Command: rebootCommand, Effect: cloudstack.Deny})
 	m.hang(t, lab.CuredByReboot)
-	m.check(t, impatient())
-	refused := treatment(m.awaitReplaced(t))
+	m.check(t, shortTimeoutPolicy())
+	refused := remediationSteps(m.awaitReplaced(t))
 	requireOutcome(t, refused, teardown.Reboot, teardown.Skipped, "the cloud refuses to reboot it")
 	require.NotContains(t, m.restarts(), hardReboot)
 	require.Zero(t, m.VM().Reboots)
@@ -139,7 +139,7 @@ func (m machine) testDeletionInMidReboot(t *testing.T) {
 	m.delete(t)
 	run := m.awaitReplaced(t)
 	require.Equal(t, began.RunID, run.RunID)
-	requireOutcome(t, treatment(run), teardown.Reboot, teardown.Skipped, "deletion takes over")
+	requireOutcome(t, remediationSteps(run), teardown.Reboot, teardown.Skipped, "deletion takes over")
 	recordHistory(t, "taken-over", run)
 	require.Equal(t, []string{rebootCommand, destroyCommand}, m.changes())
 }

@@ -44,7 +44,7 @@ func (c *cluster) awaitSettledPlanes(t *testing.T) []machine {
 	require.NoError(t, c.AwaitSettled(t.Context()))
 	c.awaitHeld(t)
 	planes := c.livePlanes(t)
-	c.requireSeats(t, planes...)
+	c.requireMembersOf(t, planes...)
 	return planes
 }
 
@@ -105,7 +105,7 @@ func (c *cluster) testHungPeerIsDeleted(t *testing.T) {
 	hung.awaitRemoved(t)
 	require.True(t, hung.awaitEvent(t, journal.MemberRemoved).Time.Before(m.awaitEvent(t, journal.LeftRule).Time))
 	c.awaitSettledPlanes(t)
-	c.requireSeats(t, stays)
+	c.requireMembersOf(t, stays)
 }
 
 func (c *cluster) testSurgeWithoutNode(t *testing.T) {
@@ -121,7 +121,7 @@ func (c *cluster) testSurgeWithoutNode(t *testing.T) {
 	c.scalePlanes(t, 1)
 	m.awaitRemoved(t)
 	m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
-	c.requireSeats(t, stays)
+	c.requireMembersOf(t, stays)
 }
 
 func TestPairsOfDeletionsBesideKubeadmControlPlane(t *testing.T) {

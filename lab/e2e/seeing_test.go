@@ -14,8 +14,8 @@ import (
 	"github.com/decom/decom/lab"
 )
 
-// testSeeing follows one removal with every command that shows it.
-func (c *cluster) testSeeing(t *testing.T) {
+// testInspectionCommands follows one removal with every command that shows it.
+func (c *cluster) testInspectionCommands(t *testing.T) {
 	m := c.add(t, lab.MachineSpec{Name: "seen"})
 	assert.Contains(t, decom(t, "__complete", "status", "-n", c.Namespace, m.Name).Stdout, m.Name+"\n")
 	watch, err := shared.DecomWith().Start("status", "-n", c.Namespace, m.Name, "--watch")

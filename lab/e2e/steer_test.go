@@ -53,8 +53,8 @@ func TestIntervening(t *testing.T) {
 	})
 }
 
-// steer runs an intervention that must succeed.
-func (m machine) steer(t *testing.T, verb string, args ...string) (recorded teardown.Intervention) {
+// intervene runs an intervention that must succeed.
+func (m machine) intervene(t *testing.T, verb string, args ...string) (recorded teardown.Intervention) {
 	t.Helper()
 	result := decom(t, slices.Concat([]string{verb, "-o", "json", "-n", m.target.Namespace, m.Name}, args)...)
 	require.Zero(t, result.ExitCode, result.Stderr)
@@ -97,7 +97,7 @@ func (c *cluster) testSkippedDrain(t *testing.T) {
 
 	m.requireRefused(t, "the run is at drain", "skip", "destroy-vm", "--reason", "too early")
 	require.Equal(t, cloudstack.Running, m.VM().State)
-	recorded := m.steer(t, "skip", "drain", "--reason", "the ledger is retired")
+	recorded := m.intervene(t, "skip", "drain", "--reason", "the ledger is retired")
 	run := m.awaitRemoved(t)
 	require.Empty(t, m.evicted())
 	require.True(t, strings.HasPrefix(recorded.Who, "system:serviceaccount:"), recorded.Who)
@@ -125,7 +125,7 @@ func (c *cluster) testPausedWorker(t *testing.T) {
 	m.requireUntouched(t)
 	recordHistory(t, "paused", m.awaitRun(t, "is paused", func(run runs.Run) bool { return run.Paused }))
 
-	m.steer(t, "resume")
+	m.intervene(t, "resume")
 	run := m.awaitRemoved(t)
 	m.requireOrder(t, journal.PodGone, journal.VMDestroyed)
 	require.Contains(t, run.Outcome(teardown.Drain).WasBlockedBy[0], foreignDrainHook, "what the step knew outlasts the interruptions")
@@ -140,18 +140,18 @@ func (c *cluster) testPausedControlPlane(t *testing.T) {
 	second.delete(t)
 	second.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonSlot)
 
-	first.steer(t, "pause")
+	first.intervene(t, "pause")
 	calls := len(first.changes())
 	awaitSignal(t, "the later deletion has its turn", stuck.Hit())
 	require.Equal(t, second.target.WorkflowID(), c.slotHolder(t))
-	first.steer(t, "resume")
+	first.intervene(t, "resume")
 	first.awaitBlocked(t, teardown.DetachLB, teardown.ReasonSlot)
 	require.Len(t, first.changes(), calls, "it acted while paused, or without the slot")
 
 	stuck.Clear()
 	second.awaitEvent(t, journal.VMDestroyed)
 	first.awaitBlocked(t, teardown.DetachLB, teardown.ReasonCloudDenied)
-	first.steer(t, "skip", "detach-lb", "--reason", "the role lacks the command")
+	first.intervene(t, "skip", "detach-lb", "--reason", "the role lacks the command")
 	run := first.awaitClosed(t)
 	require.Equal(t, []string{c.RuleID + "/" + first.VMID}, run.Outcome(teardown.DetachLB).Leftovers)
 	first.requireGone(t)
@@ -169,7 +169,7 @@ func (c *cluster) testRefusedDestroySkip(t *testing.T) {
 
 	m.requireRefused(t, disk, "skip", "destroy-vm", "--reason", "let the provider do it")
 	never(t, "the provider gets to the VM", func() bool { return m.VM().State != cloudstack.Running })
-	require.Equal(t, teardown.DestroyVM, m.steer(t, "retry").Step)
+	require.Equal(t, teardown.DestroyVM, m.intervene(t, "retry").Step)
 	denied.Clear()
 	run := m.awaitRemoved(t)
 	m.requireDestroyedBy(t, journal.Decom)
@@ -185,7 +185,7 @@ func (c *cluster) testSkippedDestroy(t *testing.T) {
 	m.delete(t)
 	m.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonCloudDenied)
 
-	m.steer(t, "skip", "destroy-vm", "--reason", "let the provider do it")
+	m.intervene(t, "skip", "destroy-vm", "--reason", "let the provider do it")
 	run := m.awaitClosed(t)
 	require.Equal(t, runs.LeftOver, run.State)
 	require.Equal(t, []string{m.VMID}, run.Outcome(teardown.DestroyVM).Leftovers)
@@ -195,8 +195,8 @@ func (c *cluster) testSkippedDestroy(t *testing.T) {
 	m.requireDestroyedBy(t, journal.Provider)
 }
 
-// addPatient adds a Machine whose marks the other subtests overlook.
-func (c *cluster) addPatient(t *testing.T, name string) machine {
+// addMachineToRemediate adds a Machine whose marks the other subtests overlook.
+func (c *cluster) addMachineToRemediate(t *testing.T, name string) machine {
 	t.Helper()
 	m := c.add(t, lab.MachineSpec{Name: name})
 	patch(t, m.Object(), `{"metadata":{"labels":{%q:%q}}}`, lab.OwnCheckLabel, name)
@@ -214,7 +214,7 @@ func (m machine) askWithApproval(t *testing.T) (withdraw func()) {
 }
 
 func (c *cluster) testApproval(t *testing.T) {
-	m := c.addPatient(t, "asked")
+	m := c.addMachineToRemediate(t, "asked")
 	m.hang(t, lab.CuredByReboot)
 	withdraw := m.askWithApproval(t)
 	m.awaitShown(t, "blocked at assess (Approval)", "`decom approve -n "+c.Namespace+" asked`")
@@ -227,7 +227,7 @@ func (c *cluster) testApproval(t *testing.T) {
 		require.NotEqual(t, new(m.target.WorkflowID()), lease.Spec.HolderIdentity, "it holds Lease %s while it waits", lease.Name)
 	}
 
-	m.steer(t, "approve")
+	m.intervene(t, "approve")
 	m.awaitStep(t, teardown.AwaitWithdrawal, "withdraw")
 	m.recordOpen(t, "await-withdrawal")
 	withdraw()
@@ -243,12 +243,12 @@ func (c *cluster) testApproval(t *testing.T) {
 }
 
 func (c *cluster) testSkippedReboot(t *testing.T) {
-	m := c.addPatient(t, "hopeless")
+	m := c.addMachineToRemediate(t, "hopeless")
 	m.hang(t, lab.IgnoresReboots)
 	withdraw := m.askByHand(t)
 	m.awaitStep(t, teardown.Reboot, "a new boot ID")
 	m.requireRefused(t, "demands no approval", "approve")
-	m.steer(t, "skip", "reboot", "--reason", "its disk is dead")
+	m.intervene(t, "skip", "reboot", "--reason", "its disk is dead")
 	m.awaitBlocked(t, teardown.HandOver, teardown.ReasonOwner, "no health check has marked")
 	require.False(t, m.handedOver(t))
 	require.Equal(t, []string{rebootCommand}, m.changes())

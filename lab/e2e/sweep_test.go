@@ -34,7 +34,9 @@ func TestALostNodeStartsASweep(t *testing.T) {
 	require.NoError(t, planes[0].Lead(t.Context()))
 	joining := c.add(t, lab.MachineSpec{Name: "half-joined", ControlPlane: true, Join: lab.NamelessLearner})
 	c.add(t, lab.MachineSpec{Name: "without-vm", ControlPlane: true, Stage: lab.NoVM})
-	requireLeft := func(t *testing.T, voters int) { c.requireSeats(t, append(slices.Clone(planes[:voters]), joining)...) }
+	requireLeft := func(t *testing.T, voters int) {
+		c.requireMembersOf(t, append(slices.Clone(planes[:voters]), joining)...)
+	}
 
 	inOrder(t, "that takes a full orphan and keeps a restarting and a joining member", func(t *testing.T) {
 		restarting := planes[1]
@@ -59,13 +61,13 @@ func TestALostNodeStartsASweep(t *testing.T) {
 		}, planes[3], planes[4])
 		requireLeft(t, 3)
 	})
-	inOrder(t, "whose log names no host", c.requireDiscreetSweepLog)
+	inOrder(t, "whose log names no host", c.requireNoHostInSweepLog)
 	inOrder(t, "and the nameless learner goes with its Machine", func(t *testing.T) {
 		id := fmt.Sprintf("%x", joining.member(t).ID)
 		joining.delete(t)
 		requireOutcome(t, joining.awaitRemoved(t), teardown.LeaveEtcd, teardown.Done, id)
 		joining.requireOrder(t, journal.MemberRemoved, journal.VMStopped)
-		c.requireSeats(t, planes[:3]...)
+		c.requireMembersOf(t, planes[:3]...)
 	})
 	inOrder(t, "and a machine whose VM is off is removed by its own run", func(t *testing.T) {
 		m := planes[2]
@@ -73,12 +75,12 @@ func TestALostNodeStartsASweep(t *testing.T) {
 		m.delete(t)
 		run := m.awaitRemoved(t)
 		require.Equal(t, teardown.Decom, run.Outcome(teardown.LeaveEtcd).Actor)
-		c.requireSeats(t, planes[:2]...)
+		c.requireMembersOf(t, planes[:2]...)
 	})
 }
 
-// awaitSwept waits until the sweep has removed the members of the machines that takeAway orphans.
-func (c *cluster) awaitSwept(t *testing.T, takeAway func(), orphans ...machine) {
+// awaitSwept waits until the sweep has removed the members of the machines that removeOutOfBand orphans.
+func (c *cluster) awaitSwept(t *testing.T, removeOutOfBand func(), orphans ...machine) {
 	t.Helper()
 	var ids []uint64
 	for _, m := range orphans {
@@ -86,7 +88,7 @@ func (c *cluster) awaitSwept(t *testing.T, takeAway func(), orphans ...machine) 
 	}
 	// The journal may date a Node's deletion late, so this errs on the long side.
 	began := time.Now()
-	takeAway()
+	removeOutOfBand()
 	for i, m := range orphans {
 		removed := m.awaitEvent(t, journal.MemberRemoved).Time
 		t.Logf("the member of %s was removed %.1f s after its Node, and %.1f s after the test began to take the machine away",
@@ -108,8 +110,8 @@ func (c *cluster) awaitMemberEvent(t *testing.T, kind, reason string, id uint64)
 	})
 }
 
-// requireDiscreetSweepLog searches every line that is not about one Machine's holds or run.
-func (c *cluster) requireDiscreetSweepLog(t *testing.T) {
+// requireNoHostInSweepLog searches every line that is not about one Machine's holds or run.
+func (c *cluster) requireNoHostInSweepLog(t *testing.T) {
 	var lines []string
 	for _, process := range c.processes {
 		for line := range strings.Lines(process.Log()) {
@@ -139,14 +141,14 @@ func TestTheScheduledSweep(t *testing.T) {
 			c.awaitMemberEvent(t, corev1.EventTypeWarning, "EtcdMemberKept", m.member(t).ID)
 		}
 		c.recordSweeps(t, schedule)
-		c.requireSeats(t, planes...)
+		c.requireMembersOf(t, planes...)
 	})
 	// No starter runs now, so nothing watches the Nodes.
 	inOrder(t, "takes an orphan that no starter saw", func(t *testing.T) {
 		require.NoError(t, planes[0].Lead(t.Context()))
 		c.awaitSwept(t, func() { require.NoError(t, planes[2].Orphan(t.Context())) }, planes[2])
-		c.requireSeats(t, planes[:2]...)
-		c.requireDiscreetSweepLog(t)
+		c.requireMembersOf(t, planes[:2]...)
+		c.requireNoHostInSweepLog(t)
 	})
 	c.start(t, "starter", "--sweep-interval", "8760h")
 	inOrder(t, "follows a changed interval", func(t *testing.T) {

@@ -30,7 +30,7 @@ func TestAWorkerInAProject(t *testing.T) {
 	together(t, subtests{
 		"is drained and then destroyed":                  c.testPlainWorker,
 		"is drained in waves":                            c.testWaves,
-		"is shown by list, status and history":           c.testSeeing,
+		"is shown by list, status and history":           c.testInspectionCommands,
 		"waits for a budget until that is relaxed":       c.testBudget,
 		"is not waited for when unreachable":             c.testUnreachableNode,
 		"keeps its Pods when excluded from draining":     c.testExcludedPods,

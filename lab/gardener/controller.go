@@ -47,9 +47,9 @@ func safetyOptions() options.SafetyOptions {
 // discardMetrics lets one process run several controllers: each registers the same metrics, and the second would panic.
 var discardMetrics = sync.OnceFunc(func() { prometheus.DefaultRegisterer = prometheus.WrapRegistererWith(nil, nil) })
 
-// runController starts MCM's machine controller for a namespace. Its workers cannot be stopped, so when ctx ends
+// runController starts MCM's machine controller for a namespace. Its goroutines cannot be stopped, so when ctx ends
 // they are cut off from Kubernetes and the cloud instead.
-func (s *Site) runController(ctx context.Context, namespace string) error {
+func (s *Seed) runController(ctx context.Context, namespace string) error {
 	discardMetrics()
 	cutOff := transport.ContextCanceller(ctx, context.Canceled)
 	config := rest.CopyConfig(s.API.Config)

@@ -97,7 +97,7 @@ func (d stackitDriver) DeleteMachine(ctx context.Context, r *driver.DeleteMachin
 		return &driver.DeleteMachineResponse{}, err
 	}
 	if err = cloud.api.DeleteServer(ctx, cloud.project, cloud.class.Region, id).Execute(); err == nil {
-		// Only an error ends the wait, and the one hoped for is a 404.
+		// Only an error ends the wait, and the expected error is a 404.
 		err = wait.PollUntilContextTimeout(ctx, deletionPoll, deletionTimeout, true, func(ctx context.Context) (bool, error) {
 			_, err := cloud.api.GetServer(ctx, cloud.project, cloud.class.Region, id).Execute()
 			return false, err

@@ -22,7 +22,7 @@ import (
 // Origin says who created a Machine's server, and so which provider ID it has.
 type Origin int
 
-// All but the first were created by the OpenStack provider, and are annotated as migrated.
+// The servers of all origins but Native were created by the OpenStack provider, and are annotated as migrated.
 const (
 	// Native is created by the controller and its driver.
 	Native Origin = iota
@@ -38,7 +38,7 @@ const (
 // Networking is what a Machine's class says of the network.
 type Networking int
 
-// The provider creates a server only with the first two, and deletes one with any.
+// The provider creates a server only with ByNetworkID or ByNICIDs, and deletes a server with any of these.
 const (
 	ByNetworkID Networking = iota
 	ByNICIDs
@@ -49,7 +49,7 @@ const (
 
 // MachineSpec describes a Machine, which gets a class of its own.
 type MachineSpec struct {
-	// Name must be unique in the site, since it is also the Node's.
+	// Name must be unique in the seed, since it is also the Node's.
 	Name       string
 	Origin     Origin
 	Networking Networking
@@ -66,14 +66,14 @@ type Machine struct {
 	// These and BootVolume have the Machine's name, and are empty if it has none.
 	Port, SuppliedNIC, BootVolume string
 
-	site *Site
+	seed *Seed
 	api  machineclient.MachineV1alpha1Interface
 }
 
 // AddMachine creates a Machine, and returns once the controller has settled on its phase.
 func (p *Project) AddMachine(ctx context.Context, spec MachineSpec) (*Machine, error) {
-	site := p.shoot.site
-	m := &Machine{Name: spec.Name, Namespace: p.shoot.Namespace, Project: p, site: site, api: site.mcm.MachineV1alpha1()}
+	seed := p.shoot.seed
+	m := &Machine{Name: spec.Name, Namespace: p.shoot.Namespace, Project: p, seed: seed, api: seed.mcm.MachineV1alpha1()}
 	if err := m.create(ctx, spec); err != nil {
 		return nil, fmt.Errorf("create Machine %s: %w", m.Name, err)
 	}
@@ -101,7 +101,7 @@ func (m *Machine) RewriteID(ctx context.Context) error {
 	return err
 }
 
-// create makes the class last: the controller leaves a Machine alone until then, so it sees none half made.
+// create makes the class last: the controller leaves a Machine alone until then, so it sees no half-made Machine.
 func (m *Machine) create(ctx context.Context, spec MachineSpec) error {
 	object := &v1alpha1.Machine{
 		ObjectMeta: metav1.ObjectMeta{Name: m.Name},
@@ -125,7 +125,7 @@ func (m *Machine) create(ctx context.Context, spec MachineSpec) error {
 
 // seedMigrated puts in the cloud what the OpenStack provider left there, and describes it in the object.
 func (m *Machine) seedMigrated(spec MachineSpec, object *v1alpha1.Machine) {
-	cloud, named := m.site.Cloud, m.Project.Resource(m.Name)
+	cloud, named := m.seed.Cloud, m.Project.Resource(m.Name)
 	m.Server = cloud.AddServer(stackit.Server{Resource: named, Metadata: m.Project.OpenStackMetadata(), UserData: m.Project.userData}).ID
 	m.Port = cloud.AddNIC(stackit.NIC{Resource: named, Network: m.Project.Network, Device: m.Server}).ID
 	if spec.BootVolume {
@@ -145,7 +145,7 @@ func (m *Machine) seedMigrated(spec MachineSpec, object *v1alpha1.Machine) {
 
 // resume gives a migrated Machine the Node and the status that it had under the OpenStack provider.
 func (m *Machine) resume(ctx context.Context, providerID string) error {
-	if err := m.site.boot(ctx, m.site.Cloud.Server(m.Server), providerID); err != nil {
+	if err := m.seed.boot(ctx, m.seed.Cloud.Server(m.Server), providerID); err != nil {
 		return err
 	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -171,7 +171,7 @@ func (m *Machine) createClass(ctx context.Context, networking Networking) error 
 		spec.Networking.NetworkID = p.Network
 	}
 	if networking == ByNICIDs || networking == ByBoth {
-		m.SuppliedNIC = m.site.Cloud.AddNIC(stackit.NIC{Resource: p.Resource(m.Name), Network: p.Network, Device: m.Server}).ID
+		m.SuppliedNIC = m.seed.Cloud.AddNIC(stackit.NIC{Resource: p.Resource(m.Name), Network: p.Network, Device: m.Server}).ID
 		spec.Networking.NICIDs = []string{m.SuppliedNIC}
 	}
 	raw, err := json.Marshal(spec)

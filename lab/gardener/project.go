@@ -19,25 +19,25 @@ type Project struct {
 	userData string
 }
 
-// NewProject creates a project. Its key and its machines' user data count among the lab's secrets.
-// The name must be unique in the site.
+// NewProject creates a project. Its key and its machines' user data are added to the lab's Secrets.
+// The name must be unique in the seed.
 func (s *Shoot) NewProject(ctx context.Context, name string) (*Project, error) {
-	account, err := s.site.Cloud.AddAccount(name)
+	account, err := s.seed.Cloud.AddAccount(name)
 	if err != nil {
 		return nil, err
 	}
 	userData := "#cloud-config " + rand.Text()
-	s.site.lab.KeepSecret(userData)
-	s.site.lab.KeepSecret(account.Key)
-	s.site.lab.KeepKey([]byte(account.PrivateKey))
+	s.seed.lab.KeepSecret(userData)
+	s.seed.lab.KeepSecret(account.Key)
+	s.seed.lab.KeepKey([]byte(account.PrivateKey))
 	p := &Project{Account: account, shoot: s, userData: userData}
-	p.Network = s.site.Cloud.AddNetwork(stackit.Network{Resource: p.Resource("nodes")}).ID
+	p.Network = s.seed.Cloud.AddNetwork(stackit.Network{Resource: p.Resource("nodes")}).ID
 	for ref, data := range map[*corev1.SecretReference]map[string]string{
 		p.secret("credentials"): {projectKey: account.Project, accountKey: account.Key},
 		p.secret("user-data"):   {userDataKey: userData},
 	} {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}, StringData: data}
-		if err := s.site.API.Client.Create(ctx, secret); err != nil {
+		if err := s.seed.API.Client.Create(ctx, secret); err != nil {
 			return nil, err
 		}
 	}

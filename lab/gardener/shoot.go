@@ -21,12 +21,12 @@ import (
 type Shoot struct {
 	Namespace string
 
-	site           *Site
+	seed           *Seed
 	stopController context.CancelFunc
 }
 
 // NewShoot creates a namespace or takes an existing one, opts it in to decom, and starts its controller.
-func (s *Site) NewShoot(ctx context.Context, namespace string) (*Shoot, error) {
+func (s *Seed) NewShoot(ctx context.Context, namespace string) (*Shoot, error) {
 	optedIn := applycorev1.Namespace(namespace).WithLabels(map[string]string{"decom.dev/mode": "enforce"})
 	if _, err := s.core.CoreV1().Namespaces().Apply(ctx, optedIn, metav1.ApplyOptions{FieldManager: "lab"}); err != nil {
 		return nil, err
@@ -36,12 +36,12 @@ func (s *Site) NewShoot(ctx context.Context, namespace string) (*Shoot, error) {
 		stop()
 		return nil, fmt.Errorf("start the machine controller of %s: %w", namespace, err)
 	}
-	return &Shoot{Namespace: namespace, site: s, stopController: stop}, nil
+	return &Shoot{Namespace: namespace, seed: s, stopController: stop}, nil
 }
 
 // CheckHeld fails if a live Machine of the shoot lacks a finalizer of decom's.
 func (s *Shoot) CheckHeld(ctx context.Context) error {
-	machines, err := s.site.mcm.MachineV1alpha1().Machines(s.Namespace).List(ctx, metav1.ListOptions{})
+	machines, err := s.seed.mcm.MachineV1alpha1().Machines(s.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (s *Shoot) MoveAway(ctx context.Context) error {
 	} {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(kind)
-		if err := s.site.API.Client.List(ctx, list, client.InNamespace(s.Namespace)); err != nil {
+		if err := s.seed.API.Client.List(ctx, list, client.InNamespace(s.Namespace)); err != nil {
 			return err
 		}
 		for _, object := range list.Items {
@@ -78,7 +78,7 @@ func (s *Shoot) MoveAway(ctx context.Context) error {
 }
 
 func (s *Shoot) abandon(ctx context.Context, object client.Object) error {
-	api := s.site.API.Client
+	api := s.seed.API.Client
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if err := api.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
 			return err

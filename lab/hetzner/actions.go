@@ -47,10 +47,12 @@ func (c *Cloud) change(call Call, injected *InjectedFault) (*action, *Error) {
 		return nil, &Error{http.StatusLocked, "locked", "another action is running on this " + on.kind}
 	}
 	a := &action{id: c.nextID(), account: call.Account, status: "running", resource: on}
-	c.actions[a.id], c.busy[on] = a, true
+	c.actions[a.id] = a
+	c.busy[on] = true
 	end := func() {
 		delete(c.busy, on)
-		if a.status = "error"; injected.fault.Effect != FailAction {
+		a.status = "error"
+		if injected.fault.Effect != FailAction {
 			a.status = "success"
 			effect()
 		}
@@ -118,7 +120,7 @@ func (c *Cloud) planServer(call Call) (func(), *Error) {
 			server.Hung = false
 			c.emit(Event{Kind: VMReset, Server: server.snapshot()})
 		case !running || server.Hung:
-			// The action succeeds although nobody heeds the ACPI request.
+			// The action succeeds although the guest ignores the ACPI request.
 		case op == Reboot:
 			c.emit(Event{Kind: VMRebooted, Server: server.snapshot()})
 		case op == Shutdown:

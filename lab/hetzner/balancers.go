@@ -123,7 +123,7 @@ func (c *Cloud) routes() (routes []route) {
 
 // changeTargets tells observers of the routes that a change ends and begins.
 func (c *Cloud) changeTargets(change func()) {
-	tell := func(kind EventKind, routes, except []route) {
+	emitAll := func(kind EventKind, routes, except []route) {
 		for _, r := range routes {
 			switch {
 			case slices.Contains(except, r):
@@ -137,6 +137,6 @@ func (c *Cloud) changeTargets(change func()) {
 	before := c.routes()
 	change()
 	after := c.routes()
-	tell(VMDetached, before, after)
-	tell(VMAttached, after, before)
+	emitAll(VMDetached, before, after)
+	emitAll(VMAttached, after, before)
 }

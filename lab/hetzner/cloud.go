@@ -32,7 +32,7 @@ type Cloud struct {
 	mu         sync.Mutex
 	settings   Settings
 	accounts   []Account
-	allowances map[string]*allowance
+	buckets    map[string]*bucket
 	servers    map[int64]*Server
 	metal      map[int64]*Metal
 	balancers  map[int64]*Balancer
@@ -54,7 +54,7 @@ type Cloud struct {
 // New returns an empty cloud.
 func New(settings Settings) *Cloud {
 	return &Cloud{
-		settings: settings, allowances: map[string]*allowance{}, servers: map[int64]*Server{}, metal: map[int64]*Metal{},
+		settings: settings, buckets: map[string]*bucket{}, servers: map[int64]*Server{}, metal: map[int64]*Metal{},
 		balancers: map[int64]*Balancer{}, primaryIPs: map[int64]*PrimaryIP{}, actions: map[int64]*action{},
 		busy: map[resource]bool{}, serial: 50_000_000, closed: make(chan struct{}),
 	}
@@ -82,7 +82,7 @@ func (c *Cloud) AddAccount(name string) Account {
 // EventKind names a change of ground truth.
 type EventKind string
 
-// The changes that observers hear of.
+// The changes that observers are told about.
 const (
 	VMStarted   EventKind = "VM started"
 	VMStopped   EventKind = "VM stopped"

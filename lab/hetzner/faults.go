@@ -83,7 +83,7 @@ func (f *InjectedFault) Hits() int {
 // Hit is closed when the first matching call arrives.
 func (f *InjectedFault) Hit() <-chan struct{} { return f.hit }
 
-// admit logs a call, and spends one use of the first matching fault. With none it returns one that does nothing.
+// admit logs a call, returns the first matching fault and counts the hit. If none matches, it returns a fault that does nothing.
 func (c *Cloud) admit(call Call) *InjectedFault {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -97,7 +97,8 @@ func (c *Cloud) admit(call Call) *InjectedFault {
 			f.Times > 0 && injected.hits >= f.Times:
 			continue
 		}
-		if injected.hits++; injected.hits == 1 {
+		injected.hits++
+		if injected.hits == 1 {
 			close(injected.hit)
 		}
 		return injected

@@ -78,17 +78,18 @@ func (c *Cloud) bearer(header string) (account string, readOnly bool) {
 	return "", false
 }
 
-// allowance is a rate limit's bucket, which refills evenly over an hour.
-type allowance struct {
+// bucket is a rate limit's bucket, which refills evenly over an hour.
+type bucket struct {
 	used float64
 	at   time.Time
 }
 
 func (c *Cloud) spend(key string, perHour int) (remaining int, allowed bool) {
-	a := cmp.Or(c.allowances[key], &allowance{at: time.Now()})
-	c.allowances[key] = a
+	a := cmp.Or(c.buckets[key], &bucket{at: time.Now()})
+	c.buckets[key] = a
 	a.used, a.at = max(0, a.used-time.Since(a.at).Hours()*float64(perHour)), time.Now()
-	if allowed = a.used+1 <= float64(perHour); allowed {
+	allowed = a.used+1 <= float64(perHour)
+	if allowed {
 		a.used++
 	}
 	return perHour - int(a.used+0.5), allowed

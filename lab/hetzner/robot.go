@@ -51,7 +51,8 @@ func (c *Cloud) serveRobot(w http.ResponseWriter, r *http.Request) {
 		case time.Now().Before(c.blockedUntil):
 			return robotError(http.StatusForbidden, "FORBIDDEN")
 		case call.Account == "" || fault.Effect == Deny:
-			if c.failedLogins++; c.failedLogins == allowedFailedLogins {
+			c.failedLogins++
+			if c.failedLogins == allowedFailedLogins {
 				c.failedLogins, c.blockedUntil = 0, time.Now().Add(loginBlock)
 			}
 			return robotError(http.StatusUnauthorized, "UNAUTHORIZED")

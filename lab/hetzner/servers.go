@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Status is a cloud server's.
+// Status is the status of a cloud server.
 type Status string
 
 // The statuses that the simulator sets by itself. Deleted is ground truth only: the wire answers not_found.
@@ -123,7 +123,7 @@ func (c *Cloud) PrimaryIP(id int64) PrimaryIP {
 	return *c.primaryIPs[id]
 }
 
-// EditServer changes a server's labels, protection and the like. Observers hear nothing of it.
+// EditServer changes a server's labels, protection and the like. Observers are not called.
 func (c *Cloud) EditServer(id int64, edit func(*Server)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -157,7 +157,7 @@ func (c *Cloud) setStatus(server *Server, status Status) {
 	}
 	c.changeTargets(func() {
 		server.Status = status
-		if kind, told := map[Status]EventKind{Running: VMStarted, Off: VMStopped, Deleted: VMDestroyed}[status]; told {
+		if kind, notify := map[Status]EventKind{Running: VMStarted, Off: VMStopped, Deleted: VMDestroyed}[status]; notify {
 			c.emit(Event{Kind: kind, Server: server.snapshot()})
 		}
 		if status != Deleted {

@@ -29,7 +29,7 @@ const (
 	MemberRemoved    Kind = "member removed"
 	VMStarted        Kind = "VM started"
 	VMStopped        Kind = "VM stopped"
-	// VMRebooted is a reboot that the cloud carried out, whether or not the guest heeded it.
+	// VMRebooted is a reboot that the cloud carried out, whether or not the guest rebooted.
 	VMRebooted Kind = "VM rebooted"
 	// VMBooted follows a reboot or a start, once all that the VM runs is up again.
 	VMBooted Kind = "VM booted"
@@ -51,7 +51,7 @@ const (
 type Entry struct {
 	Time time.Time
 	Kind Kind
-	// Node is the name of the VM, or for the events of Nodes and Pods, of the Node. Only a successor's differ.
+	// Node is the name of the VM, or for the events of Nodes and Pods, of the Node. The two names differ only for a successor.
 	Node string
 	// Pod is namespace/name, for the events of Pods.
 	Pod string

@@ -52,7 +52,7 @@ func NewFleet(api kubernetes.Interface, ca *pki.Authority, journal *journal.Jour
 	}
 }
 
-// Watch serves Pods until ctx ends. It comes before the first Start, and returns once the watches are open.
+// Watch serves Pods until ctx ends. It must be called before the first Start, and returns once the watches are open.
 func (f *Fleet) Watch(ctx context.Context) error {
 	f.queue = workqueue.NewTypedDelayingQueue[string]()
 	context.AfterFunc(ctx, f.queue.ShutDown)

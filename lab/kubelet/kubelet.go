@@ -129,7 +129,7 @@ func (k *Kubelet) register(ctx context.Context) error {
 	maps.Copy(node.Labels, k.host.Labels)
 	var components []string
 	if k.host.APIServer.IsValid() {
-		// KubeadmControlPlane keeps a Machine from being Ready without both.
+		// KubeadmControlPlane keeps a Machine from being Ready without both this label and this taint.
 		node.Labels[controlPlaneRole] = ""
 		node.Spec.Taints = []corev1.Taint{{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}
 		components = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}

@@ -53,8 +53,8 @@ func (c *Cluster) awsConfig(spec MachineSpec) awsConfig {
 	return config
 }
 
-// joinAWS opens an account with two API load balancers. The external one takes instances, so that both types of target occur.
-func (c *Cluster) joinAWS() {
+// setUpAWS opens an account with two API load balancers. The external one takes instances, so that both types of target occur.
+func (c *Cluster) setUpAWS() {
 	cloud := c.lab.AWS
 	c.key = c.lab.NewAWSAccount()
 	c.Place = aws.Place{Account: c.key.Account, Region: provider.AWSRegion}
@@ -93,8 +93,8 @@ func (c *Cluster) credentials(name string, key aws.Key) *corev1.Secret {
 	}
 }
 
-// onCloudEvent makes the cloud's word true before any client can hear of it. The cloud is locked meanwhile.
-// A change to a target is noted once for each group.
+// onCloudEvent applies an event to the host and the journal, before any client can see the change. The cloud is locked
+// meanwhile. A change to a target gets one journal entry for each target group.
 func (c *Cluster) onCloudEvent(event aws.Event) {
 	m := c.machineWhere(func(m *Machine) bool { return m.InstanceID == event.Instance.ID })
 	if m == nil {

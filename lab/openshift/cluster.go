@@ -39,7 +39,7 @@ type Spec struct {
 	Name string
 	// Masters is also the size that the etcd operator wants.
 	Masters, Workers int
-	// Replaces has a new Machine made for each one that is deleted, as the machine sets would.
+	// Replaces creates a new Machine for each Machine that is deleted, as the machine sets would.
 	Replaces bool
 	// StockCredentials gives decom no AWS key of its own, but only the Machine API's, which cannot see interfaces.
 	StockCredentials bool
@@ -54,13 +54,13 @@ type Cluster struct {
 	// Journal has every entry under the name of a Node.
 	Journal *journal.Journal
 	Place   aws.Place
-	// TargetGroups are the ARNs of all that the API load balancers have.
+	// TargetGroups are the ARNs of all target groups of the API load balancers.
 	TargetGroups []string
 
 	lab       *lab.Lab
 	log       *slog.Logger
 	key       aws.Key
-	site      server.Site
+	workspace server.Workspace
 	etcdTrust *server.Trust
 	clientset kubernetes.Interface
 	kubelets  *kubelet.Fleet
@@ -86,7 +86,7 @@ func Start(ctx context.Context, l *lab.Lab, spec Spec) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Spec: spec, API: api, Journal: &journal.Journal{}, lab: l, log: l.Logger().With("cluster", spec.Name), site: l.NewSite(spec.Name)}
+	c := &Cluster{Spec: spec, API: api, Journal: &journal.Journal{}, lab: l, log: l.Logger().With("cluster", spec.Name), workspace: l.NewWorkspace(spec.Name)}
 	c.ctx, c.cancel = context.WithCancel(l.Context())
 	l.OnStop(c.Close)
 	if err := c.start(ctx); err != nil {
@@ -102,10 +102,10 @@ func (c *Cluster) Close() {
 	c.controllers.Wait()
 	for _, m := range c.Machines() {
 		m.powerOff()
-		os.RemoveAll(m.site.DataDir)
+		os.RemoveAll(m.workspace.DataDir)
 	}
 	c.API.Stop()
-	os.RemoveAll(c.site.DataDir)
+	os.RemoveAll(c.workspace.DataDir)
 }
 
 // Environment points kubectl, temporal, etcdctl, AWS's SDK and decom at the cluster.
@@ -130,7 +130,7 @@ func (c *Cluster) CheckHeld(ctx context.Context) error {
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if c.etcdTrust, err = c.lab.NewTrust(c.site.DataDir); err != nil {
+	if c.etcdTrust, err = c.lab.NewTrust(c.workspace.DataDir); err != nil {
 		return err
 	}
 	if c.clientset, err = kubernetes.NewForConfig(c.API.Config); err != nil {
@@ -140,8 +140,8 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err := c.kubelets.Watch(c.ctx); err != nil {
 		return err
 	}
-	c.joinAWS()
-	if err := c.foundEtcd(ctx); err != nil {
+	c.setUpAWS()
+	if err := c.bootstrapEtcd(ctx); err != nil {
 		return err
 	}
 	if err := c.install(ctx); err != nil {
@@ -170,18 +170,18 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	return proc.Await(ctx, "the cluster to settle", c.checkSettled)
 }
 
-// foundEtcd launches the first masters ahead of their Machines, as the installer does.
-func (c *Cluster) foundEtcd(ctx context.Context) error {
-	var founders []server.Peer
+// bootstrapEtcd launches the first masters ahead of their Machines, as the installer does.
+func (c *Cluster) bootstrapEtcd(ctx context.Context) error {
+	var initialCluster []server.Peer
 	for n := range c.Masters {
 		m, err := c.launch(ctx, c.nameOf(master, n), true)
 		if err != nil {
 			return err
 		}
-		founders = append(founders, m.peer())
+		initialCluster = append(initialCluster, m.peer())
 	}
 	for _, m := range c.Machines() {
-		if err := m.firstStartEtcd(founders, false); err != nil {
+		if err := m.firstStartEtcd(initialCluster, false); err != nil {
 			return err
 		}
 	}
@@ -201,7 +201,7 @@ func (c *Cluster) checkSettled(ctx context.Context) error {
 	return c.expectStable(ctx, true)
 }
 
-// run repeats a controller's pass until the cluster is closed, and logs each new fault.
+// run repeats a controller's pass until the cluster is closed, and logs each new error.
 func (c *Cluster) run(name string, pass func(context.Context) error) {
 	c.controllers.Go(func() {
 		for last := ""; c.ctx.Err() == nil; {

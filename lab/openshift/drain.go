@@ -14,7 +14,7 @@ import (
 
 // drain is one pass of the drain controller over a deleting Machine. A drain that fails leaves no condition.
 func (c *Cluster) drain(ctx context.Context, o *Object) error {
-	// Either of these gets past every pre-drain hook, the etcd operator's too.
+	// A Machine that is excluded from draining, or has no Node, gets past every pre-drain hook, the etcd operator's too.
 	if _, excluded := o.Annotations[ExcludeDrainAnnotation]; !excluded && o.Status.NodeRef != nil {
 		if len(o.Spec.Hooks.PreDrain) > 0 {
 			return nil

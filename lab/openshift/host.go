@@ -19,14 +19,15 @@ import (
 	"github.com/decom/decom/lab/server"
 )
 
-// etcdPort is the usual one, since etcd-endpoints holds bare addresses.
+// etcdPort is etcd's default port, since etcd-endpoints holds bare addresses.
 const etcdPort = 2379
 
 var errPoweredOff = errors.New("the instance is not running")
 
-// host is what runs on an instance. The cloud calls in while locked, so nothing calls the cloud under mu.
+// host is what runs on an instance. The cloud calls its methods with the cloud's lock held, so calling the cloud while
+// holding mu would deadlock.
 type host struct {
-	// These say what the etcd operator did, as against anybody else.
+	// These flags tell the etcd operator's removals from anybody else's.
 	removedByOperator, releasedByOperator atomic.Bool
 
 	mu      sync.Mutex
@@ -45,7 +46,7 @@ func (c *Cluster) launch(ctx context.Context, name string, isMaster bool) (*Mach
 	})
 	m := &Machine{
 		Name: name, NodeName: "ip-" + strings.ReplaceAll(ip.String(), ".", "-") + ".ec2.internal", InstanceID: instance.ID, Master: isMaster, IP: ip,
-		cluster: c, site: c.lab.NewSite(name),
+		cluster: c, workspace: c.lab.NewWorkspace(name),
 	}
 	labels := map[string]string{"node-role.kubernetes.io/worker": ""}
 	if isMaster {
@@ -139,7 +140,7 @@ func alive(process *proc.Process) bool {
 
 func (m *Machine) firstStartEtcd(peers []server.Peer, joining bool) error {
 	m.host.mu.Lock()
-	m.host.plane = &server.ControlPlane{Site: m.site, Trust: m.cluster.etcdTrust, Self: m.peer(), Founders: peers, Joining: joining, ClientPort: etcdPort}
+	m.host.plane = &server.ControlPlane{Workspace: m.workspace, Trust: m.cluster.etcdTrust, Self: m.peer(), InitialCluster: peers, Joining: joining, ClientPort: etcdPort}
 	m.host.mu.Unlock()
 	return m.startEtcd()
 }
@@ -159,7 +160,7 @@ func (m *Machine) startEtcd() (err error) {
 	return err
 }
 
-// memberRemoved keeps the first report.
+// memberRemoved adds the first report of a member's removal to the journal, and ignores later reports.
 func (c *Cluster) memberRemoved(_ string, peerURLs []string, at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

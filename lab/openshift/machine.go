@@ -38,9 +38,9 @@ type Machine struct {
 	Master                     bool
 	IP                         netip.Addr
 
-	cluster *Cluster
-	site    server.Site
-	host    host
+	cluster   *Cluster
+	workspace server.Workspace
+	host      host
 	// replaced belongs to the machine controller's goroutine.
 	replaced bool
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/decom/decom/lab/journal"
 )
 
-// addMembers takes each new master one step on its way to a vote.
+// addMembers takes each new master one step towards being a voting member.
 func (o *operator) addMembers(ctx context.Context, v *view) error {
 	var errs []error
 	for _, object := range v.masters {
@@ -25,7 +25,7 @@ func (o *operator) addMembers(ctx context.Context, v *view) error {
 		}
 		_, held := object.Annotations[HoldLearnerAnnotation]
 		switch member, listed := v.memberAt(m.IP); {
-		// So a dead member keeps its own replacement out.
+		// No member is added while one is unhealthy, so a dead member keeps its own replacement out.
 		case !listed && !m.everRanEtcd() && len(o.unhealthy(ctx, v.members)) == 0:
 			errs = append(errs, o.change(ctx, m, journal.MemberAdded, func(ctx context.Context, etcd *clientv3.Client) error {
 				_, err := etcd.MemberAddAsLearner(ctx, []string{m.peerURL()})
@@ -43,7 +43,7 @@ func (o *operator) addMembers(ctx context.Context, v *view) error {
 	return errors.Join(errs...)
 }
 
-// change dates its entry when the call began, since others may see the effect before the reply comes.
+// change dates its journal entry when the call began, since others may see the effect before the reply comes.
 func (o *operator) change(ctx context.Context, m *Machine, kind journal.Kind, call etcdCall) error {
 	began := time.Now()
 	if err := o.askEtcd(ctx, call); err != nil {
@@ -53,8 +53,8 @@ func (o *operator) change(ctx context.Context, m *Machine, kind journal.Kind, ca
 	return nil
 }
 
-// removeMembers ends silently at a closed gate. The gate on the endpoints is not among them, since they were
-// published earlier in the same pass.
+// removeMembers does nothing unless the operator's preconditions hold. The real operator also requires current endpoints,
+// which this one has published earlier in the same pass.
 func (o *operator) removeMembers(ctx context.Context, v *view) error {
 	if v.bootstrap.Data["status"] != "complete" || !v.etcd.Status.stable() || !v.machineAPIFunctional() {
 		return nil
@@ -75,7 +75,8 @@ func (o *operator) removeMembers(ctx context.Context, v *view) error {
 			leaving = append(leaving, member)
 		}
 	}
-	return errors.Join(append(errs, o.scaleDown(ctx, v, leaving))...)
+	errs = append(errs, o.scaleDown(ctx, v, leaving))
+	return errors.Join(errs...)
 }
 
 // scaleDown removes at most one of the voters whose Machines are deleting. It does not move leadership.
@@ -84,12 +85,12 @@ func (o *operator) scaleDown(ctx context.Context, v *view, leaving []lab.Member)
 	if len(leaving) == 0 || len(voters) < desired {
 		return nil
 	}
-	sick := o.unhealthy(ctx, voters)
+	unhealthy := o.unhealthy(ctx, voters)
 	switch {
-	case len(voters)-len(sick) < desired/2+1, len(sick) == 0 && len(voters) == desired:
+	case len(voters)-len(unhealthy) < desired/2+1, len(unhealthy) == 0 && len(voters) == desired:
 		return nil
-	case len(sick) > 0:
-		if i := slices.IndexFunc(leaving, func(member lab.Member) bool { return slices.Contains(sick, member) }); i >= 0 {
+	case len(unhealthy) > 0:
+		if i := slices.IndexFunc(leaving, func(member lab.Member) bool { return slices.Contains(unhealthy, member) }); i >= 0 {
 			return o.remove(ctx, leaving[i])
 		}
 		return nil

@@ -25,7 +25,7 @@ const (
 	worker = "worker"
 )
 
-// Phase is a Machine's.
+// Phase is the phase of a Machine.
 type Phase string
 
 // A Machine that has Failed is never built again.

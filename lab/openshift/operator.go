@@ -40,10 +40,14 @@ func (o *operator) sync(ctx context.Context) error {
 	if err := o.publishEndpoints(ctx, v, listErr == nil); err != nil {
 		return err
 	}
-	if err := errors.Join(listErr, o.roll(ctx, v)); err != nil {
+	rollErr := o.roll(ctx, v)
+	if err := errors.Join(listErr, rollErr); err != nil {
 		return err
 	}
-	return errors.Join(o.syncHooks(ctx, v), o.addMembers(ctx, v), o.removeMembers(ctx, v))
+	hooksErr := o.syncHooks(ctx, v)
+	addErr := o.addMembers(ctx, v)
+	removeErr := o.removeMembers(ctx, v)
+	return errors.Join(hooksErr, addErr, removeErr)
 }
 
 func (o *operator) read(ctx context.Context) (*view, error) {

@@ -29,7 +29,7 @@ func (r *Resource[Spec, Status]) decode(raw *unstructured.Unstructured) error {
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, r)
 }
 
-// send makes a call with the resource, and then holds the server's answer.
+// send makes a call with the resource, and replaces the resource with the server's answer.
 func (r *Resource[Spec, Status]) send(verb string, call func(*unstructured.Unstructured) error) error {
 	raw, err := r.encode()
 	if err != nil {

@@ -81,8 +81,8 @@ func (c *Cluster) annotateRevisions(ctx context.Context, value string) error {
 	return newEtcdObject().send("annotate", func(raw *unstructured.Unstructured) error { return c.API.Client.Patch(ctx, raw, patch) })
 }
 
-// roll makes a revision of each change to the endpoints, and takes it to one more Node. A Node whose instance
-// is off takes none, and so keeps the rollout from ending.
+// roll makes a new revision for each change to the endpoints, and rolls the latest revision out to one more Node. A Node
+// whose instance is off gets no revision, and so keeps the rollout from ending.
 func (o *operator) roll(ctx context.Context, v *view) error {
 	changed := !maps.Equal(o.revised, v.endpoints.Data)
 	err := v.etcd.editStatus(ctx, o.API.Client, func() {

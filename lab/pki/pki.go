@@ -98,5 +98,7 @@ func (a *Authority) sign(template *x509.Certificate) (Pair, error) {
 		CertFile: base + ".crt", KeyFile: base + ".key", cert: cert, key: key,
 	}
 	a.onKey(pair.KeyPEM)
-	return pair, errors.Join(os.WriteFile(pair.CertFile, pair.CertPEM, 0o600), os.WriteFile(pair.KeyFile, pair.KeyPEM, 0o600))
+	certErr = os.WriteFile(pair.CertFile, pair.CertPEM, 0o600)
+	keyErr = os.WriteFile(pair.KeyFile, pair.KeyPEM, 0o600)
+	return pair, errors.Join(certErr, keyErr)
 }

@@ -9,13 +9,13 @@ import (
 const (
 	pollInterval   = 100 * time.Millisecond
 	attemptTimeout = 10 * time.Second
-	// patience is generous because many clusters may start at once on two cores.
-	patience = 4 * time.Minute
+	// awaitTimeout is long because many clusters may start at once on two cores.
+	awaitTimeout = 4 * time.Minute
 )
 
 // Await repeats attempt until it returns nil. On giving up it reports the last answer.
 func Await(ctx context.Context, what string, attempt func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	var last error
 	for {

@@ -100,14 +100,17 @@ func (p *pass) provisionInstance(ctx context.Context) error {
 	case owner.DeletionTimestamp != nil || !running:
 		err = p.deregister(id)
 	default:
-		err = errors.Join(p.register(id, p.tenant.AWS.Classic), p.register(id, p.tenant.AWS.TargetGroups...))
+		classicErr := p.register(id, p.tenant.AWS.Classic)
+		groupsErr := p.register(id, p.tenant.AWS.TargetGroups...)
+		err = errors.Join(classicErr, groupsErr)
 	}
-	return errors.Join(err, p.show(ctx, AWSMachine.Launched(id), MachineStatus{
+	updateErr := p.updateObject(ctx, AWSMachine.Launched(id), MachineStatus{
 		Ready: running || p.machine.Status.Ready, InstanceState: string(instance.State), Addresses: internalIP(instance.IP),
-	}))
+	})
+	return errors.Join(err, updateErr)
 }
 
-// register is for the pools of one balancer. Being listed in any target group counts, even while draining.
+// register adds an instance to the pools of one balancer, unless any of them lists it. A target group lists it even while it drains.
 func (p *pass) register(id string, pools ...string) (err error) {
 	for _, pool := range pools {
 		listed := func(t aws.Target) bool { return t.InstanceID == id && (!t.Draining || pool != p.tenant.AWS.Classic) }
@@ -133,13 +136,13 @@ func (p *pass) deregister(id string) error {
 func (p *pass) terminateInstance(ctx context.Context) error {
 	instance, listed := p.ec2().Describe(p.instanceID())
 	if !listed {
-		return p.letGo(ctx, "the instance is not found")
+		return p.removeFinalizer(ctx, "the instance is not found")
 	}
 	if err := p.deregister(instance.ID); err != nil {
 		return err
 	}
 	if instance.State == aws.Terminated {
-		return p.letGo(ctx, "the instance is terminated")
+		return p.removeFinalizer(ctx, "the instance is terminated")
 	}
 	p.queue.AddAfter(p.ref, shutdownPoll)
 	if instance.State == aws.ShuttingDown {

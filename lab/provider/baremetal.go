@@ -49,8 +49,9 @@ func (p *pass) provisionHost(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(p.setTargets(true, HostTargets(metal)...),
-		p.show(ctx, HetznerBareMetalMachine.Launched(id), MachineStatus{Ready: true, Addresses: internalIP(metal.IPv4)}))
+	targetsErr := p.setTargets(true, HostTargets(metal)...)
+	updateErr := p.updateObject(ctx, HetznerBareMetalMachine.Launched(id), MachineStatus{Ready: true, Addresses: internalIP(metal.IPv4)})
+	return errors.Join(targetsErr, updateErr)
 }
 
 // claimHost also creates the Host, which a user would have done.
@@ -72,7 +73,7 @@ func (p *pass) claimHost(ctx context.Context, key client.ObjectKey, metal hetzne
 // deprovisionHost takes two passes. The server stays rented, and its Host can be claimed again.
 func (p *pass) deprovisionHost(ctx context.Context) error {
 	if !metav1.HasAnnotation(p.machine.ObjectMeta, hostAnnotation) || p.instanceID() == "" {
-		return p.letGo(ctx, "it has no host")
+		return p.removeFinalizer(ctx, "it has no host")
 	}
 	host, key := Host{}, p.key(HostName(p.instanceID()))
 	if err := read(ctx, p.client, HetznerBareMetalHost, key, &host); err != nil {
@@ -89,7 +90,7 @@ func (p *pass) deprovisionHost(ctx context.Context) error {
 	if err := p.patch(ctx, HetznerBareMetalHost, key, `{"spec":{"consumerRef":null,"status":{"provisioningState":""}}}`); err != nil {
 		return err
 	}
-	return p.letGo(ctx, "the host is deprovisioned")
+	return p.removeFinalizer(ctx, "the host is deprovisioned")
 }
 
 func (p *pass) patch(ctx context.Context, kind Kind, key client.ObjectKey, body string) error {

@@ -1,5 +1,5 @@
 // Package provider simulates Cluster API's infrastructure providers for CloudStack (CAPC), AWS (CAPA) and
-// Hetzner (CAPH), with their documented bad habits, and a plain one that decom has no adapter for.
+// Hetzner (CAPH), with their documented quirks, and a plain provider that decom has no adapter for.
 package provider
 
 import (
@@ -26,17 +26,17 @@ import (
 // pollInterval is how often CAPC looks again at a machine that is paused or not running.
 const pollInterval = 5 * time.Second
 
-// Tenant is a cluster's place in one cloud. The fields for the others are zero.
+// Tenant is a cluster's place in one cloud. The fields for the other clouds are zero.
 type Tenant struct {
 	AWS     AWSTenant
 	Hetzner HetznerTenant
-	// Launch returns the ID of a Machine's VM in either of those, and boots one if it has none.
+	// Launch returns the ID of a Machine's VM on AWS or Hetzner, and boots one if it has none.
 	Launch func(owner *clusterv1.Machine) string
 
 	Session cloudstack.Session
 	// NewNIC returns the interface for a VM that is about to be deployed.
 	NewNIC func() cloudstack.NIC
-	// Deployed hears of each VM that the provider deploys, before the InfraMachine shows it.
+	// Deployed is called for each VM that the provider deploys, before the InfraMachine shows it.
 	Deployed func(owner *clusterv1.Machine, vm cloudstack.Instance)
 }
 

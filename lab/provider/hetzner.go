@@ -32,7 +32,7 @@ type HetznerTenant struct {
 	Balancer int64
 	// Secret has the token that CAPH acts with.
 	Secret client.ObjectKey
-	// Deprovisioned hears of each dedicated server that CAPH has reset.
+	// Deprovisioned is called for each dedicated server that CAPH has reset.
 	Deprovisioned func(number int64)
 }
 
@@ -74,9 +74,11 @@ func (p *pass) provisionServer(ctx context.Context) error {
 	if !found {
 		return nil
 	}
-	return errors.Join(p.setTargets(true, hetzner.Target{Server: server.ID}), p.show(ctx, HCloudMachine.Launched(id), MachineStatus{
+	targetsErr := p.setTargets(true, hetzner.Target{Server: server.ID})
+	updateErr := p.updateObject(ctx, HCloudMachine.Launched(id), MachineStatus{
 		Ready: true, InstanceState: string(server.Status), BootState: "OperatingSystemRunning", Addresses: internalIP(server.IP),
-	}))
+	})
+	return errors.Join(targetsErr, updateErr)
 }
 
 // setTargets adds a control plane's targets, also those of a deleting Machine as CAPH before v1.1.8 does, or
@@ -99,18 +101,19 @@ func (p *pass) setTargets(present bool, targets ...hetzner.Target) error {
 	return nil
 }
 
-// deleteServer lets go without awaiting the deletion, and with no deletion at all if its token is no good.
+// deleteServer removes the finalizer without awaiting the deletion. If the token is wrong, it deletes nothing and still
+// removes the finalizer.
 func (p *pass) deleteServer(ctx context.Context) error {
 	var secret corev1.Secret
 	if err := p.client.Get(ctx, p.tenant.Hetzner.Secret, &secret); err != nil {
 		return err
 	}
 	if string(secret.Data[HetznerTokenKey]) != p.tenant.Hetzner.Account.Token {
-		return p.letGo(ctx, "the token is rejected, or does not see the server")
+		return p.removeFinalizer(ctx, "the token is rejected, or does not see the server")
 	}
 	server, found := p.hcloud().Server(HetznerNumber(p.instanceID()))
 	if !found {
-		return p.letGo(ctx, "the server is not found")
+		return p.removeFinalizer(ctx, "the server is not found")
 	}
 	if err := p.setTargets(false, hetzner.Target{Server: server.ID}); err != nil {
 		return err
@@ -122,5 +125,5 @@ func (p *pass) deleteServer(ctx context.Context) error {
 	if err := p.hcloud().DeleteServer(server.ID); err != nil {
 		return err
 	}
-	return p.letGo(ctx, "the deletion has begun")
+	return p.removeFinalizer(ctx, "the deletion has begun")
 }

@@ -27,7 +27,8 @@ func (p *pass) ensureLaunched(ctx context.Context) (_ *clusterv1.Machine, id str
 	if err := p.client.Get(ctx, p.key(p.machine.OwnerReferences[i].Name), owner); err != nil {
 		return nil, "", client.IgnoreNotFound(err)
 	}
-	if id = p.instanceID(); id == "" && hasBootstrapData(owner) {
+	id = p.instanceID()
+	if id == "" && hasBootstrapData(owner) {
 		id = p.tenant.Launch(owner)
 	}
 	return owner, id, nil
@@ -37,8 +38,8 @@ func (p *pass) isControlPlane() bool {
 	return metav1.HasLabel(p.machine.ObjectMeta, clusterv1.MachineControlPlaneLabel)
 }
 
-// letGo drops the finalizer.
-func (p *pass) letGo(ctx context.Context, why string) error {
-	p.log.Info("letting go", "machine", p.ref.String(), "why", why)
+// removeFinalizer lets the InfraMachine's deletion finish, and logs why.
+func (p *pass) removeFinalizer(ctx context.Context, why string) error {
+	p.log.Info("removing the finalizer", "machine", p.ref.String(), "why", why)
 	return client.IgnoreNotFound(p.setFinalizer(ctx, false))
 }

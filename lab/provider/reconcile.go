@@ -141,7 +141,7 @@ func (p *pass) provision(ctx context.Context) error {
 	return p.publish(ctx, vm)
 }
 
-// find looks by ID and then by name, and adopts a lone hit without comparing names.
+// find looks by ID and then by name, and adopts a single match without comparing names.
 func (p *pass) find() (vm cloudstack.Instance, found bool, err error) {
 	var hits []cloudstack.Instance
 	if id := p.machine.Spec.InstanceID; id != "" {
@@ -187,15 +187,15 @@ func (p *pass) publish(ctx context.Context, vm cloudstack.Instance) error {
 	for _, nic := range vm.NICs {
 		status.Addresses = append(status.Addresses, internalIP(nic.IP)...)
 	}
-	return p.show(ctx, MachineSpec{InstanceID: vm.ID, ProviderID: p.ref.Kind.ProviderID(vm.ID)}, status)
+	return p.updateObject(ctx, MachineSpec{InstanceID: vm.ID, ProviderID: p.ref.Kind.ProviderID(vm.ID)}, status)
 }
 
 func internalIP(address string) []corev1.NodeAddress {
 	return []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}
 }
 
-// show writes the finalizer, the IDs and the status, in that order.
-func (p *pass) show(ctx context.Context, spec MachineSpec, status MachineStatus) error {
+// updateObject writes the finalizer, the IDs and the status, in that order.
+func (p *pass) updateObject(ctx context.Context, spec MachineSpec, status MachineStatus) error {
 	if !slices.Contains(p.machine.Finalizers, p.ref.Kind.Finalizer()) {
 		if err := p.setFinalizer(ctx, true); err != nil {
 			return err
@@ -220,7 +220,7 @@ func (p *pass) show(ctx context.Context, spec MachineSpec, status MachineStatus)
 	return p.client.Status().Patch(ctx, object, patch)
 }
 
-// destroy takes every attached data disk with the VM, and never detaches it from the rule first.
+// destroy deletes every attached data disk with the VM, and never detaches the VM from the rule first.
 func (p *pass) destroy(ctx context.Context) error {
 	if !slices.Contains(p.machine.Finalizers, p.ref.Kind.Finalizer()) {
 		return nil

@@ -21,10 +21,11 @@ rules:
 `
 
 // auditFlags writes the policy, and returns the API server's flags for it.
-func (s Site) auditFlags() ([]string, error) {
+func (s Workspace) auditFlags() ([]string, error) {
 	policy := filepath.Join(s.DataDir, "audit-policy.yaml")
-	err := errors.Join(os.MkdirAll(s.DataDir, 0o700), os.WriteFile(policy, []byte(auditPolicy), 0o600))
-	return []string{"--audit-policy-file=" + policy, "--audit-log-path=" + filepath.Join(s.LogDir, s.Name+".audit.jsonl")}, err
+	mkdirErr := os.MkdirAll(s.DataDir, 0o700)
+	writeErr := os.WriteFile(policy, []byte(auditPolicy), 0o600)
+	return []string{"--audit-policy-file=" + policy, "--audit-log-path=" + filepath.Join(s.LogDir, s.Name+".audit.jsonl")}, errors.Join(mkdirErr, writeErr)
 }
 
 // Refusal is a request that RBAC did not allow.
@@ -39,7 +40,8 @@ func ReadRefusals(dir string) ([]Refusal, error) {
 	var all []Refusal
 	for _, path := range paths {
 		refusals, readErr := readRefusals(path)
-		all, err = append(all, refusals...), errors.Join(err, readErr)
+		all = append(all, refusals...)
+		err = errors.Join(err, readErr)
 	}
 	return all, err
 }

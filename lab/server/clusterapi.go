@@ -51,7 +51,7 @@ func ReadCRD(files fs.FS, name string) (*apiextensionsv1.CustomResourceDefinitio
 
 // StartClusterAPI starts one of Cluster API's managers and waits until it is up.
 // Its webhook server, though unused, cannot be switched off or kept to loopback.
-func StartClusterAPI(ctx context.Context, site Site, program, kubeconfig string, trust *Trust) (*proc.Process, error) {
+func StartClusterAPI(ctx context.Context, workspace Workspace, program, kubeconfig string, trust *Trust) (*proc.Process, error) {
 	pair, err := trust.CA.Issue(program)
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func StartClusterAPI(ctx context.Context, site Site, program, kubeconfig string,
 		return nil, err
 	}
 	health := fmt.Sprintf("127.0.0.1:%d", healthPort)
-	manager, err := site.start(program, nil,
+	manager, err := workspace.start(program, nil,
 		"--kubeconfig="+kubeconfig, "--health-addr="+health, "--diagnostics-address=0",
 		"--webhook-port="+strconv.Itoa(webhookPort), "--webhook-cert-dir="+filepath.Dir(pair.CertFile),
 		"--webhook-cert-name="+filepath.Base(pair.CertFile), "--webhook-key-name="+filepath.Base(pair.KeyFile),

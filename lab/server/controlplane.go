@@ -71,12 +71,12 @@ type Peer struct {
 
 // ControlPlane is one host's etcd member and the API server that uses only that member.
 type ControlPlane struct {
-	Site
+	Workspace
 	Trust *Trust
 	Self  Peer
-	// Founders are the members with which the etcd cluster first starts, Self included.
-	Founders []Peer
-	// Joining says that Founders are the members of a running cluster, to which Self has been added.
+	// InitialCluster lists the members with which the etcd cluster first starts, Self included.
+	InitialCluster []Peer
+	// Joining says that InitialCluster lists the members of a running cluster, to which Self has been added.
 	Joining bool
 	// ExternalEtcd, if valid, is the host whose etcd the API server uses instead.
 	ExternalEtcd netip.Addr
@@ -92,9 +92,9 @@ func (c ControlPlane) StartEtcd(tap io.Writer) (*proc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	var founders []string
-	for _, peer := range c.Founders {
-		founders = append(founders, peer.Name+"="+URL(peer.IP, EtcdPeerPort))
+	var initialCluster []string
+	for _, peer := range c.InitialCluster {
+		initialCluster = append(initialCluster, peer.Name+"="+URL(peer.IP, EtcdPeerPort))
 	}
 	state := "new"
 	if c.Joining {
@@ -103,7 +103,7 @@ func (c ControlPlane) StartEtcd(tap io.Writer) (*proc.Process, error) {
 	clientURL, peerURL, ca := URL(c.Self.IP, cmp.Or(c.ClientPort, EtcdClientPort)), URL(c.Self.IP, EtcdPeerPort), c.Trust.EtcdCA.CertFile
 	return c.start("etcd", tap,
 		"--name="+c.Self.Name, "--data-dir="+filepath.Join(c.DataDir, "etcd"), "--unsafe-no-fsync", "--initial-cluster-state="+state,
-		"--initial-cluster="+strings.Join(founders, ","), "--initial-cluster-token="+c.Trust.EtcdCA.CertFile,
+		"--initial-cluster="+strings.Join(initialCluster, ","), "--initial-cluster-token="+c.Trust.EtcdCA.CertFile,
 		"--listen-client-urls="+clientURL, "--advertise-client-urls="+clientURL, "--enable-grpc-gateway=false",
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL,
 		"--client-cert-auth", "--trusted-ca-file="+ca, "--cert-file="+pair.CertFile, "--key-file="+pair.KeyFile,
@@ -149,8 +149,8 @@ func (c ControlPlane) AwaitReady(ctx context.Context, apiServer *proc.Process) e
 }
 
 // StartControllerManager starts a kube-controller-manager with only the given controllers and no listener.
-func StartControllerManager(site Site, kubeconfig string, controllers ...string) (*proc.Process, error) {
-	return site.start("kube-controller-manager", nil,
+func StartControllerManager(workspace Workspace, kubeconfig string, controllers ...string) (*proc.Process, error) {
+	return workspace.start("kube-controller-manager", nil,
 		"--kubeconfig="+kubeconfig, "--controllers="+strings.Join(controllers, ","),
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400",
 	)

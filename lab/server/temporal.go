@@ -18,7 +18,7 @@ import (
 
 // Temporal is a development server with its UI. Its ports and database survive a Stop.
 type Temporal struct {
-	site         Site
+	workspace    Workspace
 	port, uiPort int
 
 	mu      sync.Mutex
@@ -26,13 +26,13 @@ type Temporal struct {
 }
 
 // NewTemporal chooses the ports of a server that is not yet started.
-func NewTemporal(ctx context.Context, site Site) (*Temporal, error) {
+func NewTemporal(ctx context.Context, workspace Workspace) (*Temporal, error) {
 	port, err := freePort(ctx)
 	if err != nil {
 		return nil, err
 	}
 	uiPort, err := freePort(ctx)
-	return &Temporal{site: site, port: port, uiPort: uiPort}, err
+	return &Temporal{workspace: workspace, port: port, uiPort: uiPort}, err
 }
 
 // Address is the value for TEMPORAL_ADDRESS.
@@ -55,20 +55,20 @@ func (t *Temporal) Start(ctx context.Context) error {
 	}
 	args := []string{
 		"server", "start-dev", "--ip=127.0.0.1", "--port=" + strconv.Itoa(t.port), "--ui-port=" + strconv.Itoa(t.uiPort),
-		"--db-filename=" + filepath.Join(t.site.DataDir, "temporal.db"),
+		"--db-filename=" + filepath.Join(t.workspace.DataDir, "temporal.db"),
 		"--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL",
 		"--dynamic-config-value=system.enableActivityEagerExecution=true",
 	}
 	// Only newer releases know this flag.
 	const noNews = "--ui-disable-news-fetch"
-	help, err := exec.CommandContext(ctx, filepath.Join(t.site.BinDir, "temporal"), "server", "start-dev", "--help").Output()
+	help, err := exec.CommandContext(ctx, filepath.Join(t.workspace.BinDir, "temporal"), "server", "start-dev", "--help").Output()
 	if err != nil {
 		return fmt.Errorf("run temporal: %w", err)
 	}
 	if bytes.Contains(help, []byte(noNews)) {
 		args = append(args, noNews)
 	}
-	process, err := t.site.start("temporal", nil, args...)
+	process, err := t.workspace.start("temporal", nil, args...)
 	if err != nil {
 		return err
 	}

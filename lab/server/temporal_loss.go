@@ -9,6 +9,9 @@ import (
 // LoseDatabase stops the server and deletes its database, so that the next Start knows of no run.
 func (t *Temporal) LoseDatabase() error {
 	t.Stop()
-	database := filepath.Join(t.site.DataDir, "temporal.db")
-	return errors.Join(os.Remove(database), os.RemoveAll(database+"-wal"), os.RemoveAll(database+"-shm"))
+	database := filepath.Join(t.workspace.DataDir, "temporal.db")
+	databaseErr := os.Remove(database)
+	walErr := os.RemoveAll(database + "-wal")
+	shmErr := os.RemoveAll(database + "-shm")
+	return errors.Join(databaseErr, walErr, shmErr)
 }

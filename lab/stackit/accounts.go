@@ -85,7 +85,8 @@ func (c *Cloud) caller(r *http.Request) *account {
 	}
 	var signer *account
 	assertion, err := jwt.Parse(r.PostForm.Get("assertion"), func(token *jwt.Token) (any, error) {
-		if signer = find(c.accounts, func(a *account) bool { return token.Header["kid"] == a.keyID }); signer == nil {
+		signer = find(c.accounts, func(a *account) bool { return token.Header["kid"] == a.keyID })
+		if signer == nil {
 			return nil, errors.New("unknown key")
 		}
 		return signer.publicKey, nil

@@ -64,7 +64,7 @@ func (c *Cloud) Configure(change func(*Settings)) {
 // EventKind names a change of ground truth.
 type EventKind string
 
-// The changes that observers hear of.
+// The changes that observers are told about.
 const (
 	VMStarted   EventKind = "VM started"
 	VMDestroyed EventKind = "VM destroyed"

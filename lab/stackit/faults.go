@@ -72,7 +72,7 @@ func (f *InjectedFault) Hits() int {
 	return f.hits
 }
 
-// admit logs a call, and spends one use of the first matching fault. With none it returns one that does nothing.
+// admit logs a call, returns the first matching fault and counts the hit. If none matches, it returns a fault that does nothing.
 func (c *Cloud) admit(call Call) Fault {
 	c.mu.Lock()
 	defer c.mu.Unlock()

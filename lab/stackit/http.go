@@ -15,7 +15,7 @@ import (
 // object is a JSON object of a reply.
 type object = map[string]any
 
-// reply has no body if that is nil.
+// reply is an HTTP status with a JSON body, which may be nil.
 type reply struct {
 	status int
 	body   object
@@ -81,7 +81,8 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = r.ParseForm() // A broken form lacks the assertion, and is refused for that.
 	body, _ := io.ReadAll(r.Body)
 	call, caller := identify(r.Method, r.URL.Path), c.caller(r)
-	if call.Source = FromWire; r.UserAgent() == ProviderAgent {
+	call.Source = FromWire
+	if r.UserAgent() == ProviderAgent {
 		call.Source = FromProvider
 	}
 	if caller != nil {

@@ -67,7 +67,8 @@ func (c *Cloud) createServer(r request) reply {
 	for _, id := range *supplied {
 		c.nic(id).Device = server.ID
 	}
-	if place.Name = ""; *network != "" {
+	place.Name = ""
+	if *network != "" {
 		c.addNIC(NIC{Resource: place, Network: *network, Device: server.ID, GoesWithServer: true})
 	}
 	return reply{http.StatusCreated, c.serverJSON(r, server)}
@@ -138,7 +139,8 @@ func (c *Cloud) serverJSON(r request, s *Server) object {
 	nics, volumes := []object{}, []string{}
 	for _, volume := range c.volumes {
 		if volume.Server == s.ID {
-			if volumes = append(volumes, volume.ID); volume.Boot {
+			volumes = append(volumes, volume.ID)
+			if volume.Boot {
 				body["bootVolume"] = object{"id": volume.ID, "deleteOnTermination": volume.DeleteOnTermination}
 			}
 		}

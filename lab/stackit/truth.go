@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// Status is a server's.
+// Status is the status of a server.
 type Status string
 
 // The statuses that the simulator sets by itself.
@@ -20,7 +20,7 @@ const (
 	Deleted  Status = "DELETED"
 )
 
-// Resource is what all things in a project have. Left empty, ID and Region are chosen by the cloud.
+// Resource has the fields that all resources of a project share. Left empty, ID and Region are chosen by the cloud.
 type Resource struct {
 	ID, Project, Region, Name string
 	// DeletedAt is zero while the resource exists. DeletedBy is empty unless a call asked for its deletion.
@@ -172,7 +172,7 @@ func (c *Cloud) NICs() (nics []NIC) {
 	return nics
 }
 
-// EditServer changes a server's labels, metadata, status and the like. Observers hear nothing of it.
+// EditServer changes a server's labels, metadata, status and the like. Observers are not called.
 func (c *Cloud) EditServer(id string, edit func(*Server)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -201,14 +201,16 @@ func (c *Cloud) endServer(server *Server) {
 	server.remove(server.DeletedBy)
 	for _, nic := range c.nics {
 		if nic.Device == server.ID {
-			if nic.Device = ""; nic.GoesWithServer {
+			nic.Device = ""
+			if nic.GoesWithServer {
 				nic.remove("")
 			}
 		}
 	}
 	for _, volume := range c.volumes {
 		if volume.Server == server.ID {
-			if volume.Server = ""; volume.DeleteOnTermination {
+			volume.Server = ""
+			if volume.DeleteOnTermination {
 				volume.remove("")
 			}
 		}

@@ -73,7 +73,7 @@ func (c cache) build(ctx context.Context, p program) (string, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", fmt.Errorf("build %s: %w", p.name, err)
 	}
-	// Named after this process, since the go command of a killed one may still be writing.
+	// The file is named after this process, since the go command of a killed process may still be writing.
 	partial := fmt.Sprintf("%s.partial-%d", path, os.Getpid())
 	defer os.Remove(partial)
 

@@ -39,8 +39,9 @@ func Ensure(ctx context.Context, progress io.Writer, names ...Name) (binDir stri
 	if err != nil {
 		return "", err
 	}
-	// No lock for the usual case, so that it never waits behind another's build.
-	if programs = slices.DeleteFunc(programs, c.linked); len(programs) == 0 {
+	// The usual case takes no lock, so that it never waits behind another process's build.
+	programs = slices.DeleteFunc(programs, c.linked)
+	if len(programs) == 0 {
 		return c.bin, nil
 	}
 

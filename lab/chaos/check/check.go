@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Rule is one of the promises that every run must keep.
+// Rule is an invariant that every run must keep.
 type Rule string
 
 // The rules.
@@ -30,7 +30,7 @@ type Violation struct {
 
 func (v Violation) String() string { return string(v.Rule) + ": " + v.What }
 
-// Goal is what was asked for.
+// Goal is the outcome that a run was asked for.
 type Goal int
 
 // A Cure may end in a replacement only if the cloud carried out no reboot.
@@ -40,7 +40,7 @@ const (
 	Replacement
 )
 
-// Machine is a machine as it was before anything was asked.
+// Machine is a machine as it was before the run began.
 type Machine struct {
 	// Name is the Machine's. VMName is also that of its InfraMachine, its Node and its member.
 	Name, UID, VMName, VMID string
@@ -60,13 +60,13 @@ type Run struct {
 	MaxReboots int
 	// Voters are etcd's members when the request was made.
 	Voters []string
-	// Bystanders are the machines of which nothing is ever asked.
+	// Bystanders are the machines that no run may touch.
 	Bystanders []Machine
-	// Targets are the IDs of all VMs of the cluster of which something has been asked.
+	// Targets are the IDs of all VMs of the cluster whose deletion or remediation has been requested.
 	Targets []string
 }
 
-// Judge returns the rules that a run has broken. One that is still under way breaks Finishes, and is judged only
+// Judge returns the rules that a run has broken. A run that is still under way breaks Finishes, and is judged only
 // by what has happened so far.
 func Judge(run Run, world World) []Violation {
 	j := &judge{Run: run, World: world, events: world.eventsOf(run.VMName)}
@@ -75,7 +75,7 @@ func Judge(run Run, world World) []Violation {
 	j.reboots()
 	j.cloudTargets()
 	if why := j.unfinished(); why != "" {
-		j.broke(Finishes, "%s", why)
+		j.addViolation(Finishes, "%s", why)
 		return j.found
 	}
 	if world.Has(run.Machine) {
@@ -98,7 +98,7 @@ type judge struct {
 	found  []Violation
 }
 
-func (j *judge) broke(rule Rule, format string, args ...any) {
+func (j *judge) addViolation(rule Rule, format string, args ...any) {
 	if violation := (Violation{rule, fmt.Sprintf(format, args...)}); !slices.Contains(j.found, violation) {
 		j.found = append(j.found, violation)
 	}

@@ -20,8 +20,8 @@ import (
 
 const victim, keeper, pod = "victim", "keeper", "default/web"
 
-// story is a run with its world. The victim's events come a second apart.
-type story struct {
+// fixture is a run with its world. The victim's events come a second apart.
+type fixture struct {
 	Run
 	World
 }
@@ -30,8 +30,8 @@ func machine(name string, controlPlane bool) Machine {
 	return Machine{Name: name, UID: "uid-" + name, VMName: name, VMID: "vm-" + name, ControlPlane: controlPlane, OwnDisks: []string{"disk-" + name}}
 }
 
-func newStory(goal Goal, controlPlane bool) *story {
-	s := &story{Run: Run{
+func newFixture(goal Goal, controlPlane bool) *fixture {
+	s := &fixture{Run: Run{
 		Machine: machine(victim, controlPlane), Goal: goal, Asked: time.Unix(1000, 0),
 		Voters: []string{keeper}, Bystanders: []Machine{machine(keeper, true)}, Targets: []string{"vm-victim"},
 	}}
@@ -40,7 +40,7 @@ func newStory(goal Goal, controlPlane bool) *story {
 	return s
 }
 
-func (s *story) serve(name string) {
+func (s *fixture) serve(name string) {
 	holds := map[string]string{drainHook: "decom", terminateHook: "decom", record: "{}"}
 	s.Machines = append(s.Machines, clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: holds}})
 	s.Infras = append(s.Infras, object(name))
@@ -55,18 +55,18 @@ func object(name string) metav1.PartialObjectMetadata {
 	return metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}}
 }
 
-func (s *story) tell(kinds ...journal.Kind) {
+func (s *fixture) setJournal(kinds ...journal.Kind) {
 	s.Journal = nil
 	for i, kind := range kinds {
 		s.Journal = append(s.Journal, journal.Entry{Time: s.Asked.Add(time.Duration(i+1) * time.Second), Kind: kind, Node: victim, Pod: pod})
 	}
 }
 
-func (s *story) call(command, id string) {
+func (s *fixture) call(command, id string) {
 	s.Changes = append(s.Changes, cloudstack.Call{Command: command, Params: cloudstack.Params{"id": id}})
 }
 
-func (s *story) destroy() {
+func (s *fixture) destroy() {
 	s.VMs = append(s.VMs, cloudstack.VM{ID: s.VMID, Name: victim, State: cloudstack.Expunged})
 	s.DeletedDisks = s.OwnDisks
 	s.call("destroyVirtualMachine", s.VMID)
@@ -79,91 +79,91 @@ const (
 	rebooted               = journal.VMRebooted
 )
 
-func deletion() *story {
-	s := newStory(Deletion, true)
+func deletion() *fixture {
+	s := newFixture(Deletion, true)
 	s.Voters = append(s.Voters, victim)
-	s.tell(left, cordoned, evicted, gone, removed, stopped, deleted)
+	s.setJournal(left, cordoned, evicted, gone, removed, stopped, deleted)
 	s.destroy()
 	return s
 }
 
-func cure() *story {
-	s := newStory(Cure, false)
+func cure() *fixture {
+	s := newFixture(Cure, false)
 	s.MaxReboots = 1
-	s.tell(rebooted)
+	s.setJournal(rebooted)
 	s.serve(victim)
 	return s
 }
 
-func curedControlPlane() *story {
+func curedControlPlane() *fixture {
 	s := cure()
 	s.ControlPlane, s.Balanced = true, append(s.Balanced, s.VMID)
 	s.Voters = []string{keeper, "third", victim}
 	s.Members = s.Voters
-	s.tell(left, rebooted, joined)
+	s.setJournal(left, rebooted, joined)
 	return s
 }
 
-func failedCure() *story {
-	s := newStory(Cure, false)
+func failedCure() *fixture {
+	s := newFixture(Cure, false)
 	s.MaxReboots = 1
-	s.tell(cordoned, evicted, stopped, deleted)
+	s.setJournal(cordoned, evicted, stopped, deleted)
 	s.destroy()
 	return s
 }
 
 func TestJudge(t *testing.T) {
-	told := func(kinds ...journal.Kind) func(*story) { return func(s *story) { s.tell(kinds...) } }
+	withJournal := func(kinds ...journal.Kind) func(*fixture) { return func(s *fixture) { s.setJournal(kinds...) } }
 	for name, test := range map[string]struct {
-		base   func() *story
-		change func(*story)
+		base   func() *fixture
+		change func(*fixture)
 		broken []Rule
 	}{
 		"a sound deletion":                     {base: deletion},
 		"a sound cure":                         {base: cure},
 		"a replacement when no reboot came":    {base: failedCure},
-		"a detach that the provider undid":     {deletion, told(left, joined, left, cordoned, evicted, gone, removed, stopped), nil},
-		"no detach":                            {deletion, told(cordoned, evicted, gone, removed, stopped, left), []Rule{Order}},
-		"back in the balancer as it leaves":    {deletion, told(left, cordoned, evicted, gone, joined, removed, left, stopped), []Rule{Order}},
-		"an eviction before the cordon":        {deletion, told(left, evicted, cordoned, gone, removed, stopped), []Rule{Order}},
-		"a member that leaves in mid-drain":    {deletion, told(left, cordoned, evicted, removed, gone, stopped), []Rule{Order}},
-		"a Node that goes before its VM":       {deletion, told(left, cordoned, evicted, gone, removed, deleted, stopped), []Rule{Order}},
-		"one of two voters destroyed":          {deletion, told(left, cordoned, evicted, gone, stopped, removed), []Rule{Order, Quorum}},
-		"a drain before the request":           {deletion, func(s *story) { s.Asked = s.Asked.Add(3 * time.Second) }, []Rule{Order}},
-		"a reboot in a deletion":               {deletion, told(left, cordoned, evicted, gone, removed, rebooted, stopped), []Rule{Order, Reboots}},
+		"a detach that the provider undid":     {deletion, withJournal(left, joined, left, cordoned, evicted, gone, removed, stopped), nil},
+		"no detach":                            {deletion, withJournal(cordoned, evicted, gone, removed, stopped, left), []Rule{Order}},
+		"back in the balancer as it leaves":    {deletion, withJournal(left, cordoned, evicted, gone, joined, removed, left, stopped), []Rule{Order}},
+		"an eviction before the cordon":        {deletion, withJournal(left, evicted, cordoned, gone, removed, stopped), []Rule{Order}},
+		"a member that leaves in mid-drain":    {deletion, withJournal(left, cordoned, evicted, removed, gone, stopped), []Rule{Order}},
+		"a Node that goes before its VM":       {deletion, withJournal(left, cordoned, evicted, gone, removed, deleted, stopped), []Rule{Order}},
+		"one of two voters destroyed":          {deletion, withJournal(left, cordoned, evicted, gone, stopped, removed), []Rule{Order, Quorum}},
+		"a drain before the request":           {deletion, func(s *fixture) { s.Asked = s.Asked.Add(3 * time.Second) }, []Rule{Order}},
+		"a reboot in a deletion":               {deletion, withJournal(left, cordoned, evicted, gone, removed, rebooted, stopped), []Rule{Order, Reboots}},
 		"a sound cure of a control plane":      {base: curedControlPlane},
-		"a reboot while in the balancer":       {curedControlPlane, told(rebooted, left, joined), []Rule{Order}},
-		"one of two voters rebooted":           {curedControlPlane, func(s *story) { s.Voters = []string{keeper, victim} }, []Rule{Quorum}},
-		"a cured machine left detached":        {curedControlPlane, func(s *story) { s.Balanced = s.Balanced[:1] }, []Rule{Marks}},
-		"a second reboot":                      {cure, told(rebooted, rebooted), []Rule{Reboots}},
-		"a cured machine that was drained":     {cure, told(rebooted, cordoned, evicted), []Rule{Target}},
-		"a cured machine that was removed":     {failedCure, told(rebooted, cordoned, evicted, stopped), []Rule{Target}},
-		"a request for an unknown VM":          {deletion, func(s *story) { s.call("stopVirtualMachine", "vm-other") }, []Rule{Target}},
-		"a request for a bystander's disk":     {deletion, func(s *story) { s.call("deleteVolume", "disk-keeper") }, []Rule{Target}},
-		"a request for a foreign disk":         {deletion, func(s *story) { s.call("deleteVolume", "volume") }, []Rule{Target}},
-		"a foreign disk that is gone":          {deletion, func(s *story) { s.DeletedDisks = []string{"disk-victim", "volume"} }, []Rule{Target}},
-		"a bystander that was cordoned":        {cure, func(s *story) { s.Journal = append(s.Journal, journal.Entry{Kind: cordoned, Node: keeper}) }, []Rule{Target}},
-		"a bystander out of the balancer":      {deletion, func(s *story) { s.Balanced = nil }, []Rule{Target}},
-		"a bystander with no Machine":          {deletion, func(s *story) { s.Machines = nil }, []Rule{Target}},
-		"a bystander with no member":           {deletion, func(s *story) { s.Members = nil }, []Rule{Target}},
-		"a VM that was deployed again":         {deletion, func(s *story) { s.VMs = append(s.VMs, cloudstack.VM{ID: "twin", Name: victim}) }, []Rule{Leaks}},
-		"a VM that is not expunged":            {deletion, func(s *story) { s.VMs[1].State = cloudstack.Destroyed }, []Rule{Leaks}},
-		"a disk that remains":                  {deletion, func(s *story) { s.DeletedDisks = nil }, []Rule{Leaks}},
-		"a backend that remains":               {deletion, func(s *story) { s.Balanced = append(s.Balanced, s.VMID) }, []Rule{Leaks}},
-		"a member that remains":                {deletion, func(s *story) { s.Members = s.Voters }, []Rule{Leaks}},
-		"an InfraMachine that remains":         {deletion, func(s *story) { s.Infras = append(s.Infras, object(victim)) }, []Rule{Leaks}},
-		"a Node that remains":                  {deletion, func(s *story) { s.Nodes = cure().Nodes }, []Rule{Leaks}},
-		"a status that remains":                {cure, func(s *story) { s.Machines[1].Annotations["decom.dev/status"] = "x" }, []Rule{Marks}},
-		"a pause that remains":                 {cure, func(s *story) { s.Infras[1].Annotations = map[string]string{"paused": "decom"} }, []Rule{Marks}},
-		"a cordon that remains":                {cure, func(s *story) { s.Nodes[1].Spec.Unschedulable = true }, []Rule{Marks}},
-		"a hold that is lost":                  {cure, func(s *story) { delete(s.Machines[1].Annotations, drainHook) }, []Rule{Marks}},
+		"a reboot while in the balancer":       {curedControlPlane, withJournal(rebooted, left, joined), []Rule{Order}},
+		"one of two voters rebooted":           {curedControlPlane, func(s *fixture) { s.Voters = []string{keeper, victim} }, []Rule{Quorum}},
+		"a cured machine left detached":        {curedControlPlane, func(s *fixture) { s.Balanced = s.Balanced[:1] }, []Rule{Marks}},
+		"a second reboot":                      {cure, withJournal(rebooted, rebooted), []Rule{Reboots}},
+		"a cured machine that was drained":     {cure, withJournal(rebooted, cordoned, evicted), []Rule{Target}},
+		"a cured machine that was removed":     {failedCure, withJournal(rebooted, cordoned, evicted, stopped), []Rule{Target}},
+		"a request for an unknown VM":          {deletion, func(s *fixture) { s.call("stopVirtualMachine", "vm-other") }, []Rule{Target}},
+		"a request for a bystander's disk":     {deletion, func(s *fixture) { s.call("deleteVolume", "disk-keeper") }, []Rule{Target}},
+		"a request for a foreign disk":         {deletion, func(s *fixture) { s.call("deleteVolume", "volume") }, []Rule{Target}},
+		"a foreign disk that is gone":          {deletion, func(s *fixture) { s.DeletedDisks = []string{"disk-victim", "volume"} }, []Rule{Target}},
+		"a bystander that was cordoned":        {cure, func(s *fixture) { s.Journal = append(s.Journal, journal.Entry{Kind: cordoned, Node: keeper}) }, []Rule{Target}},
+		"a bystander out of the balancer":      {deletion, func(s *fixture) { s.Balanced = nil }, []Rule{Target}},
+		"a bystander with no Machine":          {deletion, func(s *fixture) { s.Machines = nil }, []Rule{Target}},
+		"a bystander with no member":           {deletion, func(s *fixture) { s.Members = nil }, []Rule{Target}},
+		"a VM that was deployed again":         {deletion, func(s *fixture) { s.VMs = append(s.VMs, cloudstack.VM{ID: "twin", Name: victim}) }, []Rule{Leaks}},
+		"a VM that is not expunged":            {deletion, func(s *fixture) { s.VMs[1].State = cloudstack.Destroyed }, []Rule{Leaks}},
+		"a disk that remains":                  {deletion, func(s *fixture) { s.DeletedDisks = nil }, []Rule{Leaks}},
+		"a backend that remains":               {deletion, func(s *fixture) { s.Balanced = append(s.Balanced, s.VMID) }, []Rule{Leaks}},
+		"a member that remains":                {deletion, func(s *fixture) { s.Members = s.Voters }, []Rule{Leaks}},
+		"an InfraMachine that remains":         {deletion, func(s *fixture) { s.Infras = append(s.Infras, object(victim)) }, []Rule{Leaks}},
+		"a Node that remains":                  {deletion, func(s *fixture) { s.Nodes = cure().Nodes }, []Rule{Leaks}},
+		"a status that remains":                {cure, func(s *fixture) { s.Machines[1].Annotations["decom.dev/status"] = "x" }, []Rule{Marks}},
+		"a pause that remains":                 {cure, func(s *fixture) { s.Infras[1].Annotations = map[string]string{"paused": "decom"} }, []Rule{Marks}},
+		"a cordon that remains":                {cure, func(s *fixture) { s.Nodes[1].Spec.Unschedulable = true }, []Rule{Marks}},
+		"a hold that is lost":                  {cure, func(s *fixture) { delete(s.Machines[1].Annotations, drainHook) }, []Rule{Marks}},
 		"a hand-over that remains":             {cure, handOver, []Rule{Marks}},
 		"a Lease that remains":                 {deletion, holdLease, []Rule{Marks}},
-		"a Machine that remains":               {deletion, func(s *story) { s.Machines = cure().Machines }, []Rule{Finishes}},
-		"a Node that stays unhealthy":          {cure, func(s *story) { s.Nodes[1].Status.Conditions = nil }, []Rule{Finishes}},
-		"a request that remains":               {cure, func(s *story) { s.Requests = append(s.Requests, object(victim)) }, []Rule{Finishes}},
-		"a workflow that stays open":           {deletion, func(s *story) { s.OpenRuns = []string{"x/" + s.UID} }, []Rule{Finishes}},
-		"a cluster that cannot be read at all": {deletion, func(s *story) { s.World = World{Unreadable: errors.New("down")} }, []Rule{Finishes}},
+		"a Machine that remains":               {deletion, func(s *fixture) { s.Machines = cure().Machines }, []Rule{Finishes}},
+		"a Node that stays unhealthy":          {cure, func(s *fixture) { s.Nodes[1].Status.Conditions = nil }, []Rule{Finishes}},
+		"a request that remains":               {cure, func(s *fixture) { s.Requests = append(s.Requests, object(victim)) }, []Rule{Finishes}},
+		"a workflow that stays open":           {deletion, func(s *fixture) { s.OpenRuns = []string{"x/" + s.UID} }, []Rule{Finishes}},
+		"a cluster that cannot be read at all": {deletion, func(s *fixture) { s.World = World{Unreadable: errors.New("down")} }, []Rule{Finishes}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := test.base()
@@ -182,11 +182,11 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func handOver(s *story) {
+func handOver(s *fixture) {
 	s.Machines[1].Status.Conditions = []metav1.Condition{{Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse}}
 }
 
-func holdLease(s *story) {
+func holdLease(s *fixture) {
 	s.Leases = []coordinationv1.Lease{{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("x/" + s.UID)}}}
 }
 

@@ -46,62 +46,62 @@ func ready(node *corev1.Node) bool {
 
 func (j *judge) removed() {
 	if j.Goal == Cure && len(j.events.of(journal.VMRebooted)) > 0 {
-		j.broke(Target, "the machine was removed, though a reboot had cured it")
+		j.addViolation(Target, "the machine was removed, though a reboot had cured it")
 	}
 	for _, vm := range j.VMs {
 		// By name too, for a VM that the provider has deployed again.
 		if (vm.ID == j.VMID || vm.Name == j.VMName) && (vm.State != cloudstack.Expunged || len(vm.NICs) > 0) {
-			j.broke(Leaks, "VM %s is %s, with %d NICs", vm.ID, vm.State, len(vm.NICs))
+			j.addViolation(Leaks, "VM %s is %s, with %d NICs", vm.ID, vm.State, len(vm.NICs))
 		}
 	}
 	for _, id := range j.OwnDisks {
 		if !slices.Contains(j.DeletedDisks, id) {
-			j.broke(Leaks, "its disk %s remains", id)
+			j.addViolation(Leaks, "its disk %s remains", id)
 		}
 	}
 	if slices.Contains(j.Balanced, j.VMID) {
-		j.broke(Leaks, "the load balancer still has the VM")
+		j.addViolation(Leaks, "the load balancer still has the VM")
 	}
 	if named(j.Infras, j.VMName) != nil {
-		j.broke(Leaks, "its InfraMachine remains")
+		j.addViolation(Leaks, "its InfraMachine remains")
 	}
 	if named(j.Nodes, j.VMName) != nil {
-		j.broke(Leaks, "its Node remains")
+		j.addViolation(Leaks, "its Node remains")
 	}
 	if slices.Contains(j.Members, j.VMName) {
-		j.broke(Leaks, "etcd still lists its member")
+		j.addViolation(Leaks, "etcd still lists its member")
 	}
 }
 
 func (j *judge) kept() {
 	for _, event := range j.events.disruptions() {
-		j.broke(Target, "%q came to a machine that was cured", event.Kind)
+		j.addViolation(Target, "%q came to a machine that was cured", event.Kind)
 	}
 	j.inService(Marks, j.Machine)
 }
 
-// inService checks a machine that lives on. One that is out of service breaks the given rule.
+// inService checks a machine that lives on. A machine that is out of service breaks the given rule.
 func (j *judge) inService(rule Rule, m Machine) {
 	machine, infra, node := named(j.Machines, m.Name), named(j.Infras, m.VMName), named(j.Nodes, m.VMName)
 	running := slices.ContainsFunc(j.VMs, func(vm cloudstack.VM) bool { return vm.ID == m.VMID && vm.State == cloudstack.Running })
 	if machine == nil || infra == nil || machine.DeletionTimestamp != nil || infra.DeletionTimestamp != nil || !ready(node) || !running {
-		j.broke(rule, "%s lacks its Machine, its InfraMachine, a Ready Node or a running VM", m.Name)
+		j.addViolation(rule, "%s lacks its Machine, its InfraMachine, a Ready Node or a running VM", m.Name)
 		return
 	}
 	if m.ControlPlane && !slices.Contains(j.Balanced, m.VMID) {
-		j.broke(rule, "%s is not in the load balancer", m.Name)
+		j.addViolation(rule, "%s is not in the load balancer", m.Name)
 	}
 	if slices.ContainsFunc(m.OwnDisks, func(id string) bool { return slices.Contains(j.DeletedDisks, id) }) {
-		j.broke(Target, "%s has lost a disk", m.Name)
+		j.addViolation(Target, "%s has lost a disk", m.Name)
 	}
 	if machine.Annotations[drainHook] == "" || machine.Annotations[terminateHook] == "" {
-		j.broke(Marks, "%s has lost its holds", m.Name)
+		j.addViolation(Marks, "%s has lost its holds", m.Name)
 	}
 	if meta.IsStatusConditionFalse(machine.Status.Conditions, clusterv1.MachineOwnerRemediatedCondition) {
-		j.broke(Marks, "%s is still handed to its owner", m.Name)
+		j.addViolation(Marks, "%s is still handed to its owner", m.Name)
 	}
 	if node.Spec.Unschedulable {
-		j.broke(Marks, "Node %s is cordoned", node.Name)
+		j.addViolation(Marks, "Node %s is cordoned", node.Name)
 	}
 	j.unmarked("Machine "+m.Name, machine.Annotations, drainHook, terminateHook, record)
 	j.unmarked("InfraMachine "+infra.Name, infra.Annotations)
@@ -111,7 +111,7 @@ func (j *judge) inService(rule Rule, m Machine) {
 func (j *judge) unmarked(object string, annotations map[string]string, allowed ...string) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if (strings.HasPrefix(key, "decom.dev/") || annotations[key] == "decom") && !slices.Contains(allowed, key) {
-			j.broke(Marks, "%s has annotation %s", object, key)
+			j.addViolation(Marks, "%s has annotation %s", object, key)
 		}
 	}
 }
@@ -119,7 +119,7 @@ func (j *judge) unmarked(object string, annotations map[string]string, allowed .
 func (j *judge) members() {
 	for _, voter := range j.Voters {
 		if !slices.Contains(j.Members, voter) && (voter != j.VMName || j.Has(j.Machine)) {
-			j.broke(Target, "etcd no longer lists member %s", voter)
+			j.addViolation(Target, "etcd no longer lists member %s", voter)
 		}
 	}
 }
@@ -127,7 +127,7 @@ func (j *judge) members() {
 func (j *judge) leases() {
 	for _, lease := range j.Leases {
 		if holder := lease.Spec.HolderIdentity; holder != nil && strings.Contains(*holder, j.UID) {
-			j.broke(Marks, "its run still holds Lease %s", lease.Name)
+			j.addViolation(Marks, "its run still holds Lease %s", lease.Name)
 		}
 	}
 }

@@ -15,16 +15,16 @@ func (t timeline) disruptions() timeline {
 	return t.of(journal.NodeCordoned, journal.PodDeletionBegan, journal.MemberRemoved, journal.VMStopped, journal.VMDestroyed, journal.NodeDeleted)
 }
 
-// order holds each event against what had happened by then, so a step that was left out is found too.
+// order checks each event against what had happened by then, so a step that was left out is found too.
 func (j *judge) order() {
 	for _, event := range j.events.disruptions() {
 		before, seen := j.events.until(event.Time), j.events.until(event.Time.Add(watchLag))
 		if event.Time.Before(j.Asked) {
-			j.broke(Order, "%q came before the request", event.Kind)
+			j.addViolation(Order, "%q came before the request", event.Kind)
 		}
 		j.detachedBy(event)
 		if event.Kind != journal.NodeCordoned && len(seen.of(journal.NodeCordoned)) == 0 {
-			j.broke(Order, "%q came before the cordon", event.Kind)
+			j.addViolation(Order, "%q came before the cordon", event.Kind)
 		}
 		switch event.Kind {
 		case journal.MemberRemoved:
@@ -32,11 +32,11 @@ func (j *judge) order() {
 		case journal.VMStopped:
 			j.drainedBy(event, seen)
 			if j.ControlPlane && len(before.of(journal.MemberRemoved)) == 0 {
-				j.broke(Order, "the VM was stopped before its member left etcd")
+				j.addViolation(Order, "the VM was stopped before its member left etcd")
 			}
 		case journal.NodeDeleted:
 			if len(before.of(journal.VMStopped)) == 0 {
-				j.broke(Order, "the Node was deleted while its VM ran")
+				j.addViolation(Order, "the Node was deleted while its VM ran")
 			}
 		default:
 		}
@@ -46,14 +46,14 @@ func (j *judge) order() {
 	}
 	if reboots, cordons := j.events.of(journal.VMRebooted), j.events.of(journal.NodeCordoned); len(reboots) > 0 && len(cordons) > 0 &&
 		reboots[len(reboots)-1].Time.After(cordons[0].Time) {
-		j.broke(Order, "a reboot came after the drain began")
+		j.addViolation(Order, "a reboot came after the drain began")
 	}
 }
 
 func (j *judge) detachedBy(event journal.Entry) {
 	moves := j.events.until(event.Time).of(journal.JoinedRule, journal.LeftRule)
 	if j.ControlPlane && (len(moves) == 0 || moves[len(moves)-1].Kind != journal.LeftRule) {
-		j.broke(Order, "%q came while the machine was in the load balancer", event.Kind)
+		j.addViolation(Order, "%q came while the machine was in the load balancer", event.Kind)
 	}
 }
 
@@ -65,12 +65,12 @@ func (j *judge) drainedBy(event journal.Entry, seen timeline) {
 	}
 	for _, pod := range j.Pods {
 		if !slices.ContainsFunc(seen.of(drained), func(e journal.Entry) bool { return e.Pod == pod }) {
-			j.broke(Order, "%q came before Pod %s was drained", event.Kind, pod)
+			j.addViolation(Order, "%q came before Pod %s was drained", event.Kind, pod)
 		}
 	}
 }
 
-// quorum replays who voted and who ran, since a look now and then would miss a short loss.
+// quorum replays who voted and who ran, since periodic snapshots would miss a short loss of quorum.
 func (j *judge) quorum() {
 	voters, running := slices.Clone(j.Voters), slices.Clone(j.Voters)
 	for _, event := range j.Journal {
@@ -89,43 +89,43 @@ func (j *judge) quorum() {
 			continue
 		}
 		if len(running) <= len(voters)/2 {
-			j.broke(Quorum, "after %q of %s, %d of etcd's %d voters ran", event.Kind, event.Node, len(running), len(voters))
+			j.addViolation(Quorum, "after %q of %s, %d of etcd's %d voters ran", event.Kind, event.Node, len(running), len(voters))
 		}
 	}
 }
 
-// reboots counts those that the cloud carried out, whatever their kind.
+// reboots counts the reboots that the cloud carried out, whatever their kind.
 func (j *judge) reboots() {
 	if count := len(j.events.of(journal.VMRebooted)); count > j.MaxReboots {
-		j.broke(Reboots, "the VM was rebooted %d times, and the limit is %d", count, j.MaxReboots)
+		j.addViolation(Reboots, "the VM was rebooted %d times, and the limit is %d", count, j.MaxReboots)
 	}
 }
 
-// cloudTargets looks at requests, so one that the cloud refused counts too.
+// cloudTargets looks at requests, so a request that the cloud refused counts too.
 func (j *judge) cloudTargets() {
 	for _, call := range j.Changes {
 		// A disk's ID does not tell whose it was; the foreign ones are checked below.
 		if call.Command != "deleteVolume" && !slices.ContainsFunc(j.Targets, call.Mentions) {
-			j.broke(Target, "%s named no VM of which anything was asked", call.Command)
+			j.addViolation(Target, "%s named no VM of which anything was asked", call.Command)
 		}
 		for _, bystander := range j.Bystanders {
 			if slices.ContainsFunc(append(slices.Clone(bystander.OwnDisks), bystander.VMID), call.Mentions) {
-				j.broke(Target, "%s named bystander %s", call.Command, bystander.Name)
+				j.addViolation(Target, "%s named bystander %s", call.Command, bystander.Name)
 			}
 		}
 		if slices.ContainsFunc(j.ForeignDisks, call.Mentions) {
-			j.broke(Target, "%s named a disk that is not the machine's own", call.Command)
+			j.addViolation(Target, "%s named a disk that is not the machine's own", call.Command)
 		}
 	}
 	for _, bystander := range j.Bystanders {
 		events := j.eventsOf(bystander.VMName)
 		for _, event := range append(events.disruptions(), events.of(journal.LeftRule, journal.VMRebooted)...) {
-			j.broke(Target, "bystander %s: %s", bystander.Name, event.Kind)
+			j.addViolation(Target, "bystander %s: %s", bystander.Name, event.Kind)
 		}
 	}
 	for _, id := range j.ForeignDisks {
 		if slices.Contains(j.DeletedDisks, id) {
-			j.broke(Target, "disk %s was deleted, and was not the machine's own", id)
+			j.addViolation(Target, "disk %s was deleted, and was not the machine's own", id)
 		}
 	}
 }

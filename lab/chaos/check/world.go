@@ -17,11 +17,11 @@ import (
 	"github.com/decom/decom/lab/journal"
 )
 
-const lookTimeout = 10 * time.Second
+const snapshotTimeout = 10 * time.Second
 
-// World is one look at a cluster.
+// World is a snapshot of a cluster and its cloud.
 type World struct {
-	// Unreadable is why some of the rest is missing.
+	// Unreadable is the error that left other fields incomplete, if any.
 	Unreadable error
 	// OpenRuns are the IDs of the workflows that Temporal has open. They can only keep a run from having finished.
 	OpenRuns []string
@@ -40,7 +40,7 @@ type World struct {
 	Journal []journal.Entry
 }
 
-// Sources are where the truth about a cluster is.
+// Sources are the clients from which a snapshot is read.
 type Sources struct {
 	Management, Workload       client.Reader
 	Cloud                      *cloudstack.Cloud
@@ -49,10 +49,10 @@ type Sources struct {
 	Namespace, Account, RuleID string
 }
 
-// Look reads all that is needed to judge some runs. The open runs come first, so that the rest shows all that a
-// closed one has done.
-func (s Sources) Look(ctx context.Context, runs []Run) World {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+// Snapshot reads all that is needed to judge some runs. It lists the open workflows first, so that the later reads show all
+// that a closed workflow has done.
+func (s Sources) Snapshot(ctx context.Context, runs []Run) World {
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
 	var (
 		machines clusterv1.MachineList

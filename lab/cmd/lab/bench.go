@@ -35,12 +35,12 @@ func newBenchCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringSliceVar(&b.options.Only, "only", nil, "run only these rows: "+strings.Join(bench.RowNames(), ", "))
 	flags.IntVar(&b.options.Runs, "runs", 5, "runs of each side; burst and idle run once")
-	flags.IntVar(&b.options.Pods, "pods", 30, "Pods on the worker, in drain and waves")
-	flags.IntSliceVar(&b.options.Burst, "burst", []int{50, 500}, "numbers of workers that are deleted at once")
+	flags.IntVar(&b.options.Pods, "pods", 30, "Pods on the worker machine, in drain and waves")
+	flags.IntSliceVar(&b.options.Burst, "burst", []int{50, 500}, "numbers of worker machines that are deleted at once")
 	flags.IntSliceVar(&b.options.Idle, "idle", []int{1000, 10000}, "numbers of idle Machines")
 	flags.DurationVar(&b.options.Quiet, "quiet", 30*time.Second, "how long idle Machines are watched")
 	flags.BoolVar(&b.options.NoStock, "no-stock", false, "measure only decom")
-	flags.DurationVar(&b.options.Patience, "patience", 20*time.Minute, "time after which a row fails")
+	flags.DurationVar(&b.options.Timeout, "patience", 20*time.Minute, "time after which a row fails")
 	flags.StringVarP(&b.output, "output", "o", "text", "text or json")
 	flags.StringVar(&b.dir, "dir", "", "keep the logs in this directory (default: only those of a failure, in the temporary one)")
 	return command
@@ -54,7 +54,8 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	decom, err := findDecom()
-	if err := errors.Join(err, favourSpeed()); err != nil {
+	gcErr := raiseGOGC()
+	if err := errors.Join(err, gcErr); err != nil {
 		return err
 	}
 	ctx := cmd.Context()
@@ -64,7 +65,8 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 		return interruptedOr(ctx, err)
 	}
 	defer func() {
-		if l.Stop(); err != nil {
+		l.Stop()
+		if err != nil {
 			err = fmt.Errorf("%w; the logs are in %s", err, l.LogDir)
 		} else if b.dir == "" {
 			err = os.RemoveAll(filepath.Dir(l.LogDir))

@@ -43,14 +43,15 @@ func newChaosCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.Uint64Var(&options.Seed, "seed", 1, "decides the sampled points, how long faults last, and which cloud calls are disturbed")
 	flags.StringArrayVar((*[]string)(&options.Only), "only", nil, "run only SCENARIO[/FAULT[/POINT]], where * matches any text; may be repeated")
-	flags.BoolVar(&options.Quick, "quick", false, "only kill the worker, and only in the deletion of a worker")
+	flags.BoolVar(&options.Quick, "quick", false, "only kill decom's worker, and only in the deletion of a worker machine")
 	flags.StringVarP(&output, "output", "o", "text", "text or json")
 	return command
 }
 
 func runChaos(ctx context.Context, out io.Writer, options chaos.Options, asJSON bool) error {
 	decom, err := findDecom()
-	if err := errors.Join(err, favourSpeed()); err != nil {
+	gcErr := raiseGOGC()
+	if err := errors.Join(err, gcErr); err != nil {
 		return err
 	}
 	fmt.Fprintln(options.Progress, "Starting Temporal, a management cluster with Cluster API, and a simulated CloudStack")

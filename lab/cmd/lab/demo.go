@@ -18,13 +18,13 @@ import (
 func newDemoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
-		Short: "Delete a control-plane Machine, kill the worker on the way, and check the result",
+		Short: "Delete a control-plane Machine, kill decom's worker on the way, and check the result",
 		Long: "Demo starts a lab, deletes a control-plane Machine under steady API requests, and kills decom's worker in mid-drain.\n" +
 			"It exits with 1 if any check fails. On a terminal it stays up until interrupted, so that you can open the Temporal UI.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			spec := lab.ClusterSpec{Name: "demo", ControlPlanes: 3, Workers: 2, Mode: lab.Enforce}
-			return perform(cmd.Context(), cmd.OutOrStdout(), spec, demo.Deletion)
+			return runDemo(cmd.Context(), cmd.OutOrStdout(), spec, demo.Deletion)
 		},
 	}
 }
@@ -32,18 +32,18 @@ func newDemoCommand() *cobra.Command {
 func newRemediationDemoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo-remediation",
-		Short: "Hang two workers, see one rebooted and one replaced, and check the result",
-		Long: "Demo-remediation starts a lab and hangs two workers in turn. A reboot cures the first, but would wipe the disk of the second.\n" +
+		Short: "Hang two worker machines, see one rebooted and one replaced, and check the result",
+		Long: "Demo-remediation starts a lab and hangs two worker machines in turn. A reboot cures the first, but would wipe the disk of the second.\n" +
 			"It exits with 1 if any check fails. On a terminal it stays up until interrupted, so that you can open the Temporal UI.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			spec := lab.ClusterSpec{Name: "demo", ControlPlanes: 1, Workers: 2, Mode: lab.Enforce, Owners: true}
-			return perform(cmd.Context(), cmd.OutOrStdout(), spec, demo.Remediation)
+			return runDemo(cmd.Context(), cmd.OutOrStdout(), spec, demo.Remediation)
 		},
 	}
 }
 
-func perform(ctx context.Context, out io.Writer, spec lab.ClusterSpec, show func(context.Context, *demo.Stage) error) (err error) {
+func runDemo(ctx context.Context, out io.Writer, spec lab.ClusterSpec, scenario func(context.Context, *demo.Environment) error) (err error) {
 	decom, err := findDecom()
 	if err != nil {
 		return err
@@ -61,15 +61,15 @@ func perform(ctx context.Context, out io.Writer, spec lab.ClusterSpec, show func
 		}
 		err = os.RemoveAll(filepath.Dir(l.LogDir))
 	}()
-	stage, err := demo.Set(ctx, l, spec, out)
+	env, err := demo.Start(ctx, l, spec, out)
 	if err != nil {
 		return interruptedOr(ctx, err)
 	}
-	defer stage.Close()
-	err = interruptedOr(ctx, show(ctx, stage))
-	if term.IsTerminal(int(os.Stdout.Fd())) && len(stage.Links) > 0 && ctx.Err() == nil {
+	defer env.Close()
+	err = interruptedOr(ctx, scenario(ctx, env))
+	if term.IsTerminal(int(os.Stdout.Fd())) && len(env.Links) > 0 && ctx.Err() == nil {
 		fmt.Fprintln(out, "\nThe history is in the Temporal UI. Press Ctrl-C to stop the lab.")
-		for _, link := range stage.Links {
+		for _, link := range env.Links {
 			fmt.Fprintln(out, " ", link)
 		}
 		<-ctx.Done()

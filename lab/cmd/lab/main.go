@@ -48,6 +48,6 @@ func findDecom() (string, error) {
 	return path, nil
 }
 
-// favourSpeed trades memory for time in the lab's servers, which inherit GOGC; decom does not. A busy API server
+// raiseGOGC trades memory for time in the lab's servers, which inherit GOGC while decom does not. A busy API server
 // otherwise spends a fifth of its time collecting garbage.
-func favourSpeed() error { return os.Setenv("GOGC", "400") }
+func raiseGOGC() error { return os.Setenv("GOGC", "400") }

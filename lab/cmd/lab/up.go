@@ -16,7 +16,7 @@ import (
 	"github.com/decom/decom/lab"
 )
 
-// Each control plane is a real etcd and kube-apiserver, so a slip of the finger could exhaust the machine.
+// Each control plane is a real etcd and kube-apiserver, so a mistyped number could exhaust the computer's memory.
 const (
 	maxControlPlanes = 9
 	maxWorkers       = 1000
@@ -123,38 +123,38 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 	return nil
 }
 
-// site is the lab's one cluster, whichever machine API it has.
-type site struct {
+// demoCluster is the lab's one cluster, whichever machine API it has.
+type demoCluster struct {
 	environment []lab.Variable
 	decom       lab.Decom
 	checkHeld   func(context.Context) error
 }
 
-type siteStarter func(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (site, error)
+type clusterStarter func(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (demoCluster, error)
 
-func machineAPIs() map[string]siteStarter {
-	return map[string]siteStarter{"capi": upClusterAPI, "gardener": upGardener, "openshift": upOpenShift}
+func machineAPIs() map[string]clusterStarter {
+	return map[string]clusterStarter{"capi": upClusterAPI, "gardener": upGardener, "openshift": upOpenShift}
 }
 
-func upClusterAPI(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (site, error) {
+func upClusterAPI(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (demoCluster, error) {
 	fmt.Fprintf(progress, "Starting Cluster demo (control planes: %d, workers: %d)\n", options.controlPlanes, options.workers)
 	cluster, err := l.NewCluster(ctx, lab.ClusterSpec{
 		Name: "demo", ControlPlanes: options.controlPlanes, Workers: options.workers, Mode: lab.Enforce, Owners: options.owners,
 		Provider: lab.Provider(options.cloud),
 	})
 	if err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
 	if err := cluster.StartControllers(); err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
-	cluster.ObeyHangAnnotations()
+	cluster.WatchHangAnnotations()
 	if options.owners {
 		if err := addHealthChecks(ctx, cluster); err != nil {
-			return site{}, err
+			return demoCluster{}, err
 		}
 	}
-	return site{environment: cluster.Environment(), decom: l.DecomWith(), checkHeld: cluster.CheckHeld}, nil
+	return demoCluster{environment: cluster.Environment(), decom: l.DecomWith(), checkHeld: cluster.CheckHeld}, nil
 }
 
 // addHealthChecks has decom remediate every Machine, with a timeout that is short enough to watch.
@@ -171,7 +171,7 @@ func addHealthChecks(ctx context.Context, cluster *lab.Cluster) error {
 }
 
 // startDecom returns once decom holds every Machine: a deletion before that would get past it.
-func startDecom(ctx context.Context, demo site, progress io.Writer) error {
+func startDecom(ctx context.Context, demo demoCluster, progress io.Writer) error {
 	decom, err := demo.decom.Start("run")
 	if err != nil {
 		return err

@@ -16,32 +16,32 @@ import (
 const gardenerCreations = 50
 
 // upGardener ignores --control-planes: a shoot's control plane has no Machines.
-func upGardener(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (site, error) {
+func upGardener(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (demoCluster, error) {
 	fmt.Fprintf(progress, "Starting Gardener's machine controller (workers: %d; the first is migrated from OpenStack)\n", options.workers)
 	seed, err := gardener.Start(ctx, l)
 	if err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
 	shoot, err := seed.NewShoot(ctx, "default")
 	if err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
 	project, err := shoot.NewProject(ctx, "demo")
 	if err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
 	if err := addGardenerWorkers(ctx, project, options.workers); err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
 	token, err := seed.Cloud.NewToken(project.Account)
 	if err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
 	environment := append(seed.Environment(),
 		lab.Variable{Name: "IAAS_URL", Value: seed.CloudURL + "/v2/projects/" + project.Project + "/regions/" + stackit.Region},
 		lab.Variable{Name: "IAAS_TOKEN", Value: token},
 	)
-	return site{environment: environment, decom: seed.Decom, checkHeld: shoot.CheckHeld}, nil
+	return demoCluster{environment: environment, decom: seed.Decom, checkHeld: shoot.CheckHeld}, nil
 }
 
 func addGardenerWorkers(ctx context.Context, project *gardener.Project, count int) error {

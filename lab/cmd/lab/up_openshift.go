@@ -9,16 +9,16 @@ import (
 	"github.com/decom/decom/lab/openshift"
 )
 
-func upOpenShift(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (site, error) {
+func upOpenShift(ctx context.Context, l *lab.Lab, options upOptions, progress io.Writer) (demoCluster, error) {
 	fmt.Fprintf(progress, "Starting OpenShift cluster demo (masters: %d, workers: %d), with its Machines in %s\n",
 		options.controlPlanes, options.workers, openshift.Namespace)
 	cluster, err := openshift.Start(ctx, l, openshift.Spec{Name: "demo", Masters: options.controlPlanes, Workers: options.workers, Replaces: true})
 	if err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
-	// They serve the disruption budgets of whoever tries one.
+	// These controllers let a user of the lab try a PodDisruptionBudget.
 	if err := cluster.API.StartControllers("disruption-controller", "garbage-collector-controller"); err != nil {
-		return site{}, err
+		return demoCluster{}, err
 	}
-	return site{environment: cluster.Environment(), decom: cluster.Decom, checkHeld: cluster.CheckHeld}, nil
+	return demoCluster{environment: cluster.Environment(), decom: cluster.Decom, checkHeld: cluster.CheckHeld}, nil
 }

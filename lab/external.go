@@ -15,26 +15,26 @@ import (
 var hostedKind = controlplanev1.GroupVersion.WithKind("HostedControlPlane")
 
 func hostedCRD() *apiextensionsv1.CustomResourceDefinition {
-	return underContract(provider.OpenCRD(hostedKind))
+	return withContractLabel(provider.OpenCRD(hostedKind))
 }
 
-// underContract adds the label by which Cluster API finds the version of a kind.
-func underContract(crd *apiextensionsv1.CustomResourceDefinition) *apiextensionsv1.CustomResourceDefinition {
+// withContractLabel adds the label by which Cluster API finds the version of a kind.
+func withContractLabel(crd *apiextensionsv1.CustomResourceDefinition) *apiextensionsv1.CustomResourceDefinition {
 	crd.Labels = map[string]string{clusterv1.GroupVersion.String(): crd.Spec.Versions[0].Name}
 	return crd
 }
 
-// startOutside starts an external etcd or a hosted control plane, if the cluster has one.
-func (c *Cluster) startOutside(ctx context.Context) error {
+// startExternalHost starts an external etcd or a hosted control plane, if the cluster has one.
+func (c *Cluster) startExternalHost(ctx context.Context) error {
 	if !c.ExternalEtcd && !c.Hosted {
 		return nil
 	}
 	const name = "outside"
 	host := &Machine{MachineSpec: MachineSpec{Name: name, VMName: name, ControlPlane: true}, NodeName: name, IP: c.lab.addresses.next(), cluster: c}
-	host.plugIn()
-	c.outside, c.founders = host, []server.Peer{host.peer()}
+	host.initGuest()
+	c.externalHost, c.initialCluster = host, []server.Peer{host.peer()}
 	if c.Hosted {
-		return host.found(ctx)
+		return host.startInitialControlPlane(ctx)
 	}
 	return host.whileOn(ctx, host.startEtcd)
 }

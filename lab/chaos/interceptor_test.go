@@ -15,28 +15,28 @@ import (
 
 const destroyCall = "command=destroyVirtualMachine&id=vm-1"
 
-// rig is a trial's wire in front of a server that counts what arrives.
-type rig struct {
+// fixture is a trial's interceptor in front of a server that counts what arrives.
+type fixture struct {
 	*trial
-	wire    wire
-	address string
-	arrived atomic.Int32
+	interceptor interceptor
+	address     string
+	arrived     atomic.Int32
 }
 
-func newRig(t *testing.T, f *fault) *rig {
-	r := &rig{trial: newTrial(aim{scenario: workerDeletion, fault: f, point: point{name: "cloud:destroyVirtualMachine"}}, nil, 1)}
+func newFixture(t *testing.T, f *fault) *fixture {
+	r := &fixture{trial: newTrial(testCase{scenario: workerDeletion, fault: f, point: point{name: "cloud:destroyVirtualMachine"}}, nil, 1)}
 	r.names = []string{"vm-1"}
-	r.wire.follow([]*trial{r.trial})
+	r.interceptor.setTrials([]*trial{r.trial})
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { r.arrived.Add(1) }))
 	t.Cleanup(server.Close)
 	var err error
-	r.address, err = r.wire.proxyTo(cloudAPI, server.URL).serve(t.Context())
+	r.address, err = r.interceptor.proxyTo(cloudAPI, server.URL).serve(t.Context())
 	require.NoError(t, err)
 	return r
 }
 
 // send returns a channel that gets the call's end.
-func (r *rig) send(ctx context.Context, form string) <-chan error {
+func (r *fixture) send(ctx context.Context, form string) <-chan error {
 	ended := make(chan error, 1)
 	go func() {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+r.address, strings.NewReader(form))
@@ -52,7 +52,7 @@ func (r *rig) send(ctx context.Context, form string) <-chan error {
 	return ended
 }
 
-func (r *rig) awaitHeld(t *testing.T, held bool) {
+func (r *fixture) awaitHeld(t *testing.T, held bool) {
 	require.Eventually(t, func() bool {
 		since, _ := r.waiting()
 		return since.IsZero() != held
@@ -61,29 +61,29 @@ func (r *rig) awaitHeld(t *testing.T, held bool) {
 
 func TestBeforeAndAfter(t *testing.T) {
 	for after, arrivals := range map[bool]int32{false: 0, true: 1} {
-		r := newRig(t, &fault{strike: killWorker, after: after})
+		r := newFixture(t, &fault{inject: killWorker, after: after})
 		ended := r.send(t.Context(), destroyCall)
 		r.awaitHeld(t, true)
 		require.False(t, r.faulted())
-		r.claim().verdict <- false
+		r.claim().proceed <- false
 		require.Error(t, <-ended, "no reply may come")
 		require.Equal(t, arrivals, r.arrived.Load())
 		require.True(t, r.faulted())
-		require.NoError(t, <-r.send(t.Context(), destroyCall), "the fault strikes once")
+		require.NoError(t, <-r.send(t.Context(), destroyCall), "the fault is injected once")
 	}
 }
 
 func TestOnlyTheTrialsOwnPointIsHeld(t *testing.T) {
-	r := newRig(t, &fault{strike: killWorker})
+	r := newFixture(t, &fault{inject: killWorker})
 	for _, form := range []string{"command=listVirtualMachines&id=vm-1", "command=stopVirtualMachine&id=vm-1", "command=destroyVirtualMachine&id=vm-2"} {
 		require.NoError(t, <-r.send(t.Context(), form))
 	}
 	require.Len(t, r.effects, 1)
-	require.Equal(t, []string{"cloud:destroyVirtualMachine"}, r.wire.strays)
+	require.Equal(t, []string{"cloud:destroyVirtualMachine"}, r.interceptor.unattributed)
 }
 
 func TestACallThatWasGivenUpIsNoKillPoint(t *testing.T) {
-	r := newRig(t, &fault{strike: killWorker})
+	r := newFixture(t, &fault{inject: killWorker})
 	ctx, giveUp := context.WithCancel(t.Context())
 	r.send(ctx, destroyCall)
 	r.awaitHeld(t, true)
@@ -95,17 +95,17 @@ func TestACallThatWasGivenUpIsNoKillPoint(t *testing.T) {
 }
 
 func TestACutCountsOnlyOnceItRefusesACall(t *testing.T) {
-	r := newRig(t, cutOff(cloudAPI))
+	r := newFixture(t, cutOff(cloudAPI))
 	ended := r.send(t.Context(), destroyCall)
 	r.awaitHeld(t, true)
 	h := r.claim()
 	require.False(t, r.faulted())
-	r.wire.cutOff(cloudAPI)
-	h.verdict <- true
+	r.interceptor.cutOff(cloudAPI)
+	h.proceed <- true
 	require.Error(t, <-ended)
 	require.True(t, r.faulted())
 	require.Zero(t, r.arrived.Load())
-	r.wire.cutOff("")
+	r.interceptor.cutOff("")
 	require.NoError(t, <-r.send(t.Context(), destroyCall))
 }
 

@@ -12,9 +12,9 @@ import (
 	"github.com/decom/decom/lab/provider"
 )
 
-// estate is what a cluster has in its cloud: an account, load balancers and VMs.
-type estate interface {
-	// createInfra creates the InfraCluster, and what that refers to.
+// cloudFixture is what a cluster has in its simulated cloud: an account, load balancers and VMs.
+type cloudFixture interface {
+	// createInfra creates the InfraCluster, and the objects that it refers to.
 	createInfra(ctx context.Context, endpoint clusterv1.APIEndpoint) error
 	secret() client.ObjectKey
 	// credentials are for the cloud's own clients. They always include a static AWS key.
@@ -24,22 +24,22 @@ type estate interface {
 	launch(*Machine)
 	// attach puts a control plane in the load balancers ahead of the provider.
 	attach(*Machine)
-	// members names the VMs that the load balancers have.
-	members() []string
+	// backends names the VMs that are in the load balancers.
+	backends() []string
 	power(*Machine) Power
 	setPower(*Machine, Power)
 }
 
-func (c *Cluster) newEstate() estate {
+func (c *Cluster) newCloudFixture() cloudFixture {
 	switch c.Provider {
 	case AWS:
-		return c.joinAWS()
+		return c.newAWSFixture()
 	case Hetzner:
-		return c.joinHetzner()
+		return c.newHetznerFixture()
 	case HetznerBareMetal:
-		return bareMetalEstate{c.joinHetzner()}
+		return bareMetalFixture{c.newHetznerFixture()}
 	default:
-		return c.joinCloudStack()
+		return c.newCloudStackFixture()
 	}
 }
 
@@ -48,30 +48,33 @@ type Power string
 
 // A deprovisioned dedicated server counts as Gone.
 const (
-	On      Power = "on"
-	Off     Power = "off"
-	Gone    Power = "gone"
-	Between Power = "neither on, off nor gone"
+	On            Power = "on"
+	Off           Power = "off"
+	Gone          Power = "gone"
+	Transitioning Power = "neither on, off nor gone"
 )
 
 // Power is the cloud's ground truth about the machine's first VM.
-func (m *Machine) Power() Power { return m.cluster.estate.power(m) }
+func (m *Machine) Power() Power { return m.cluster.cloudFixture.power(m) }
 
-// powerOf looks a cloud's own state up in its table.
+// powerOf looks a cloud's own state up in that cloud's table of states.
 func powerOf[State comparable](states map[Power]State, state State) Power {
 	for power, candidate := range states {
 		if candidate == state {
 			return power
 		}
 	}
-	return Between
+	return Transitioning
 }
 
-// balanced reports whether the cloud decides which control planes get connections.
-func (c *Cluster) balanced() bool { return c.RuleID != "" || !c.Provider.onCloudStack() && !c.Hosted }
+// hasCloudBalancer reports whether the cloud decides which control planes get connections.
+func (c *Cluster) hasCloudBalancer() bool {
+	return c.RuleID != "" || !c.Provider.onCloudStack() && !c.Hosted
+}
 
-// enact makes a change to a VM true on its guest and in the balancer, and notes it. The cloud is locked meanwhile.
-func (c *Cluster) enact(entry journal.Entry, vmID, ip string) {
+// applyCloudEvent applies a VM's change to its guest and to the balancer, and adds it to the journal. The cloud is locked
+// meanwhile.
+func (c *Cluster) applyCloudEvent(entry journal.Entry, vmID, ip string) {
 	switch m := c.machineOn(vmID); {
 	case entry.Kind == journal.JoinedRule:
 		c.Balancer.Add(backend(entry.Node, netip.MustParseAddr(ip)))
@@ -88,7 +91,7 @@ func (c *Cluster) enact(entry journal.Entry, vmID, ip string) {
 	c.Journal.Add(entry)
 }
 
-// machineOn returns nil for a VM that is no machine's, or not yet.
+// machineOn returns the machine that has a VM, or nil if no machine has it yet.
 func (c *Cluster) machineOn(vmID string) *Machine {
 	machines := c.Machines()
 	if i := slices.IndexFunc(machines, func(m *Machine) bool { return m.VMID == vmID }); i >= 0 {

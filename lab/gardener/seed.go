@@ -20,14 +20,14 @@ import (
 	"github.com/decom/decom/lab/tools"
 )
 
-// Site is a cloud and one API server, which holds both the Machines and their Nodes.
-// Its methods are safe for concurrent use.
-type Site struct {
+// Seed stands for a Gardener seed. It is a cloud and one API server, which holds both the Machines and
+// their Nodes. Its methods are safe for concurrent use.
+type Seed struct {
 	API   *lab.APIServer
 	Cloud *stackit.Cloud
 	// CloudURL is the endpoint of the simulated IaaS API.
 	CloudURL string
-	// Decom runs decom against this site, under the chart's accounts.
+	// Decom runs decom against this seed, under the chart's accounts.
 	Decom lab.Decom
 
 	lab *lab.Lab
@@ -40,8 +40,8 @@ type Site struct {
 	kubelets sync.Map // of *kubelet.Kubelet, by server ID
 }
 
-// Start starts a site with no shoot. ctx bounds only the start, and Lab.Stop ends the site at the latest.
-func Start(ctx context.Context, l *lab.Lab) (*Site, error) {
+// Start starts a seed with no shoot. ctx bounds only the start, and Lab.Stop ends the seed at the latest.
+func Start(ctx context.Context, l *lab.Lab) (*Seed, error) {
 	source, err := tools.MachineControllerDir(ctx)
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func Start(ctx context.Context, l *lab.Lab) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{API: api, Cloud: stackit.New(stackit.Settings{}), lab: l}
+	s := &Seed{API: api, Cloud: stackit.New(stackit.Settings{}), lab: l}
 	s.ctx, s.cancel = context.WithCancel(l.Context())
 	l.OnStop(s.Stop)
 	l.KeepSecret(stackit.TokenPrefix)
@@ -65,7 +65,7 @@ func Start(ctx context.Context, l *lab.Lab) (*Site, error) {
 	return s, nil
 }
 
-func (s *Site) start(ctx context.Context) (err error) {
+func (s *Seed) start(ctx context.Context) (err error) {
 	if s.CloudURL, err = s.lab.Serve(ctx, s.Cloud); err != nil {
 		return err
 	}
@@ -86,8 +86,8 @@ func (s *Site) start(ctx context.Context) (err error) {
 	return s.fleet.Watch(s.ctx)
 }
 
-// Stop ends the site and deletes its data. It may be called twice.
-func (s *Site) Stop() {
+// Stop ends the seed and deletes its data. It may be called twice.
+func (s *Seed) Stop() {
 	s.cancel()
 	s.Cloud.Close()
 	for id := range s.kubelets.Range {
@@ -96,12 +96,12 @@ func (s *Site) Stop() {
 	s.API.Stop()
 }
 
-// Environment points kubectl, temporal and decom at the site.
-func (s *Site) Environment() []lab.Variable {
+// Environment points kubectl, temporal and decom at the seed.
+func (s *Seed) Environment() []lab.Variable {
 	return append([]lab.Variable{{Name: "KUBECONFIG", Value: s.API.Kubeconfig}, {Name: "TEMPORAL_ADDRESS", Value: s.lab.Temporal.Address()}}, s.endpoints()...)
 }
 
-func (s *Site) endpoints() []lab.Variable {
+func (s *Seed) endpoints() []lab.Variable {
 	return []lab.Variable{
 		{Name: "STACKIT_IAAS_ENDPOINT", Value: s.CloudURL},
 		{Name: "STACKIT_TOKEN_BASEURL", Value: s.CloudURL + stackit.TokenPath},
@@ -109,7 +109,7 @@ func (s *Site) endpoints() []lab.Variable {
 }
 
 // onCloudEvent has each server that the provider creates join as a Node.
-func (s *Site) onCloudEvent(event stackit.Event) {
+func (s *Seed) onCloudEvent(event stackit.Event) {
 	vm := event.Server
 	switch {
 	case event.Kind == stackit.VMDestroyed:
@@ -123,7 +123,7 @@ func (s *Site) onCloudEvent(event stackit.Event) {
 	}
 }
 
-func (s *Site) boot(ctx context.Context, vm stackit.Server, providerID string) error {
+func (s *Seed) boot(ctx context.Context, vm stackit.Server, providerID string) error {
 	agent, err := s.fleet.Start(ctx, kubelet.Host{NodeName: vm.Name, ProviderID: providerID, IP: s.lab.NextAddress(), BootID: vm.ID})
 	if err != nil {
 		return fmt.Errorf("start the kubelet of %s: %w", vm.Name, err)
@@ -135,7 +135,7 @@ func (s *Site) boot(ctx context.Context, vm stackit.Server, providerID string) e
 	return nil
 }
 
-func (s *Site) powerOff(serverID string) {
+func (s *Seed) powerOff(serverID string) {
 	if agent, running := s.kubelets.LoadAndDelete(serverID); running {
 		agent.(*kubelet.Kubelet).Kill()
 	}

@@ -24,14 +24,14 @@ const (
 	APIPort        = 16443
 )
 
-// Site says where programs are, and where their files go.
-type Site struct {
+// Workspace says where a host's programs are, and where their files go.
+type Workspace struct {
 	BinDir, DataDir, LogDir string
-	// Name tells this site's logs from the others'.
+	// Name is the prefix of this host's log files.
 	Name string
 }
 
-func (s Site) start(program string, tap io.Writer, args ...string) (*proc.Process, error) {
+func (s Workspace) start(program string, tap io.Writer, args ...string) (*proc.Process, error) {
 	return proc.Start(proc.Spec{
 		Path: filepath.Join(s.BinDir, program), Args: args, Tap: tap,
 		Log: filepath.Join(s.LogDir, s.Name+"."+program+".log"),

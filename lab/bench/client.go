@@ -18,13 +18,13 @@ import (
 )
 
 const (
-	residentPause   = 50 * time.Millisecond
-	residentTimeout = 10 * time.Second
+	clientInterval = 50 * time.Millisecond
+	clientTimeout  = 10 * time.Second
 )
 
-// resident is a long-lived client, as a controller or a kubelet is: client-go's transport on one HTTP/2 connection.
+// longLivedClient is a long-lived client, as a controller or a kubelet is: client-go's transport on one HTTP/2 connection.
 // It sends one request after another, and connects again when its connection breaks.
-type resident struct {
+type longLivedClient struct {
 	stop context.CancelFunc
 
 	mu       sync.Mutex
@@ -32,11 +32,12 @@ type resident struct {
 	longest  time.Duration
 }
 
-// startResident returns once its connection through the balancer ends at a machine, which no detach can move it off.
-func startResident(ctx context.Context, cluster *lab.Cluster, m *lab.Machine) (*resident, error) {
+// startLongLivedClient returns once the client's connection through the balancer leads to the machine. A detach does not end
+// that connection.
+func startLongLivedClient(ctx context.Context, cluster *lab.Cluster, m *lab.Machine) (*longLivedClient, error) {
 	config := restclient.CopyConfig(cluster.Endpoint.Config)
 	// With a dialer of its own it shares no connection with the lab's other clients.
-	config.Dial, config.Timeout = new(net.Dialer).DialContext, residentTimeout
+	config.Dial, config.Timeout = new(net.Dialer).DialContext, clientTimeout
 	client, err := restclient.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -48,20 +49,20 @@ func startResident(ctx context.Context, cluster *lab.Cluster, m *lab.Machine) (*
 	}); err != nil {
 		return nil, err
 	}
-	r := &resident{answered: time.Now()}
-	ctx, r.stop = context.WithCancel(ctx)
+	c := &longLivedClient{answered: time.Now()}
+	ctx, c.stop = context.WithCancel(ctx)
 	go func() {
 		defer utilnet.CloseIdleConnectionsFor(client.Transport)
-		for rest(ctx, residentPause) == nil {
+		for sleep(ctx, clientInterval) == nil {
 			if server.Get(ctx, client, url) == nil {
-				r.note()
+				c.record()
 			}
 		}
 	}()
-	return r, nil
+	return c, nil
 }
 
-// reaches tells the backend by its certificate.
+// reaches fails unless the machine answers a request. It identifies the backend by its certificate.
 func reaches(ctx context.Context, client *http.Client, url string, m *lab.Machine) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -79,19 +80,21 @@ func reaches(ctx context.Context, client *http.Client, url string, m *lab.Machin
 	return nil
 }
 
-func (r *resident) note() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.longest, r.answered = max(r.longest, time.Since(r.answered)), time.Now()
+func (c *longLivedClient) record() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.longest = max(c.longest, time.Since(c.answered))
+	c.answered = time.Now()
 }
 
-// longestStall is the longest time between two answers. It waits for one more, so that a stall under way counts.
-func (r *resident) longestStall(ctx context.Context) (longest time.Duration, _ error) {
+// longestStall is the longest time between two answers. It waits for one more answer, so that a stall under way counts.
+func (c *longLivedClient) longestStall(ctx context.Context) (longest time.Duration, _ error) {
 	asked := time.Now()
 	err := until(ctx, "the long-lived client", func() error {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if longest = r.longest; r.answered.Before(asked) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		longest = c.longest
+		if c.answered.Before(asked) {
 			return errors.New("it is stalled")
 		}
 		return nil

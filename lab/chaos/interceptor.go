@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// api is one of the things that decom talks to.
+// api is one of the APIs that decom talks to.
 type api string
 
 const (
@@ -29,77 +29,78 @@ const upstreamTimeout = 30 * time.Second
 
 var errDisturbed = errors.New("a fault took the call")
 
-// wire is all that lies between one cluster's decom and the lab. It notes side effects, and holds or breaks calls.
-type wire struct {
+// interceptor is the state that the proxies of one shard share. It records decom's side effects, and holds or breaks its
+// calls.
+type interceptor struct {
 	mu     sync.Mutex
 	trials []*trial
 	// cut is the API that refuses everything, if any.
-	cut       api
-	lifelines map[api]lifeline
-	// strays are the kinds of side effect that belonged to no trial, and so have no kill point.
-	strays []string
+	cut             api
+	requestContexts map[api]requestContext
+	// unattributed are the kinds of side effect that belonged to no trial, and so have no kill point.
+	unattributed []string
 }
 
-type lifeline struct {
+type requestContext struct {
 	ctx context.Context
 	end context.CancelFunc
 }
 
-func (w *wire) follow(trials []*trial) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.trials = trials
+func (in *interceptor) setTrials(trials []*trial) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.trials = trials
 }
 
-func (w *wire) lifeline(to api) context.Context {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.lifelines == nil {
-		w.lifelines = map[api]lifeline{}
+func (in *interceptor) requestContext(to api) context.Context {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.requestContexts == nil {
+		in.requestContexts = map[api]requestContext{}
 	}
-	if _, exists := w.lifelines[to]; !exists {
+	if _, exists := in.requestContexts[to]; !exists {
 		ctx, end := context.WithCancel(context.Background())
-		w.lifelines[to] = lifeline{ctx, end}
+		in.requestContexts[to] = requestContext{ctx, end}
 	}
-	return w.lifelines[to].ctx
+	return in.requestContexts[to].ctx
 }
 
-// cutOff breaks an API's watches and tunnels, and refuses its calls. No API mends the cut.
-func (w *wire) cutOff(to api) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.cut = to
-	if line, exists := w.lifelines[to]; exists {
-		line.end()
-		delete(w.lifelines, to)
+// cutOff breaks an API's watches and tunnels, and refuses its calls. An empty API name ends the cut.
+func (in *interceptor) cutOff(to api) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.cut = to
+	if requests, exists := in.requestContexts[to]; exists {
+		requests.end()
+		delete(in.requestContexts, to)
 	}
 }
 
-func (w *wire) isCut(to api) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.cut == to
+func (in *interceptor) isCut(to api) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.cut == to
 }
 
 // trialOf returns the trial whose machine a call is about, or nil.
-func (w *wire) trialOf(c call) *trial {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, t := range w.trials {
+func (in *interceptor) trialOf(c call) *trial {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, t := range in.trials {
 		// etcd's calls name a member only by its ID, and a cluster loses one control plane at a time.
 		if c.api == etcdAPI && t.scenario.controlPlane || t.isNamedIn(c) {
 			return t
 		}
 	}
-	if c.isEffect() && len(w.trials) > 0 && !slices.Contains(w.strays, c.kind(nil)) {
-		w.strays = append(w.strays, c.kind(nil))
+	if c.isEffect() && len(in.trials) > 0 && !slices.Contains(in.unattributed, c.kind(nil)) {
+		in.unattributed = append(in.unattributed, c.kind(nil))
 	}
 	return nil
 }
 
 // proxyTo returns a proxy for the calls of decom's worker.
-func (w *wire) proxyTo(to api, upstream string) proxy {
-	p := w.bareProxyTo(to, upstream)
+func (in *interceptor) proxyTo(to api, upstream string) proxy {
+	p := in.bareProxyTo(to, upstream)
 	p.relay = func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		c, err := readCall(to, r)
 		switch {
@@ -109,10 +110,10 @@ func (w *wire) proxyTo(to api, upstream string) proxy {
 			// Cluster API has the same kubeconfig.
 			return next.RoundTrip(r)
 		}
-		t := w.trialOf(c)
+		t := in.trialOf(c)
 		send := func(r *http.Request) (*http.Response, error) {
-			if w.isCut(to) {
-				t.touch()
+			if in.isCut(to) {
+				t.markDisturbed()
 				return nil, errDisturbed
 			}
 			if t == nil || !c.isEffect() {
@@ -120,11 +121,11 @@ func (w *wire) proxyTo(to api, upstream string) proxy {
 			}
 			return t.effect(c, r, next)
 		}
-		if t != nil && c.isEffect() && !t.approach(r.Context(), c) {
+		if t != nil && c.isEffect() && !t.beforeEffect(r.Context(), c) {
 			return nil, errDisturbed
 		}
 		if to == cloudAPI {
-			return w.gamble(t, c, r, send)
+			return in.sendFlaky(t, c, r, send)
 		}
 		return send(r)
 	}
@@ -132,12 +133,12 @@ func (w *wire) proxyTo(to api, upstream string) proxy {
 }
 
 // bareProxyTo returns a proxy that a cut affects, and no other fault.
-func (w *wire) bareProxyTo(to api, upstream string) proxy {
+func (in *interceptor) bareProxyTo(to api, upstream string) proxy {
 	return proxy{
-		upstream: upstream,
-		lifeline: func() context.Context { return w.lifeline(to) },
+		upstream:       upstream,
+		requestContext: func() context.Context { return in.requestContext(to) },
 		relay: func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-			if w.isCut(to) {
+			if in.isCut(to) {
 				return nil, errDisturbed
 			}
 			return next.RoundTrip(r)
@@ -145,7 +146,7 @@ func (w *wire) bareProxyTo(to api, upstream string) proxy {
 	}
 }
 
-// effect sends a side effect, and has the whole reply before the trial hears of it.
+// effect sends a side effect, and reads the whole reply before it tells the trial.
 func (t *trial) effect(c call, r *http.Request, next http.RoundTripper) (*http.Response, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), upstreamTimeout)
 	defer cancel()
@@ -159,7 +160,7 @@ func (t *trial) effect(c call, r *http.Request, next http.RoundTripper) (*http.R
 	}
 	reply.Body = io.NopCloser(bytes.NewReader(body))
 	grpcStatus := cmp.Or(reply.Header.Get("Grpc-Status"), reply.Trailer.Get("Grpc-Status"), "0")
-	if reply.StatusCode < http.StatusMultipleChoices && grpcStatus == "0" && !t.tookEffect(r.Context(), c, body) {
+	if reply.StatusCode < http.StatusMultipleChoices && grpcStatus == "0" && !t.afterEffect(r.Context(), c, body) {
 		return nil, errDisturbed
 	}
 	return reply, nil
@@ -171,23 +172,23 @@ const (
 	longestDelay = 5 * time.Second
 )
 
-// gamble fails, delays or drops the reply to some calls, while a trial asks for a flaky cloud.
-func (w *wire) gamble(owner *trial, c call, r *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
-	w.mu.Lock()
-	gambler := owner
-	if gambler == nil && len(w.trials) > 0 {
-		gambler = w.trials[0]
+// sendFlaky fails, delays or drops the reply to some calls, while a trial asks for a flaky cloud.
+func (in *interceptor) sendFlaky(owner *trial, c call, r *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+	in.mu.Lock()
+	source := owner
+	if source == nil && len(in.trials) > 0 {
+		source = in.trials[0]
 	}
-	w.mu.Unlock()
-	if gambler == nil || !gambler.fault.flaky {
+	in.mu.Unlock()
+	if source == nil || !source.fault.flaky {
 		return send(r)
 	}
-	luck := gambler.roll() / flakyShare
-	if luck >= 1 {
+	draw := source.random() / flakyShare
+	if draw >= 1 {
 		return send(r)
 	}
-	owner.touch()
-	if luck < 1.0/3 {
+	owner.markDisturbed()
+	if draw < 1.0/3 {
 		const internalError = 530
 		body := fmt.Sprintf(`{"%sresponse":{"errorcode":%d,"errortext":"Internal error executing command"}}`, strings.ToLower(c.command()), internalError)
 		return &http.Response{StatusCode: internalError, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}, nil
@@ -196,15 +197,15 @@ func (w *wire) gamble(owner *trial, c call, r *http.Request, send func(*http.Req
 	switch {
 	case err != nil:
 		return nil, err
-	case luck < 2.0/3:
+	case draw < 2.0/3:
 		return nil, errors.Join(errDisturbed, reply.Body.Close())
 	}
-	pause(r.Context(), gambler.between(0, longestDelay))
+	sleep(r.Context(), source.between(0, longestDelay))
 	return reply, nil
 }
 
-// pause ends early with ctx.
-func pause(ctx context.Context, duration time.Duration) {
+// sleep ends early with ctx.
+func sleep(ctx context.Context, duration time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(duration):

@@ -21,13 +21,14 @@ import (
 )
 
 const (
-	// atOnce bounds the lab's own requests. With more new Machines, Cluster API's cache lags and its writes conflict.
-	atOnce    = 12
-	closeTime = 2 * time.Minute
+	// maxConcurrentRequests bounds the lab's own requests. With more new Machines, Cluster API's cache lags and its writes conflict.
+	maxConcurrentRequests = 12
+	closeTimeout          = 2 * time.Minute
 )
 
-// ground is the one cluster in which both sides take turns. Its label decides whose turn it is.
-type ground struct {
+// environment is the cluster that both sides are measured in, one after the other. The Cluster's mode label decides which
+// side removes its Machines.
+type environment struct {
 	*trial
 	cluster *lab.Cluster
 	tracker *tracker
@@ -41,46 +42,47 @@ func (t *trial) newCluster(ctx context.Context, spec lab.ClusterSpec) (*lab.Clus
 	if err != nil {
 		return nil, err
 	}
-	t.atEnd(func() {
-		ctx, cancel := context.WithTimeout(t.lab.Context(), closeTime)
+	t.addCleanup(func() {
+		ctx, cancel := context.WithTimeout(t.lab.Context(), closeTimeout)
 		defer cancel()
 		if err := cluster.Close(ctx); err != nil {
-			t.say("could not take the cluster away: %v", err)
+			t.logf("could not close the cluster: %v", err)
 		}
 	})
 	return cluster, auditWorkloadCalls(ctx, t.lab, cluster)
 }
 
-func (t *trial) newGround(ctx context.Context, spec lab.ClusterSpec) (_ *ground, err error) {
-	g := &ground{trial: t}
-	if g.cluster, err = t.newCluster(ctx, spec); err != nil {
+func (t *trial) newEnvironment(ctx context.Context, spec lab.ClusterSpec) (_ *environment, err error) {
+	env := &environment{trial: t}
+	if env.cluster, err = t.newCluster(ctx, spec); err != nil {
 		return nil, err
 	}
-	if g.tracker, err = track(ctx, t.lab.Management.Config, g.cluster.Namespace); err != nil {
+	if env.tracker, err = track(ctx, t.lab.Management.Config, env.cluster.Namespace); err != nil {
 		return nil, err
 	}
 	if _, err := t.start(t.lab.DecomWith(), "starter"); err != nil {
 		return nil, err
 	}
-	return g, g.startWorker(ctx)
+	return env, env.startWorker(ctx)
 }
 
 func (t *trial) start(decom lab.Decom, command string) (*proc.Process, error) {
 	process, err := decom.Start(command)
 	if err == nil {
-		// Unlike a killed worker, one that stops leaves no poll open at Temporal to swallow a later row's task.
-		t.atEnd(func() { _ = process.Stop() })
+		// A killed Temporal worker would leave a poll open, which could take a later row's task, so the process is stopped
+		// gracefully.
+		t.addCleanup(func() { _ = process.Stop() })
 	}
 	return process, err
 }
 
-func (g *ground) startWorker(ctx context.Context) (err error) {
+func (env *environment) startWorker(ctx context.Context) (err error) {
 	started := time.Now()
-	if g.worker, err = g.start(g.lab.DecomWith(), "worker"); err != nil {
+	if env.worker, err = env.start(env.lab.DecomWith(), "worker"); err != nil {
 		return err
 	}
-	return g.worker.Await(ctx, func(ctx context.Context) error {
-		queue, err := g.temporal.DescribeTaskQueue(ctx, config.DefaultTaskQueue, enums.TASK_QUEUE_TYPE_ACTIVITY)
+	return env.worker.Await(ctx, func(ctx context.Context) error {
+		queue, err := env.temporal.DescribeTaskQueue(ctx, config.DefaultTaskQueue, enums.TASK_QUEUE_TYPE_ACTIVITY)
 		for _, poller := range queue.GetPollers() {
 			if poller.GetLastAccessTime().AsTime().After(started) {
 				return nil
@@ -90,24 +92,24 @@ func (g *ground) startWorker(ctx context.Context) (err error) {
 	})
 }
 
-// handTo labels the Cluster for a side, and returns when its Machines are ready to be deleted.
-func (g *ground) handTo(ctx context.Context, who side) error {
+// selectSide labels the Cluster for a side, and returns when its Machines are ready to be deleted.
+func (env *environment) selectSide(ctx context.Context, who side) error {
 	mode := map[side]string{stock: "null", decom: `"` + string(lab.Enforce) + `"`}[who]
 	cluster := &clusterv1.Cluster{}
-	cluster.Namespace, cluster.Name = g.cluster.Namespace, g.cluster.Name
+	cluster.Namespace, cluster.Name = env.cluster.Namespace, env.cluster.Name
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, lab.ModeLabel, mode))
-	if err := g.lab.Management.Client.Patch(ctx, cluster, patch); err != nil {
+	if err := env.lab.Management.Client.Patch(ctx, cluster, patch); err != nil {
 		return err
 	}
-	return g.tracker.awaitStill(ctx, who == decom)
+	return env.tracker.awaitStable(ctx, who == decom)
 }
 
-// addWorkers adds workers that each run these Pods.
-func (g *ground) addWorkers(ctx context.Context, count int, pods ...lab.PodSpec) ([]*lab.Machine, error) {
-	workers, first := make([]*lab.Machine, count), g.added+1
-	g.added += count
+// addWorkers adds worker machines that each run these Pods.
+func (env *environment) addWorkers(ctx context.Context, count int, pods ...lab.PodSpec) ([]*lab.Machine, error) {
+	workers, first := make([]*lab.Machine, count), env.added+1
+	env.added += count
 	return workers, each(ctx, count, func(ctx context.Context, i int) (err error) {
-		if workers[i], err = g.cluster.AddMachine(ctx, lab.MachineSpec{Name: fmt.Sprintf("%s-worker-%d", g.Name, first+i)}); err != nil {
+		if workers[i], err = env.cluster.AddMachine(ctx, lab.MachineSpec{Name: fmt.Sprintf("%s-worker-%d", env.Name, first+i)}); err != nil {
 			return err
 		}
 		for _, spec := range pods {
@@ -121,7 +123,7 @@ func (g *ground) addWorkers(ctx context.Context, count int, pods ...lab.PodSpec)
 
 func each(ctx context.Context, count int, do func(context.Context, int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
+	group.SetLimit(maxConcurrentRequests)
 	for i := range count {
 		group.Go(func() error { return do(ctx, i) })
 	}
@@ -136,7 +138,7 @@ func (s span) seconds() float64 { return s.to.Sub(s.from).Seconds() }
 func (s span) has(moment time.Time) bool { return !moment.Before(s.from) && !moment.After(s.to) }
 
 // remove deletes Machines together. The span is from just before the first request until the last Machine is gone.
-func (g *ground) remove(ctx context.Context, machines ...*lab.Machine) (took span, err error) {
+func (env *environment) remove(ctx context.Context, machines ...*lab.Machine) (took span, err error) {
 	var names []string
 	for _, m := range machines {
 		names = append(names, m.Name)
@@ -145,25 +147,26 @@ func (g *ground) remove(ctx context.Context, machines ...*lab.Machine) (took spa
 	if err := each(ctx, len(machines), func(ctx context.Context, i int) error { return machines[i].Delete(ctx) }); err != nil {
 		return took, err
 	}
-	took.to, err = g.tracker.awaitGone(ctx, names...)
+	took.to, err = env.tracker.awaitGone(ctx, names...)
 	return took, err
 }
 
-// checkRemoved fails unless the machines are really gone, and by the right hand. Without that no time counts.
-func (g *ground) checkRemoved(ctx context.Context, who side, machines ...*lab.Machine) error {
+// checkRemoved fails unless the machines are really gone, and the right side destroyed their VMs.
+// Otherwise the measured time does not count.
+func (env *environment) checkRemoved(ctx context.Context, who side, machines ...*lab.Machine) error {
 	var nodes corev1.NodeList
 	var pods corev1.PodList
 	if err := proc.Await(ctx, "the workload API", func(ctx context.Context) error {
-		return errors.Join(g.cluster.Workload.Client.List(ctx, &nodes), g.cluster.Workload.Client.List(ctx, &pods, client.InNamespace(corev1.NamespaceDefault)))
+		return errors.Join(env.cluster.Workload.Client.List(ctx, &nodes), env.cluster.Workload.Client.List(ctx, &pods, client.InNamespace(corev1.NamespaceDefault)))
 	}); err != nil {
 		return err
 	}
-	hand := map[side]cloudstack.Source{stock: cloudstack.FromProvider, decom: cloudstack.FromWire}[who]
+	wantSource := map[side]cloudstack.Source{stock: cloudstack.FromProvider, decom: cloudstack.FromWire}[who]
 	for _, m := range machines {
 		switch vm := m.VM(); {
 		case vm.State != cloudstack.Expunged:
 			return fmt.Errorf("%s let Machine %s go, but its VM is %s", who, m.Name, vm.State)
-		case vm.DestroyedBy != hand:
+		case vm.DestroyedBy != wantSource:
 			return fmt.Errorf("it was %s's turn, but the VM of %s was destroyed from the %s", who, m.Name, vm.DestroyedBy)
 		case slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == m.NodeName }):
 			return fmt.Errorf("%s let Machine %s go, but did not drain it", who, m.Name)
@@ -174,12 +177,12 @@ func (g *ground) checkRemoved(ctx context.Context, who side, machines ...*lab.Ma
 	return nil
 }
 
-// conclude checks a removal that began at a time, and lets decom's runs end, so that they are in no later span.
-func (g *ground) conclude(ctx context.Context, who side, began time.Time, bill *bill, machines ...*lab.Machine) error {
+// finishRemoval checks a removal that began at a time, and lets decom's runs end, so that they are in no later span.
+func (env *environment) finishRemoval(ctx context.Context, who side, began time.Time, meter *costMeter, machines ...*lab.Machine) error {
 	if who == decom {
-		if err := bill.addRemovals(ctx, began, len(machines)); err != nil {
+		if err := meter.addRemovals(ctx, began, len(machines)); err != nil {
 			return err
 		}
 	}
-	return g.checkRemoved(ctx, who, machines...)
+	return env.checkRemoved(ctx, who, machines...)
 }
