@@ -1,4 +1,5 @@
-// Package activities carries out the steps of a removal. Each one observes, decides, acts and confirms.
+// Package activities is Temporal's side of a step: registration, the loop of passes, and heartbeats. It makes no
+// decision. Those are in internal/steps, and internal/step carries them out.
 package activities
 
 import (
@@ -11,11 +12,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/cloud"
-	"github.com/decom/decom/internal/crowd"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/remote"
-	"github.com/decom/decom/internal/slot"
+	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/steps/sets"
+	"github.com/decom/decom/internal/sweep"
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/throttle"
 )
 
 // Activities holds what the steps depend on.
@@ -38,55 +42,66 @@ type Activities struct {
 	ConcurrentReboots int
 	Logger            *slog.Logger
 
-	// Dial and IsOpen, if set, replace the workload cluster and Temporal.
-	Dial   remote.Dialer
-	IsOpen slot.IsOpen
-
-	intake     crowd.Intake
-	turnstiles crowd.Turnstiles
+	runLimit  throttle.RunLimit
+	passLimit throttle.PassLimit
 }
 
-// Register registers one activity for each step, under the step's name, and those of the sweep.
+// Register registers one activity for each step, under the step's name, and those of observed runs and of the sweep.
 func (a *Activities) Register(registry worker.ActivityRegistry) {
-	for step, try := range leadingSteps() {
+	for _, name := range teardown.Activities() {
 		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
-			return newExecution(ctx, a, step, in).persist(ctx, steered(byPart(step, try)))
-		}, activity.RegisterOptions{Name: string(step)})
+			return a.runStep(ctx, name, in)
+		}, activity.RegisterOptions{Name: string(name)})
 	}
+	registry.RegisterActivityWithOptions(a.observe, activity.RegisterOptions{Name: teardown.Look})
 	registry.RegisterActivityWithOptions(a.listClusters, activity.RegisterOptions{Name: teardown.ListClusters})
 	registry.RegisterActivityWithOptions(a.sweepMembers, activity.RegisterOptions{Name: teardown.SweepMembers})
-	a.registerObserving(registry)
 }
 
-// byPart prefers the form that a step has where decom does not lead.
-func byPart(step teardown.Step, leading stepFunc) stepFunc {
-	forms := map[teardown.MachineAPI]stepFunc{teardown.OpenShift: gatedSteps()[step], teardown.Gardener: followedSteps()[step]}
-	return func(ctx context.Context, a *attempt) (teardown.Outcome, error) {
-		if form := forms[a.machine.Target.API]; form != nil {
-			return form(ctx, a)
-		}
-		return leading(ctx, a)
+// Plan returns what each step of the Machine's deletion would do now, whether or not it has opted in.
+// It needs no Temporal, and changes nothing.
+func (a *Activities) Plan(ctx context.Context, target teardown.Target) (teardown.Plan, error) {
+	runner, err := a.runner()
+	if err != nil {
+		return teardown.Plan{}, err
 	}
+	return runner.Plan(ctx, target)
 }
 
-// stepFunc makes one attempt at a step from a fresh reading. An error brings another attempt, unless it is
-// a teardown.Stop.
-type stepFunc func(ctx context.Context, a *attempt) (teardown.Outcome, error)
-
-func leadingSteps() map[teardown.Step]stepFunc {
-	return map[teardown.Step]stepFunc{
-		teardown.MarkDeleting:    markDeleting,
-		teardown.DetachLB:        detachLB,
-		teardown.Reboot:          reboot,
-		teardown.Drain:           drainNode,
-		teardown.LeaveEtcd:       leaveEtcd,
-		teardown.DestroyVM:       destroyVM,
-		teardown.DeleteNICs:      deleteNICs,
-		teardown.PruneEtcd:       pruneEtcd,
-		teardown.Assess:          assess,
-		teardown.HandOver:        handOver,
-		teardown.Restore:         restore,
-		teardown.AwaitWithdrawal: awaitWithdrawal,
-		teardown.Finish:          finish,
+func (a *Activities) observe(ctx context.Context, in teardown.Observation) (teardown.Plan, error) {
+	runner, err := a.runner()
+	if err != nil {
+		return teardown.Plan{}, err
 	}
+	return runner.Observe(ctx, in)
+}
+
+func (a *Activities) listClusters(ctx context.Context) ([]teardown.ClusterRef, error) {
+	return a.Clusters.OptedIn(ctx, a.Namespace)
+}
+
+func (a *Activities) sweepMembers(ctx context.Context, cluster teardown.ClusterRef) (teardown.SweepReport, error) {
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	go resumeHeartbeat(ctx, teardown.Progress{}).beat(ctx)
+	sweeper := sweep.Sweeper{
+		Clusters: a.Clusters, Management: a.Management, Dial: remote.NewDialer(a.Machines, a.Management), IsOpen: isOpen,
+		Namespace: a.Namespace, Logger: a.Logger,
+		Sleep: func(ctx context.Context, delay time.Duration) error { return sleep(ctx, delay, nil) },
+	}
+	return sweeper.Sweep(ctx, cluster)
+}
+
+// runner is made for each use, since a program may set the fields at any time before that.
+func (a *Activities) runner() (*step.Runner, error) {
+	all, err := sets.All()
+	return &step.Runner{
+		Sets: all, Machines: a.Machines, Remedies: a.Remedies, Events: a.Events, Management: a.Management, Clouds: a.Clouds,
+		Dial: remote.NewDialer(a.Machines, a.Management), IsOpen: isOpen, Namespace: a.Namespace,
+		DetachSettle: a.DetachSettle, ProviderGrace: a.ProviderGrace, ConcurrentReboots: a.ConcurrentReboots, Logger: a.Logger,
+	}, err
+}
+
+func isOpen(ctx context.Context, workflowID string) (bool, error) {
+	return runs.IsOpen(ctx, activity.GetClient(ctx), workflowID)
 }

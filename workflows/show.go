@@ -19,21 +19,6 @@ const (
 	interventionsShown = 5
 )
 
-var purposes = map[teardown.Step]string{
-	teardown.MarkDeleting:    "Record the machine, and wait for its turn",
-	teardown.DetachLB:        "Take it out of the API load balancers",
-	teardown.Reboot:          "Reboot it, if that can cure it",
-	teardown.Drain:           "Move its Pods and volumes away",
-	teardown.LeaveEtcd:       "Take its member out of etcd, and release the last hook",
-	teardown.DestroyVM:       "See its VM gone",
-	teardown.DeleteNICs:      "See its network interfaces gone",
-	teardown.PruneEtcd:       "Confirm that etcd no longer lists it",
-	teardown.Assess:          "Choose between reboot and replacement",
-	teardown.HandOver:        "Have it replaced, if it is still unhealthy",
-	teardown.Restore:         "Put it back in service",
-	teardown.AwaitWithdrawal: "Wait for the health check to withdraw its request",
-}
-
 // summarise labels an activity in the history. It uses no foreign text: some views render Markdown, and some do not.
 func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 	switch {
@@ -48,7 +33,7 @@ func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 	case !r.inventory.ControlPlane && (step == teardown.DetachLB || step == teardown.LeaveEtcd || step == teardown.PruneEtcd):
 		return "Does not apply to a worker"
 	case step != teardown.Finish:
-		return purposes[step]
+		return step.Purpose()
 	case r.report.Stopped != "":
 		return "Remove decom's marks. The run stopped early"
 	}

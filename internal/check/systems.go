@@ -89,7 +89,10 @@ func cloudAccess(ctx context.Context, survey activities.Survey) []Finding {
 		return []Finding{{Check: Cloud, Result: Failed, Detail: fmt.Sprintf("the credentials in %s do not see VM %s", credentials, instance.ID),
 			Fix: "check that they belong to the VM's account or project"}}
 	}
-	var audit cloud.Audit
+	audit := cloud.Audit{Unproven: cloud.Flaw{
+		What: "only their use would show the rights to change anything in this cloud",
+		Fix:  "compare the credentials' role with the one in deploy/clouds",
+	}}
 	if auditor, ok := session.(cloud.Auditor); ok {
 		audit, err = auditor.Audit(ctx)
 	}

@@ -17,9 +17,6 @@ import (
 
 // Cluster is a connection to every member that could be reached.
 type Cluster struct {
-	// ReadOnly makes Remove and MoveLeader fail without sending anything.
-	ReadOnly bool
-
 	// probes have ended; pending more will arrive.
 	probes    []*probe
 	pending   int
@@ -29,8 +26,6 @@ type Cluster struct {
 	// direct is set when members are dialled at their own addresses.
 	direct *direct
 }
-
-var errReadOnly = errors.New("this connection to etcd may only read")
 
 // Open starts to probe every endpoint, each on a connection of its own.
 func Open(ctx context.Context, endpoints []Endpoint) *Cluster {
@@ -108,9 +103,6 @@ func (c *Cluster) Settle() { c.await(func() bool { return false }) }
 
 // MoveLeader hands leadership from one member of the last Membership to another.
 func (c *Cluster) MoveLeader(ctx context.Context, from, to string) error {
-	if c.ReadOnly {
-		return errReadOnly
-	}
 	leader, successor := c.probeOf(from), c.probeOf(to)
 	if leader == nil || successor == nil {
 		return c.unreachable("moving etcd's leadership away from member "+from, errors.New("that member does not answer"))
@@ -126,9 +118,6 @@ func (c *Cluster) MoveLeader(ctx context.Context, from, to string) error {
 // Remove removes a member of the last Membership, through another member. It returns nil only when a
 // fresh list lacks that ID. After an error the removal may still commit.
 func (c *Cluster) Remove(ctx context.Context, id string) error {
-	if c.ReadOnly {
-		return errReadOnly
-	}
 	number, err := strconv.ParseUint(id, 16, 64)
 	if err != nil {
 		return fmt.Errorf("etcd member ID %q: %w", id, err)

@@ -17,6 +17,16 @@ const permitLabel = "decom.dev/reboot-permit"
 
 // TakePermit returns nil when the target has one of its cluster's limit reboot permits.
 func TakePermit(ctx context.Context, c client.Client, target teardown.Target, limit int, isOpen IsOpen) error {
+	return findPermit(ctx, c, target, limit, func(lease *coordinationv1.Lease) error { return claim(ctx, c, lease, target, isOpen) })
+}
+
+// PeekPermit returns the refusal that TakePermit would give now. It writes nothing.
+func PeekPermit(ctx context.Context, c client.Client, target teardown.Target, limit int, isOpen IsOpen) error {
+	return findPermit(ctx, c, target, limit, func(lease *coordinationv1.Lease) error { return available(ctx, lease, target, isOpen) })
+}
+
+// findPermit tries each permit until one is not another run's.
+func findPermit(ctx context.Context, c client.Client, target teardown.Target, limit int, try func(*coordinationv1.Lease) error) error {
 	if held, err := permitsOf(ctx, c, target); err != nil || len(held) > 0 {
 		return err
 	}
@@ -26,8 +36,7 @@ func TakePermit(ctx context.Context, c client.Client, target teardown.Target, li
 			return err
 		}
 		lease.Labels = map[string]string{permitLabel: ""}
-		var taken *teardown.Blocker
-		if err := claim(ctx, c, lease, target, isOpen); !errors.As(err, &taken) || taken.Reason != teardown.ReasonSlot {
+		if err := try(lease); !teardown.HasReason(err, teardown.ReasonSlot) {
 			return err
 		}
 	}

@@ -73,6 +73,23 @@ func (m Machine) refusal(trigger Trigger) string {
 	return ""
 }
 
+// Overtaken reports whether a change that was decided on one reading must be decided again on a later one.
+func Overtaken(was, now Machine, trigger Trigger) bool {
+	return now.Gone != was.Gone || now.Revision != was.Revision || now.ProviderID != was.ProviderID ||
+		trigger == Remediation && now.Health.Request != was.Health.Request ||
+		now.Infra.Ref != was.Infra.Ref || now.Infra.PausedByDecom != was.Infra.PausedByDecom ||
+		len(now.Holds.OthersTerminate) > len(was.Holds.OthersTerminate) || now.deletingPeers() > was.deletingPeers()
+}
+
+func (m Machine) deletingPeers() (n int) {
+	for _, peer := range m.Peers {
+		if peer.Deleting() {
+			n++
+		}
+	}
+	return n
+}
+
 // ReleaseHint words the way out of any blocker.
 func ReleaseHint(t Target) string {
 	return fmt.Sprintf("hand the Machine back with `decom release -n %s %s`", t.Namespace, t.Name)

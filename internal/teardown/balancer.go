@@ -56,3 +56,14 @@ func GuardDetach(pools []Pool, peers []Peer, serving []string) error {
 func AnyAttached(pools []Pool) bool {
 	return slices.ContainsFunc(pools, func(pool Pool) bool { return pool.Attached })
 }
+
+// AttachedIDs names the pools that still send the instance new connections.
+func AttachedIDs(pools []Pool) []string {
+	var ids []string
+	for _, pool := range pools {
+		if pool.Attached {
+			ids = append(ids, pool.ID)
+		}
+	}
+	return ids
+}

@@ -52,10 +52,26 @@ func Block(reason Reason, what, fix string) error {
 
 func (b *Blocker) Error() string { return b.What + ". Fix: " + b.Fix }
 
-// what words a fault without its fix.
-func what(err error) string {
-	var blocker *Blocker
-	if errors.As(err, &blocker) {
+// AsBlocker returns a new Blocker of bounded size for an error, or nil for none and for a wait that needs nobody.
+func AsBlocker(err error) *Blocker {
+	if err == nil || errors.As(err, new(*Waiting)) {
+		return nil
+	}
+	if blocker, ok := errors.AsType[*Blocker](err); ok {
+		return &Blocker{Reason: blocker.Reason, What: Clip(blocker.What, 1500), Fix: blocker.Fix}
+	}
+	return &Blocker{Reason: ReasonUnexpected, What: Clip(err.Error(), 500), Fix: "read the worker's log"}
+}
+
+// HasReason reports whether the error is a Blocker for this reason.
+func HasReason(err error, reason Reason) bool {
+	blocker, ok := errors.AsType[*Blocker](err)
+	return ok && blocker.Reason == reason
+}
+
+// Cause words an error without its fix.
+func Cause(err error) string {
+	if blocker := AsBlocker(err); blocker != nil {
 		return blocker.What
 	}
 	return err.Error()

@@ -24,6 +24,9 @@ type Inventory struct {
 	EtcdMember  string `json:"etcdMember,omitempty"`
 }
 
+// OfWorkerMachine reports whether the machine is known to be no control plane. It is false until a step has read it.
+func (i Inventory) OfWorkerMachine() bool { return i.ClusterUID != "" && !i.ControlPlane }
+
 // ObjectRef names a Kubernetes object.
 type ObjectRef struct {
 	Group     string `json:"group,omitempty"`

@@ -46,7 +46,7 @@ func NoReboot(c RebootCase) string {
 	case c.Restarts.Obstacle != "":
 		return c.Restarts.Obstacle
 	case c.Quorum != nil && c.VM != PowerOff:
-		return "a reboot could cost quorum: " + what(c.Quorum)
+		return "a reboot could cost quorum: " + Cause(c.Quorum)
 	}
 	return ""
 }

@@ -2,19 +2,6 @@ package teardown
 
 import "time"
 
-// The steps that only a remediation has.
-const (
-	Assess          Step = "assess"
-	HandOver        Step = "hand-over"
-	Restore         Step = "restore"
-	AwaitWithdrawal Step = "await-withdrawal"
-)
-
-// RemediationSteps returns the steps of a remediation in order. A deletion ends them, and Steps follow.
-func RemediationSteps() []Step {
-	return []Step{Assess, DetachLB, Reboot, HandOver, Restore, AwaitWithdrawal}
-}
-
 // Policy is what a remediation request allows.
 type Policy struct {
 	MaxReboots        int
@@ -54,6 +41,14 @@ const (
 	Hard  Restart = "hard"
 	Start Restart = "start"
 )
+
+// InWords names the restart in a sentence.
+func (r Restart) InWords() string {
+	if r == Start {
+		return "a start of the stopped VM"
+	}
+	return "a " + string(r) + " reboot"
+}
 
 // Restarts is what a cloud offers for a VM.
 type Restarts struct {

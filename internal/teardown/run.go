@@ -3,6 +3,7 @@ package teardown
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // Target names the Machine of a run. The UID keeps a run away from a later Machine of the same name.
@@ -109,11 +110,7 @@ const NoStep = "none"
 // NewReport returns the report of a run that has not begun.
 func NewReport(request Request) Report {
 	report := Report{Request: request}
-	if request.Trigger == Remediation {
-		report.Plan(RemediationSteps())
-	} else {
-		report.Plan(Steps())
-	}
+	report.Plan(StepsOf(request.Trigger))
 	return report
 }
 
@@ -144,8 +141,33 @@ type Progress struct {
 	Acted bool `json:"acted,omitempty"`
 	// Affected counts the things acted on, such as evicted Pods.
 	Affected int `json:"affected,omitempty"`
+	// Clocks are when the step first saw the things that it times.
+	Clocks Clocks `json:"clocks,omitzero"`
 	// Signalled is what the workflow has heard of the blocker.
 	Signalled LastSignal `json:"told,omitzero"`
+}
+
+// Clocks time what a step has seen without a break. Each is zero while its condition does not hold.
+type Clocks struct {
+	// Detached is since when the machine has been outside its load balancers, and DetachChecked is the last look.
+	Detached      time.Time `json:"detached,omitzero"`
+	DetachChecked time.Time `json:"detachChecked,omitzero"`
+	// Drain stands in for the record's DrainStarted until that has been written.
+	Drain time.Time `json:"drain,omitzero"`
+	// LeaderUnreachable is since when the machine's etcd member has been the leader without answering decom.
+	LeaderUnreachable time.Time `json:"leaderUnreachable,omitzero"`
+	// QuorumInDoubt is since when the guard of a reboot has not passed.
+	QuorumInDoubt time.Time `json:"quorumInDoubt,omitzero"`
+	// RebootRefused is when the cloud first refused a restart.
+	RebootRefused time.Time `json:"rebootRefused,omitzero"`
+}
+
+// Elapsed starts a clock that is not running, and returns how long it has run.
+func Elapsed(clock *time.Time) time.Duration {
+	if clock.IsZero() {
+		*clock = time.Now().UTC()
+	}
+	return time.Since(*clock)
 }
 
 // Queued is the type of the failure with which a step has Temporal start it again later.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -26,25 +27,11 @@ type SkipCase struct {
 
 // NeverSkipped returns why no state of the cluster lets an operator skip the step, or nil.
 func NeverSkipped(step Step, t Target) error {
-	status := "resolve what `" + t.Command("status") + "` shows"
-	switch step {
-	case DetachLB, Reboot, Drain, DestroyVM, DeleteNICs, PruneEtcd, Restore:
+	r := rowOf(step)
+	if r.unskippable == "" {
 		return nil
-	case MarkDeleting:
-		return refuseSkip(step, "it records which VM this is, and holds a control plane for the quorum guard", status)
-	case LeaveEtcd:
-		return refuseSkip(step, "it holds the quorum guard, and the last hook", status)
-	case Assess:
-		return refuseSkip(step, "it holds the quorum guard, the storm limits and the approval",
-			status+"; to have the machine replaced, delete the Machine")
-	case HandOver:
-		return refuseSkip(step, "the request would only start another run", "delete the Machine to replace it, or repair it")
-	case AwaitWithdrawal:
-		return refuseSkip(step, "the next run would take the standing request for a relapse",
-			"wait for the health check, or delete the MachineRemediation")
-	default:
-		return refuseSkip(step, "there is no such step", "name one that `"+t.Command("status")+"` shows")
 	}
+	return refuseSkip(step, r.unskippable, strings.ReplaceAll(r.instead, statusCommand, "`"+t.Command("status")+"`"))
 }
 
 // MaySkip returns nil if going on without the step breaks no rule, and otherwise says what to do instead.
@@ -53,15 +40,11 @@ func MaySkip(c SkipCase) error {
 	if err := NeverSkipped(c.Step, m.Target); err != nil {
 		return err
 	}
-	steps := Steps()
-	if c.Trigger == Remediation {
-		steps = RemediationSteps()
-	}
 	switch {
-	case !slices.Contains(steps, c.Step), c.Step == Reboot && c.Trigger != Remediation, c.Step == Drain && c.Trigger != Deletion:
+	case !slices.Contains(StepsOf(c.Trigger), c.Step), c.Step == Reboot && c.Trigger != Remediation, c.Step == Drain && c.Trigger != Deletion:
 		return refuseSkip(c.Step, fmt.Sprintf("it does nothing in this %s", c.Trigger), "let it end by itself")
 	case c.Step == DetachLB && c.LastBackend != nil:
-		return refuseSkip(c.Step, "the last backend must stay, and "+what(c.LastBackend), fixOf(c.LastBackend))
+		return refuseSkip(c.Step, "the last backend must stay, and "+Cause(c.LastBackend), fixOf(c.LastBackend))
 	case c.Step == Reboot && m.ControlPlane && m.Record.Remediation.UnderWay(c.Now):
 		return refuseSkip(c.Step, "a reboot has been sent, and no other control plane may be disrupted until it is over",
 			"wait for the reboot's timeout, or delete the Machine")
@@ -82,7 +65,7 @@ func maySkipDrain(m Machine) error {
 		return refuseSkip(Drain, "no deleting Machine asks for a drain", "let it end by itself")
 	case len(m.Holds.OthersDrain) > 0:
 		hooks := ForeignHooks("pre-drain", m.Holds.OthersDrain)
-		return refuseSkip(Drain, what(hooks), fixOf(hooks))
+		return refuseSkip(Drain, Cause(hooks), fixOf(hooks))
 	}
 	return nil
 }
@@ -100,7 +83,7 @@ func maySkipDestroy(c SkipCase) error {
 		early = Wait("decom to release its hooks")
 	}
 	if err := cmp.Or(early, c.MemberListed); err != nil {
-		return refuseSkip(DestroyVM, "the VM's end is not due: "+what(err), fixOf(err))
+		return refuseSkip(DestroyVM, "the VM's end is not due: "+Cause(err), fixOf(err))
 	}
 	switch {
 	case !c.ProviderTakesDisks || c.VM.Removed():
@@ -121,17 +104,8 @@ func refuseSkip(step Step, why, instead string) error {
 
 // SkipHelps reports whether a skip is worth offering against a blocker. MaySkip has the last word.
 func SkipHelps(step Step, trigger Trigger, api MachineAPI, reason Reason) bool {
-	cloud := reason == ReasonCloudUnavailable || reason == ReasonCloudDenied || reason == ReasonCloudRefused
-	switch step {
-	case Drain:
-		return trigger == Deletion && api == ClusterAPI && (reason == ReasonEviction || reason == ReasonVolumes || reason == ReasonWorkloadAPI)
-	case DetachLB, Reboot, DestroyVM, DeleteNICs:
-		return cloud
-	case Restore:
-		return cloud || reason == ReasonNotServing
-	case PruneEtcd:
-		return reason == ReasonWorkloadAPI || reason == ReasonEtcdUnreachable || reason == ReasonQuorum
-	default:
+	if step == Drain && (trigger != Deletion || api != ClusterAPI) {
 		return false
 	}
+	return slices.Contains(rowOf(step).skipHelps, reason)
 }

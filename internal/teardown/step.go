@@ -8,29 +8,6 @@ import (
 	"time"
 )
 
-// Step is one stage of a removal. Its value is also the name of its activity.
-type Step string
-
-// The steps, in order.
-const (
-	MarkDeleting Step = "mark-deleting"
-	DetachLB     Step = "detach-lb"
-	Reboot       Step = "reboot"
-	Drain        Step = "drain"
-	LeaveEtcd    Step = "leave-etcd"
-	DestroyVM    Step = "destroy-vm"
-	DeleteNICs   Step = "delete-nics"
-	PruneEtcd    Step = "prune-etcd"
-)
-
-// Finish is the activity that ends every run by removing decom's marks.
-const Finish Step = "finish"
-
-// Steps returns the steps in order.
-func Steps() []Step {
-	return []Step{MarkDeleting, DetachLB, Reboot, Drain, LeaveEtcd, DestroyVM, DeleteNICs, PruneEtcd}
-}
-
 // State says how far a step has come.
 type State string
 

@@ -62,7 +62,7 @@ func (d MemberRemoval) Guard() error {
 		return refusal
 	}
 	if refusal = GuardRemoval(d.Membership, d.Member, Leaving(d.Membership, d.Machine.Peers)); refusal != nil {
-		return Block(ReasonQuorum, what(refusal), "the control plane's controller adds no machine while one is deleting; "+
+		return Block(ReasonQuorum, Cause(refusal), "the control plane's controller adds no machine while one is deleting; "+
 			"remove its pre-terminate hook (kcp-cleanup) from this Machine, and decom takes the member out itself")
 	}
 	return nil

@@ -1,0 +1,131 @@
+package step
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Edit changes decom's marks on the Machine and, through change if that is set, its record, in one write.
+func Edit(edit machines.Edit, change func(*teardown.Record)) Action {
+	return Action{
+		apply: func(ctx context.Context, w writer) error { return w.edit(ctx, edit, change) },
+		assume: func(_ context.Context, v *View) error {
+			m := &v.Machine
+			m.Record = v.nextRecord(edit, change)
+			if edit.ReleaseDrain && m.Holds.Drain {
+				m.Holds.Drain = false
+				v.forecast.say("release decom's pre-drain hook")
+			}
+			if edit.ReleaseTerminate && m.Holds.Terminate {
+				m.Holds.Terminate = false
+				v.forecast.say("release decom's pre-terminate hook")
+			}
+			return nil
+		},
+	}
+}
+
+// Record changes the Machine's record.
+func Record(change func(*teardown.Record)) Action { return Edit(machines.Edit{}, change) }
+
+// Save stores the inventory in the Machine's record.
+func Save() Action { return Record(nil) }
+
+// Unsaved reports whether Save would write anything.
+func (v *View) Unsaved() bool {
+	return !v.Machine.Gone && !reflect.DeepEqual(v.nextRecord(machines.Edit{}, nil), v.Machine.Record)
+}
+
+// Mark is Record, which also shows on the Machine that a run is open, and keeps the Machine from being moved.
+func Mark(v *View, change func(*teardown.Record)) Action {
+	return Edit(machines.Edit{Status: runningStatus(v.Trigger)}, change)
+}
+
+// Recheck changes nothing, and fails if the run has lost its authority since the pass began.
+func Recheck() Action {
+	return Action{apply: func(ctx context.Context, w writer) error { return w.confirm(ctx) }}
+}
+
+// Pause keeps the provider from acting on the InfraMachine. A Mark must come first, so that no pause exists without
+// a record that answers for it.
+func Pause(infra teardown.ObjectRef) Action {
+	return Action{
+		describe: "pause " + infra.String(),
+		apply: confirmed(func(ctx context.Context, w writer) error {
+			if err := w.runner().Machines.Pause(ctx, infra); err != nil {
+				return err
+			}
+			w.Machine.Infra.PausedByDecom = true
+			return nil
+		}),
+		assume: func(_ context.Context, v *View) error {
+			v.Machine.Infra.PausedByDecom = true
+			return nil
+		},
+	}
+}
+
+// Unpause lifts decom's pause, if there may be one. A Machine that is gone no longer shows whether there is.
+func Unpause() Action {
+	unpause := confirmed(func(ctx context.Context, w writer) error {
+		if err := w.runner().Machines.Unpause(ctx, w.Inventory.Infra); err != nil {
+			return err
+		}
+		w.Machine.Infra.PausedByDecom = false
+		return nil
+	})
+	return Action{
+		apply: func(ctx context.Context, w writer) error {
+			if !w.Machine.Gone && !w.Machine.Infra.PausedByDecom || w.Inventory.Infra.Name == "" {
+				return nil
+			}
+			return unpause(ctx, w)
+		},
+		assume: func(_ context.Context, v *View) error {
+			v.Machine.Infra.PausedByDecom = false
+			return nil
+		},
+	}
+}
+
+// AskOwner asks the Machine's owner to replace it.
+func AskOwner(owner, why string) Action {
+	return Action{
+		describe: "ask " + owner + " to replace the Machine",
+		apply:    confirmed(func(ctx context.Context, w writer) error { return w.runner().Remedies.AskOwner(ctx, w.Machine, why) }),
+	}
+}
+
+// Retract takes back what AskOwner asked, if that still stands.
+func Retract() Action {
+	retract := confirmed(func(ctx context.Context, w writer) error { return w.runner().Remedies.Retract(ctx, w.Machine) })
+	return Action{apply: func(ctx context.Context, w writer) error {
+		if m := w.Machine; !m.Record.Remediation.HandedOver || !m.Health.OwnerAsked || m.Deleting() {
+			return nil
+		}
+		return retract(ctx, w)
+	}}
+}
+
+// DeleteOwnerless deletes a Machine that has no owner to replace it. The next pass finds it deleting.
+func DeleteOwnerless() Action {
+	return Action{
+		describe: "delete the Machine, which has no owner",
+		apply: confirmed(func(ctx context.Context, w writer) error {
+			if err := w.runner().Remedies.DeleteOwnerless(ctx, w.Machine); err != nil {
+				return err
+			}
+			w.noteActed()
+			return teardown.ErrChanged
+		}),
+		assume: func(_ context.Context, v *View) error {
+			v.Machine.DeletedAt = time.Now()
+			v.execution.progress.Acted = true
+			return nil
+		},
+	}
+}

@@ -1,0 +1,136 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	blockersKept = 5
+	// orphanTimeout is how long a step stays blocked after its Machine and Cluster are gone.
+	orphanTimeout = 10 * time.Minute
+)
+
+// report shows the state after a pass: in the heartbeat, on the Machine and on the remediation request.
+func (e *Execution) report(ctx context.Context, v *View, outcome teardown.Outcome, err error) {
+	blocker := teardown.AsBlocker(err)
+	if blocker != nil {
+		blocker.Skippable = teardown.SkipHelps(e.name, v.Trigger, e.input.Machine.API, blocker.Reason)
+	}
+	if err != nil {
+		e.recordWait(err, blocker)
+	}
+	if m := v.Machine; e.name == teardown.Finish || m.Target.UID == "" || m.Gone || m.Paused != "" {
+		return
+	}
+	e.showOnMachine(ctx, v, blocker)
+	e.showOnRequest(ctx, v, outcome, err)
+}
+
+func (e *Execution) recordWait(err error, blocker *teardown.Blocker) {
+	defer e.publish()
+	p := &e.progress
+	last := p.Blocker
+	p.Detail, p.Blocker = "", blocker
+	if blocker == nil {
+		p.Detail = err.Error()
+		return
+	}
+	blocker.Since = time.Now().UTC().Truncate(time.Second)
+	if last == nil || last.What != blocker.What {
+		e.log.Warn("Step is blocked", "reason", blocker.Reason, "what", blocker.What, "fix", blocker.Fix)
+	}
+	if last != nil && last.Reason == blocker.Reason {
+		blocker.Since = last.Since
+		return
+	}
+	if entry := string(blocker.Reason) + ": " + teardown.Clip(blocker.What, 300); !slices.Contains(p.WasBlockedBy, entry) {
+		kept := p.WasBlockedBy[max(0, len(p.WasBlockedBy)+1-blockersKept):]
+		p.WasBlockedBy = append(slices.Clone(kept), entry)
+	}
+}
+
+func (e *Execution) publish() { e.heartbeat(e.progress) }
+
+// showOnMachine puts a blocker where `kubectl describe machine` shows it. Each write wakes Cluster API, so a step
+// that runs smoothly makes none.
+func (e *Execution) showOnMachine(ctx context.Context, v *View, blocker *teardown.Blocker) {
+	m := &v.Machine
+	status := runningStatus(v.Trigger)
+	if blocker != nil {
+		status = blocker.Status(m.Target, e.name)
+	}
+	if status == m.Status || m.BadRecord != nil {
+		return
+	}
+	// The record says that a run answers for the mark.
+	record := m.Record
+	record.Open = v.Trigger
+	if err := e.runner.Machines.Edit(ctx, m, machines.Edit{Status: status, Record: &record}); err != nil {
+		e.log.Debug("Could not show the status on the Machine", "error", err.Error())
+		return
+	}
+	if blocker == nil || e.runner.Events == nil {
+		return
+	}
+	event := machines.Event{Warning: true, Reason: "Blocked", Message: teardown.OneLine(fmt.Sprintf("%s (%s): %s. Fix: %s",
+		e.name, blocker.Reason, teardown.Clip(blocker.What, 500), blocker.Fix))}
+	if err := e.runner.Events.Record(ctx, m.Target, event); err != nil {
+		e.log.Debug("Could not record an event on the Machine", "error", err.Error())
+	}
+}
+
+// runningStatus is what a Machine shows while nothing blocks its run.
+func runningStatus(trigger teardown.Trigger) string {
+	if trigger == teardown.Remediation {
+		return "being remediated; `decom status` shows the steps"
+	}
+	return "being taken out of service; `decom status` shows the steps"
+}
+
+// showOnRequest sets the status of the remediation request. The run does not depend on it, so a failure is only logged.
+func (e *Execution) showOnRequest(ctx context.Context, v *View, outcome teardown.Outcome, err error) {
+	m := v.Machine
+	if v.Trigger != teardown.Remediation || m.Health.Request == "" || err == nil && outcome.State == teardown.Skipped {
+		return
+	}
+	state := m.Record.Remediation
+	status := machines.RemediationStatus{Phase: machines.Waiting, Reboots: state.Proven, Message: outcome.Summary}
+	if err != nil {
+		status.Message = err.Error()
+	}
+	switch {
+	case state.Cured:
+		status.Phase = machines.Cured
+	case state.HandedOver:
+		status.Phase = machines.HandedOver
+	case e.name == teardown.HandOver && m.Health.Owner == "":
+		status.Phase = machines.NoOwner
+	case state.Tries > 0 && state.NoReboot == "":
+		status.Phase = machines.Rebooting
+	}
+	if status == e.requestStatus {
+		return
+	}
+	if err := e.runner.Remedies.SetStatus(ctx, m, status); err != nil {
+		e.log.Debug("Could not update the remediation request", "error", err.Error())
+		return
+	}
+	e.requestStatus = status
+}
+
+// giveUp ends a step that is blocked although its Machine and Cluster are both gone. Their credentials tend to go
+// with them, and no object is left on which anybody would see the blocker or could release the run.
+func (e *Execution) giveUp(v *View, err error) (teardown.Outcome, bool) {
+	blocked := e.progress.Blocker
+	if teardown.AsBlocker(err) == nil || blocked == nil || time.Since(blocked.Since) < orphanTimeout ||
+		!v.Machine.Gone || !v.Machine.Cluster.Gone {
+		return teardown.Outcome{}, false
+	}
+	return teardown.Leave("the Cluster is gone, and this could not be verified ("+blocked.What+")", v.Inventory.Instance.ID), true
+}

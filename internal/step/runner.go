@@ -1,0 +1,197 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/cloud/quota"
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/remote"
+	"github.com/decom/decom/internal/slot"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// PassTimeout bounds one pass, so that a system that hangs is reported as a blocker.
+const PassTimeout = 45 * time.Second
+
+// Runner carries out steps, and plans them.
+type Runner struct {
+	Sets Sets
+	// Machines fails every read while the stop switch is on, which halts each pass and each re-read.
+	Machines machines.API
+	Remedies machines.Remediator
+	// Events, if set, records blockers on Machines.
+	Events machines.Events
+	// Management is an uncached client for the cluster that has the Leases.
+	Management client.Client
+	Clouds     []cloud.Provider
+	Dial       remote.Dialer
+	// IsOpen asks Temporal whether a Lease's holder still runs. A plan does without it.
+	IsOpen slot.IsOpen
+	// Namespace, if set, is the only one whose Machines are acted on.
+	Namespace string
+	// DetachSettle is how long a machine must stay out of its load balancers before that counts.
+	DetachSettle time.Duration
+	// ProviderGrace is how long a provider gets to destroy a VM before decom does.
+	ProviderGrace time.Duration
+	// ConcurrentReboots is how many machines of a cluster may be rebooting at once.
+	ConcurrentReboots int
+	Logger            *slog.Logger
+}
+
+// Execution is the passes at one step within one activity. Nothing in it is needed for safety, since a crash loses it.
+type Execution struct {
+	runner *Runner
+	name   teardown.Step
+	step   Step
+	input  teardown.StepInput
+	log    *slog.Logger
+	began  time.Time
+
+	progress  teardown.Progress
+	heartbeat func(teardown.Progress)
+	// known is the run's own inventory. It vouches for the Machine's record, and stands in for it once that is gone.
+	known teardown.Inventory
+	// jobs are the cloud jobs under way, by the step that they belong to.
+	jobs map[teardown.Step]string
+	// finalVM is the VM's last state, which the cloud may give only once.
+	finalVM teardown.Power
+	// requestStatus is what the remediation request was last set to show.
+	requestStatus machines.RemediationStatus
+	next          nextPass
+}
+
+// Begin starts an Execution from the progress of the last heartbeat. It calls heartbeat whenever that changes.
+func (r *Runner) Begin(name teardown.Step, in teardown.StepInput, last teardown.Progress, heartbeat func(teardown.Progress)) *Execution {
+	return &Execution{
+		runner: r, name: name, step: r.Sets.lookUp(in.Request, name), input: in, began: time.Now(),
+		log:      r.Logger.With("machine", in.Machine.String(), "step", name),
+		progress: last, heartbeat: heartbeat, known: in.Inventory, jobs: map[teardown.Step]string{},
+	}
+}
+
+// Inventory returns what the run knows of the machine so far.
+func (e *Execution) Inventory() teardown.Inventory { return e.known }
+
+// Unfinished is the result of an activity that ends before its step does.
+func (e *Execution) Unfinished() teardown.StepResult {
+	return teardown.StepResult{Inventory: e.known, Unfinished: new(e.progress)}
+}
+
+// Pass makes one pass from a fresh reading. With a nil error the activity ends with the result. Any other error is
+// what the step waits for, and Delay says for how long.
+func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
+	bounded, cancel := context.WithTimeout(ctx, PassTimeout)
+	defer cancel()
+	v := e.newView()
+	defer v.close()
+
+	outcome, err := e.act(bounded, v)
+	if gaveUp, ok := e.giveUp(v, err); ok {
+		outcome, err = gaveUp, nil
+	}
+	e.known = v.Inventory
+	e.next.follow(v, err)
+
+	result := teardown.StepResult{Inventory: e.known, VM: e.finalVM}
+	stop, stopped := errors.AsType[*teardown.Stop](err)
+	switch {
+	case stopped && stop.Takeover:
+		// The deletion takes its own turn.
+		outcome, result.Takeover = e.step.takenOver(v), true
+		err = ReleaseLeases().apply(bounded, writer{v})
+	case stopped:
+		outcome, result.Stop, err = teardown.Skip(stop.Why), true, nil
+	case ctx.Err() != nil || errors.Is(err, teardown.ErrChanged):
+	case err != nil && e.input.Intervention != nil:
+		return e.answerOperator(err), nil
+	default:
+		e.report(ctx, v, outcome, err)
+	}
+	if err != nil {
+		return result, err
+	}
+	result.Outcome = outcome
+	result.Outcome.Step, result.Outcome.WasBlockedBy = e.name, e.progress.WasBlockedBy
+	e.log.Info("Step ended", "state", outcome.State, "summary", outcome.Summary)
+	return result, nil
+}
+
+// act reads and authorises the Machine, and follows the step's decisions until one ends the step or waits.
+func (e *Execution) act(ctx context.Context, v *View) (teardown.Outcome, error) {
+	if err := e.open(ctx, v); err != nil {
+		return teardown.Outcome{}, err
+	}
+	if !v.Machine.ControlPlane && v.Trigger != teardown.Remediation {
+		// Worker machines may be deleted by the hundred, and nothing is down while they wait.
+		ctx = quota.LowPriority(ctx)
+	}
+	apply := func(action Action) error {
+		if action.apply == nil {
+			return nil
+		}
+		return action.apply(ctx, writer{v})
+	}
+	for range mostDecisions {
+		switch d := e.decide(ctx, v).follow(apply); {
+		case d.wait != nil:
+			return teardown.Outcome{}, d.wait
+		case d.end != nil:
+			return *d.end, nil
+		}
+	}
+	return teardown.Outcome{}, errUndecided
+}
+
+// open fills in the View's Machine and Inventory. Finish needs no authority, since it only undoes.
+func (e *Execution) open(ctx context.Context, v *View) (err error) {
+	if v.Machine, err = e.read(ctx); err != nil {
+		return err
+	}
+	if e.name == teardown.Finish {
+		if !v.Machine.Gone {
+			v.Inventory.Infra = v.Machine.Infra.Ref
+		}
+		return nil
+	}
+	if err := teardown.Authorise(v.Machine, v.Trigger); err != nil || v.Machine.Gone {
+		return err
+	}
+	return v.adoptRecord(ctx)
+}
+
+// read returns the Machine as it is now, completed from what the run knows.
+func (e *Execution) read(ctx context.Context) (teardown.Machine, error) {
+	target, known := e.input.Machine, e.known
+	if served := e.runner.Namespace; served != "" && target.Namespace != served {
+		return teardown.Machine{}, teardown.Block(teardown.ReasonBadInput,
+			fmt.Sprintf("Machine %s reached a worker that serves only namespace %s", target, served),
+			"give each namespace's starter and workers a --task-queue of their own")
+	}
+	if known.OfWorkerMachine() {
+		ctx = machines.OfWorker(ctx)
+	}
+	m, err := e.runner.Machines.Read(ctx, target)
+	switch {
+	case err != nil:
+		return teardown.Machine{}, err
+	case m.Gone:
+		m.ControlPlane, m.NodeName = known.ControlPlane, known.NodeName
+		// A later Cluster of the same name has nothing to do with this run.
+		if known.ClusterUID != m.Cluster.UID {
+			m.Cluster, m.Peers, m.Paused = teardown.Cluster{Gone: true}, nil, ""
+		}
+	case e.input.Trigger == teardown.InfraDeletion && !m.Infra.Gone:
+		m.ControlPlane = m.Infra.ControlPlane
+	case e.input.Trigger == teardown.Remediation && m.Mode != teardown.ModeEnforce:
+		// Opting out withdraws the request: the run only undoes what it has begun.
+		m.Health.Request = ""
+	}
+	return m, nil
+}

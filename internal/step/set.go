@@ -1,0 +1,76 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// Step is one step as one machine API does it. Only Decide is always needed.
+type Step struct {
+	Decide Func
+	// Skip carries out an operator's skip, which by words. It is needed where the table of steps allows one.
+	Skip func(ctx context.Context, v *View, by string) Decision
+	// KeepsLeases reports whether a paused run must keep its Leases, since something that it has set off may still
+	// take a voter away, which another machine's guard would not see coming.
+	KeepsLeases func(ctx context.Context, v *View) bool
+	// Readmit takes back the Leases that a pause gave up, for a step that counts on an earlier step's admission.
+	Readmit Func
+	// TakenOver words the end of a remediation's step by the Machine's deletion.
+	TakenOver func(v *View) teardown.Outcome
+	// Passed tells a plan what later steps may count on, where it cannot follow this step to its end.
+	Passed func(*Assumptions)
+}
+
+// Set has every step of one kind of run, Finish included.
+type Set struct{ steps map[teardown.Step]Step }
+
+// NewSet fails unless the entries are exactly the trigger's steps. There is no fallback to another Set.
+func NewSet(trigger teardown.Trigger, entries map[teardown.Step]Step) (Set, error) {
+	wanted := append(teardown.StepsOf(trigger), teardown.Finish)
+	for _, name := range wanted {
+		switch entry := entries[name]; {
+		case entry.Decide == nil:
+			return Set{}, fmt.Errorf("step %s has no entry", name)
+		case entry.Skip == nil && teardown.NeverSkipped(name, teardown.Target{}) == nil:
+			return Set{}, fmt.Errorf("step %s can be skipped, but its entry has no Skip", name)
+		}
+	}
+	for name := range entries {
+		if !slices.Contains(wanted, name) {
+			return Set{}, fmt.Errorf("a %s has no step %s", trigger, name)
+		}
+	}
+	return Set{steps: entries}, nil
+}
+
+// Sets are all the steps that a Runner knows.
+type Sets struct {
+	Removal     map[teardown.MachineAPI]Set
+	Remediation Set
+}
+
+// lookUp returns a step that stops the run if the Sets have none, as when a workflow was started by hand.
+func (s Sets) lookUp(request teardown.Request, name teardown.Step) Step {
+	set := s.Removal[request.Machine.API]
+	if request.Trigger == teardown.Remediation {
+		set = s.Remediation
+	}
+	if entry, found := set.steps[name]; found {
+		return entry
+	}
+	stop := Stop(fmt.Sprintf("this Machine's %s has no step %s", request.Trigger, name))
+	return Step{
+		Decide: func(context.Context, *View) Decision { return stop },
+		Skip:   func(context.Context, *View, string) Decision { return stop },
+	}
+}
+
+func (s Step) takenOver(v *View) teardown.Outcome {
+	if s.TakenOver != nil {
+		return s.TakenOver(v)
+	}
+	return teardown.Skip("the Machine's deletion takes over")
+}

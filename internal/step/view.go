@@ -1,0 +1,132 @@
+package step
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// View is one pass's reading of a machine. It asks each system only when a step needs it, and for each thing only
+// once. It keeps no connection for the next pass, so credentials are always read afresh. No method changes the world.
+type View struct {
+	Step    teardown.Step
+	Trigger teardown.Trigger
+	Machine teardown.Machine
+	// Inventory grows with the readings. Every edit of the Machine stores it in the record.
+	Inventory teardown.Inventory
+	// Clocks travel in the heartbeat, so that a retry does not reset them.
+	Clocks *teardown.Clocks
+	// Began is when this activity took the step up. A step whose worker was away gets its full time again.
+	Began time.Time
+	// DetachSettle and ProviderGrace are the Runner's.
+	DetachSettle, ProviderGrace time.Duration
+	Log                         *slog.Logger
+
+	execution *Execution
+	cloud     cloudReadings
+	etcd      etcdReadings
+	workload  workloadReadings
+	leases    leaseReadings
+	wishes    wishes
+	// forecast is set only in a plan.
+	forecast *forecast
+}
+
+func (e *Execution) newView() *View {
+	v := &View{Inventory: e.known}
+	v.attach(e)
+	return v
+}
+
+func (v *View) attach(e *Execution) {
+	v.execution, v.Step, v.Trigger, v.Clocks, v.Began, v.Log = e, e.name, e.input.Trigger, &e.progress.Clocks, e.began, e.log
+	v.DetachSettle, v.ProviderGrace = e.runner.DetachSettle, e.runner.ProviderGrace
+}
+
+func (v *View) runner() *Runner { return v.execution.runner }
+
+// Input returns what the workflow passed to this step. It is a request, and never authority.
+func (v *View) Input() teardown.StepInput { return v.execution.input }
+
+// Actor says who did the step's work: decom, if it has sent the step's request.
+func (v *View) Actor() teardown.Actor {
+	if v.execution.progress.Acted {
+		return teardown.Decom
+	}
+	return teardown.Native
+}
+
+// Evicted counts the Pods that this step has evicted.
+func (v *View) Evicted() int { return v.execution.progress.Affected }
+
+// Obstacle returns its argument in a run. A plan shows an obstacle once and then gets nil for it, so that it can
+// tell what would follow.
+func (v *View) Obstacle(err error) error {
+	if err != nil && v.forecast != nil && v.forecast.shown[err.Error()] {
+		return nil
+	}
+	return err
+}
+
+// adoptRecord takes the inventory from the Machine, as far as the run can vouch for it.
+func (v *View) adoptRecord(ctx context.Context) error {
+	m, known := v.Machine, v.execution.known
+	if uid := m.Record.Inventory.Infra.UID; uid != "" && !m.Infra.Gone && uid != m.Infra.Ref.UID && m.Record.Open != "" {
+		return teardown.Block(teardown.ReasonIdentity, m.Infra.Ref.String()+" was replaced by another object of that name during this run",
+			teardown.ReleaseHint(m.Target))
+	}
+	inventory, agreed := teardown.AdoptRecord(m, known)
+	v.Inventory = inventory
+	if agreed {
+		return nil
+	}
+	if _, err := v.Instance(ctx); err != nil {
+		v.Inventory = known
+		return err
+	}
+	return nil
+}
+
+func (v *View) close() {
+	if v.cloud.session != nil {
+		v.cloud.session.Close()
+	}
+	if v.etcd.client != nil {
+		v.etcd.client.Close()
+	}
+	if v.workload.cluster != nil {
+		v.workload.cluster.Close()
+	}
+}
+
+// reading is an answer that is asked for once. A failure is kept too, so that a system that hangs costs one wait.
+type reading[T any] struct {
+	value T
+	err   error
+	done  bool
+}
+
+func (r *reading[T]) get(ask func() (T, error)) (T, error) {
+	if !r.done {
+		r.value, r.err = ask()
+		r.done = true
+	}
+	return r.value, r.err
+}
+
+func known[T any](value T) reading[T] { return reading[T]{value: value, done: true} }
+
+// readings has one reading for each name.
+type readings[T any] map[string]*reading[T]
+
+func (r *readings[T]) of(name string) *reading[T] {
+	if *r == nil {
+		*r = readings[T]{}
+	}
+	if (*r)[name] == nil {
+		(*r)[name] = &reading[T]{}
+	}
+	return (*r)[name]
+}

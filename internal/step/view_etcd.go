@@ -1,0 +1,105 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/decom/decom/internal/remote"
+	"github.com/decom/decom/internal/teardown"
+)
+
+type etcdReadings struct {
+	client remote.Etcd
+	member reading[Member]
+}
+
+// Member is the Machine's place in etcd.
+type Member struct {
+	// Member is set only if Listed is.
+	teardown.Member
+	Listed     bool
+	Membership teardown.Membership
+	// Expendable members cast no vote.
+	Expendable bool
+	// Silent members answer neither decom nor any other member, whatever the cloud says of their VM.
+	Silent bool
+}
+
+// Removal returns the facts on which the rules for removing the member decide.
+func (m Member) Removal(machine teardown.Machine) teardown.MemberRemoval {
+	return teardown.MemberRemoval{Machine: machine, Membership: m.Membership, Member: m.Member, Silent: m.Silent}
+}
+
+// Member lists etcd's members, and finds the Machine's. The first match goes into the inventory, and from then on
+// only that ID counts: a replacement may have the same name and address, but never the same ID.
+func (v *View) Member(ctx context.Context) (Member, error) {
+	return v.etcd.member.get(func() (Member, error) {
+		v.noteSlotBeforeEtcd(ctx)
+		member, err := v.findMember(ctx)
+		if err != nil {
+			return Member{}, err
+		}
+		v.forecast.sawMember(v, member)
+		return member, nil
+	})
+}
+
+func (v *View) findMember(ctx context.Context) (m Member, err error) {
+	if m.Membership, err = v.membership(ctx); err != nil {
+		return m, err
+	}
+	clusterID := m.Membership.ClusterID
+	if began := v.Inventory.EtcdCluster; began != "" && began != clusterID {
+		return m, teardown.Block(teardown.ReasonIdentity,
+			fmt.Sprintf("etcd answers as cluster %s, but this run began with cluster %s", clusterID, began),
+			"check where the Cluster's kubeconfig Secret points; if etcd was restored, "+teardown.ReleaseHint(v.Machine.Target))
+	}
+	v.Inventory.EtcdCluster = clusterID
+	if id := v.Inventory.EtcdMember; id != "" {
+		m.Member, m.Listed = m.Membership.Find(id)
+	} else if !v.Machine.Gone {
+		vm, err := v.VM(ctx)
+		if err != nil {
+			return m, err
+		}
+		if m.Member, m.Listed, err = teardown.Match(m.Membership, v.Machine, vm); err != nil {
+			return m, err
+		}
+		v.Inventory.EtcdMember = m.ID
+	}
+	var vm teardown.Power
+	if m.Listed && m.Health == teardown.Unreachable {
+		// Without the cloud's word the member counts as alive, which only makes the guard stricter.
+		vm, _ = v.VM(ctx)
+		connected, err := v.etcd.client.Connected(ctx)
+		m.Silent = err == nil && !slices.Contains(connected, m.ID)
+	}
+	m.Expendable = m.Listed && teardown.Expendable(m.Member, vm)
+	return m, nil
+}
+
+func (v *View) membership(ctx context.Context) (teardown.Membership, error) {
+	if v.etcd.client == nil {
+		cluster, err := v.cluster(ctx)
+		if err != nil {
+			return teardown.Membership{}, err
+		}
+		if v.etcd.client, err = cluster.Etcd(ctx, v.Machine.OpenShift.Operator); err != nil {
+			return teardown.Membership{}, err
+		}
+		if v.Inventory.EtcdCluster == "" {
+			// Until the cluster's ID is recorded, only all Pods together show that the first to answer is no stray.
+			v.etcd.client.Settle()
+		}
+	}
+	return v.etcd.client.Membership(ctx)
+}
+
+// dropMember takes the Machine's member out of the reading.
+func (v *View) dropMember() {
+	was := v.etcd.member.value
+	rest := was.Membership
+	rest.Members = slices.DeleteFunc(slices.Clone(rest.Members), func(member teardown.Member) bool { return member.ID == was.ID })
+	v.etcd.member = known(Member{Membership: rest})
+}

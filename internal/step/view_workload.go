@@ -1,0 +1,114 @@
+package step
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/decom/decom/internal/drain"
+	"github.com/decom/decom/internal/remote"
+	"github.com/decom/decom/internal/workload"
+)
+
+// workloadTimeout keeps a workload API that hangs from outlasting the Machine's drain timeouts by much.
+const workloadTimeout = 15 * time.Second
+
+type workloadReadings struct {
+	dialled reading[remote.Cluster]
+	// cluster is set once there is a connection to close.
+	cluster   remote.Cluster
+	nodes     readings[*corev1.Node]
+	serving   readings[bool]
+	apiServer reading[string]
+	census    reading[Census]
+	wave      reading[drain.Wave]
+	volumes   reading[struct{}]
+}
+
+// Census counts a cluster's Nodes.
+type Census struct{ Unhealthy, Total int }
+
+func (v *View) cluster(ctx context.Context) (remote.Cluster, error) {
+	return v.workload.dialled.get(func() (_ remote.Cluster, err error) {
+		v.workload.cluster, err = v.runner().Dial(ctx, v.Machine.Target)
+		return v.workload.cluster, err
+	})
+}
+
+// askWorkload fills a reading from the machine's own cluster.
+func askWorkload[T any](ctx context.Context, v *View, r *reading[T], ask func(context.Context, remote.Cluster) (T, error)) (T, error) {
+	return r.get(func() (none T, _ error) {
+		ctx, cancel := context.WithTimeout(ctx, workloadTimeout)
+		defer cancel()
+		cluster, err := v.cluster(ctx)
+		if err != nil {
+			return none, err
+		}
+		return ask(ctx, cluster)
+	})
+}
+
+// Node returns the Node of this name, or nil if there is none.
+func (v *View) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	return v.readNode(ctx, v.workload.nodes.of(name), name)
+}
+
+// NodeAgain is Node from a new reading, for a last look right before a disruption.
+func (v *View) NodeAgain(ctx context.Context, name string) (*corev1.Node, error) {
+	return v.readNode(ctx, &reading[*corev1.Node]{}, name)
+}
+
+func (v *View) readNode(ctx context.Context, r *reading[*corev1.Node], name string) (*corev1.Node, error) {
+	return askWorkload(ctx, v, r, func(ctx context.Context, cluster remote.Cluster) (*corev1.Node, error) {
+		return cluster.Node(ctx, name)
+	})
+}
+
+// ServesAPI reports whether a control-plane Node is Ready, and its API server's Pod too.
+func (v *View) ServesAPI(ctx context.Context, nodeName string) (bool, error) {
+	return askWorkload(ctx, v, v.workload.serving.of(nodeName), func(ctx context.Context, cluster remote.Cluster) (bool, error) {
+		return cluster.ServesAPI(ctx, nodeName)
+	})
+}
+
+// APIServerFault asks the machine's own API server whether it is ready, and says what is wrong, or returns "".
+func (v *View) APIServerFault(ctx context.Context) (string, error) {
+	return askWorkload(ctx, v, &v.workload.apiServer, func(ctx context.Context, cluster remote.Cluster) (string, error) {
+		return cluster.APIServerFault(ctx, v.Machine.NodeName), nil
+	})
+}
+
+// Census counts the cluster's Nodes, and those that are not Ready.
+func (v *View) Census(ctx context.Context) (Census, error) {
+	return v.workload.census.get(func() (census Census, _ error) {
+		cluster, err := v.cluster(ctx)
+		if err != nil {
+			return census, err
+		}
+		err = cluster.EachNode(ctx, func(node *corev1.Node) {
+			census.Total++
+			if workload.Readiness(node) != corev1.ConditionTrue {
+				census.Unhealthy++
+			}
+		})
+		return census, err
+	})
+}
+
+// NextWave returns the Pods that go next from the Machine's Node.
+func (v *View) NextWave(ctx context.Context, node *corev1.Node) (drain.Wave, error) {
+	v.forecast.sawDrain(node)
+	return askWorkload(ctx, v, &v.workload.wave, func(ctx context.Context, cluster remote.Cluster) (drain.Wave, error) {
+		return cluster.Drain(v.Machine, node, false).NextWave(ctx)
+	})
+}
+
+// AwaitVolumes returns nil when the Machine's Node has no volume left to detach.
+func (v *View) AwaitVolumes(ctx context.Context, node *corev1.Node) error {
+	v.forecast.sawDrain(node)
+	_, err := askWorkload(ctx, v, &v.workload.volumes, func(ctx context.Context, cluster remote.Cluster) (struct{}, error) {
+		return struct{}{}, cluster.Drain(v.Machine, node, false).AwaitVolumes(ctx)
+	})
+	return err
+}

@@ -1,0 +1,178 @@
+package clusterapi
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/steps"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// destroyVM ends when the cloud shows the VM gone.
+func destroyVM(ctx context.Context, v *step.View) step.Decision {
+	m := v.Machine
+	if requested(v) {
+		if held := m.MayDestroy(); held != nil {
+			if d := balancer().WatchDetached(ctx, v); d.Decided() {
+				return d
+			}
+			return waitForOthers(v, held).Assuming(infraIsDeleted)
+		}
+	}
+	switch hasCloud, err := v.HasCloud(ctx); {
+	case err != nil:
+		return step.Wait(err)
+	case !hasCloud && !m.Gone && !m.Infra.Gone:
+		return step.Do(step.Unpause()).AndWait(teardown.Wait("the provider to finish with %s", m.Infra.Ref)).
+			Assuming(func(a *step.Assumptions) { a.Machine.Infra.Gone = true })
+	case !hasCloud:
+		return step.End(steps.LeftToProvider(v))
+	}
+	if v.FinalVM() == "" {
+		if d := endVM(ctx, v); d.Decided() {
+			return d
+		}
+	}
+	return judgeRemains(v)
+}
+
+// requested reports whether a deleting Machine asks for the VM's end.
+func requested(v *step.View) bool { return v.Machine.Deleting() && v.Trigger == teardown.Deletion }
+
+// namedByInfra reports whether this run has seen the InfraMachine name the VM. Otherwise only the Machine does, and
+// anybody who may edit the Machine can change that.
+func namedByInfra(v *step.View) bool { return !v.Machine.Infra.Gone || v.Inventory.Infra.UID != "" }
+
+// infraIsDeleted is what Cluster API does once every pre-terminate hook is off.
+func infraIsDeleted(a *step.Assumptions) {
+	m := a.Machine
+	m.Holds.Terminate, m.Holds.OthersTerminate = false, nil
+	if !m.Infra.Going() {
+		m.Infra.DeletedAt = time.Now()
+	}
+}
+
+// endVM decides who destroys the VM. It lets its caller go on once the VM's last state is settled.
+func endVM(ctx context.Context, v *step.View) step.Decision {
+	m, traits := v.Machine, v.Traits()
+	switch {
+	case requested(v) && m.Infra.PausedByDecom && traits.PauseToRemove:
+		return destroy(ctx, v)
+	case requested(v) && m.Infra.PausedByDecom:
+		// This provider cleans up more than the VM, so it goes first.
+		if d := ensureNoMember(ctx, v); d.Decided() {
+			return d
+		}
+		return step.Do(step.Unpause())
+	case traits.ProviderDestroys:
+		return verifyDestroyed(ctx, v, "wait for the provider to deprovision server "+v.Inventory.Instance.ID+", which stays rented")
+	case !namedByInfra(v) && !traits.ProvesOwnership:
+	case requested(v) && (m.Infra.Gone || time.Since(m.Infra.DeletedAt) >= v.ProviderGrace):
+		return destroy(ctx, v)
+	case m.Gone && traits.ProvesOwnership && v.Inventory.PastNoReturn && !m.Cluster.Gone:
+		return destroyAbandoned(ctx, v)
+	}
+	return verifyDestroyed(ctx, v, fmt.Sprintf("give the provider %s to destroy VM %s, and then do so itself", v.ProviderGrace, v.Inventory.Instance.ID))
+}
+
+func ensureNoMember(ctx context.Context, v *step.View) step.Decision {
+	if v.Machine.NoEtcd() != "" {
+		return step.Decision{}
+	}
+	return ensureLeft(ctx, v)
+}
+
+// destroyAbandoned finishes a VM that its provider let go of. The request for that is gone with the Machine, and
+// Temporal's word for it is not enough: no other Machine may have this VM.
+func destroyAbandoned(ctx context.Context, v *step.View) step.Decision {
+	vm, err := v.VM(ctx)
+	if err != nil || vm.Removed() || vm == teardown.PowerUnlisted || vm == teardown.PowerEnding {
+		return verifyDestroyed(ctx, v, "")
+	}
+	switch other, err := v.Claimant(ctx); {
+	case err != nil:
+		return step.Wait(err)
+	case other != nil:
+		return verifyDestroyed(ctx, v, "")
+	}
+	return destroy(ctx, v)
+}
+
+func destroy(ctx context.Context, v *step.View) step.Decision {
+	if v.HasJob(teardown.DestroyVM) {
+		return step.Do(step.Destroy(v.Inventory.Instance))
+	}
+	switch vm, err := v.VM(ctx); {
+	case err != nil:
+		return step.Wait(err)
+	case vm == teardown.PowerGone:
+		v.Conclude(vm)
+		return step.Decision{}
+	case vm == teardown.PowerEnding:
+		return steps.AwaitVMEnd(ctx, v)
+	}
+	if d := ensureNoMember(ctx, v); d.Decided() {
+		return d
+	}
+	return step.Do(step.Destroy(v.Inventory.Instance))
+}
+
+// verifyDestroyed waits for the provider, which planned words for a plan. Once the provider has let go, whatever the
+// cloud shows is final.
+func verifyDestroyed(ctx context.Context, v *step.View, planned string) step.Decision {
+	vm, err := v.VM(ctx)
+	switch m := v.Machine; {
+	case err != nil:
+		return step.Wait(err)
+	case vm == teardown.PowerGone:
+	case v.Unsaved():
+		return step.Do(step.Save())
+	case !m.Gone && !m.Infra.Gone || vm == teardown.PowerEnding:
+		return steps.AwaitVMEnd(ctx, v).Saying(planned).Assuming(func(a *step.Assumptions) {
+			a.VMEnds(ctx)
+			a.Machine.Infra.Gone = true
+		})
+	}
+	v.Conclude(vm)
+	return step.Decision{}
+}
+
+// judgeRemains deletes the VM's own disks, ends the step by what remains, and lets the provider go on.
+func judgeRemains(v *step.View) step.Decision {
+	id, vm := v.Inventory.Instance.ID, v.FinalVM()
+	unpause := step.Do(step.Unpause())
+	switch disks, looked := v.RemainingDisks(); {
+	case vm == teardown.PowerUnlisted:
+		return unpause.AndEnd(steps.Unlisted(v))
+	case !vm.Removed():
+		return unpause.AndEnd(teardown.Leave("the provider has let go, but the VM still exists", id))
+	case !looked:
+		return step.Do(step.DeleteDisks(requested(v) && namedByInfra(v)))
+	case vm == teardown.PowerDestroyed:
+		return unpause.AndEnd(teardown.Leave("the VM is destroyed but not expunged, which is up to the cloud", append(disks, id)...))
+	case len(disks) > 0:
+		return unpause.AndEnd(teardown.Leave("the VM is gone, but its own disk remains", disks...))
+	}
+	return unpause.AndEnd(teardown.Did(v.Actor(), describeGone(v)))
+}
+
+func describeGone(v *step.View) string {
+	instance := v.Inventory.Instance
+	summary := fmt.Sprintf("VM %s is gone", instance.ID)
+	switch {
+	case v.Traits().ProviderDestroys:
+		// "Gone" would suggest that the server is no longer paid for.
+		summary = fmt.Sprintf("the provider has deprovisioned server %s, which stays rented", instance.ID)
+	case v.FinalVM() == teardown.PowerAbsent:
+		summary = fmt.Sprintf("the provider has let go, and VM %s is no longer listed", instance.ID)
+	}
+	if own := instance.Observed.Disks; len(own) > 0 {
+		summary += ", with " + teardown.Count(len(own), "data disk") + " of its own"
+	}
+	if kept := instance.Observed.KeptDisks; len(kept) > 0 && v.Actor() == teardown.Decom {
+		summary += "; kept attached disk " + teardown.Some(kept)
+	}
+	return summary
+}

@@ -1,0 +1,176 @@
+package clusterapi
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/steps"
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	// leaderTimeout is how long a leader that cannot be reached gets to answer. After that its removal costs an
+	// election, which is better than a deletion that never ends.
+	leaderTimeout = 10 * time.Second
+	// silenceTimeout is how long a member whose VM is gone gets to fall silent. After that it is left to the sweep.
+	silenceTimeout = time.Minute
+
+	memberStays = "the member stays until the Machine itself is deleted"
+)
+
+// leaveEtcd takes the member out while it can still vote for that, and then releases the pre-terminate hook, which is
+// the point of no return.
+func leaveEtcd(ctx context.Context, v *step.View) step.Decision {
+	m := v.Machine
+	switch {
+	case v.Trigger == teardown.InfraDeletion && m.NoEtcd() == "":
+		return step.Skip(memberStays)
+	case v.Trigger == teardown.InfraDeletion:
+		return step.Skip(m.NoEtcd())
+	case m.NoEtcd() != "":
+		if m.Holds.Terminate && !m.Escaped() {
+			if d := balancer().StayDetached(ctx, v); d.Decided() {
+				return d
+			}
+		}
+		return releaseHooks(ctx, v).AndEnd(teardown.Skip(m.NoEtcd()))
+	case m.Gone:
+		return step.Skip("the Machine went before its member could leave; prune-etcd deals with it")
+	case !m.Holds.Drained && !m.Infra.Going():
+		if d := balancer().WatchDetached(ctx, v); d.Decided() {
+			return d
+		}
+		return step.Wait(teardown.Wait("Cluster API to confirm the drain")).Assuming(func(a *step.Assumptions) { a.Machine.Holds.Drained = true })
+	}
+	if d := ensureLeft(ctx, v); d.Decided() {
+		return d
+	}
+	if v.Inventory.EtcdMember == "" {
+		return releaseHooks(ctx, v).AndEnd(teardown.Skip("no etcd member has this machine's name or address"))
+	}
+	return releaseHooks(ctx, v).AndEnd(teardown.Did(v.Actor(), "member "+v.Inventory.EtcdMember+" left etcd"))
+}
+
+// providerGoesFirst reports whether releasing the last hook lets the provider destroy a VM that decom then cleans up
+// after.
+func providerGoesFirst(v *step.View) bool {
+	return v.Inventory.Instance.ID != "" && !v.Traits().PauseToRemove
+}
+
+func releaseHooks(ctx context.Context, v *step.View) step.Decision {
+	holds := v.Machine.Holds
+	if holds.Terminate && providerGoesFirst(v) {
+		// This is the last sure look at what is attached to the VM.
+		if _, err := v.VM(ctx); err != nil {
+			return step.Wait(err)
+		}
+	}
+	return step.Do(step.Edit(machines.Edit{ReleaseDrain: holds.Drain, ReleaseTerminate: holds.Terminate}, nil))
+}
+
+// ensureLeft lets its caller go on only when a linearizable list lacks the Machine's member.
+func ensureLeft(ctx context.Context, v *step.View) step.Decision {
+	m := v.Machine
+	member, err := v.Member(ctx)
+	removal := member.Removal(m)
+	var unreachableFor time.Duration
+	if removal.UnreachableLeader() {
+		unreachableFor = teardown.Elapsed(&v.Clocks.LeaderUnreachable)
+	} else {
+		v.Clocks.LeaderUnreachable = time.Time{}
+	}
+	switch {
+	case err != nil:
+		return steps.WaitWithoutSlot(err)
+	case !member.Listed:
+		return step.Decision{}
+	case m.Gone:
+		return step.Wait(teardown.Block(teardown.ReasonQuorum, "the Machine is gone, but its VM runs and etcd still lists member "+member.ID,
+			"remove that member with etcdctl, or destroy the VM by hand"))
+	case member.Expendable:
+		return step.Do(step.RemoveMember(member))
+	case removal.OwnerRemoves() && !m.Holds.Terminate:
+		return awaitOwner(ctx, v, member)
+	}
+	if !m.Escaped() {
+		// The machine's API server dies with the member.
+		if d := balancer().StayDetached(ctx, v); d.Decided() {
+			return d
+		}
+	}
+	if d := admitVoter(v, removal); d.Decided() {
+		return d
+	}
+	unanswered := v.Obstacle(teardown.Wait("etcd's leader, member %s, to answer, so that it can hand over", member.ID))
+	switch {
+	case removal.UnreachableLeader() && unreachableFor < leaderTimeout && unanswered != nil:
+		return step.Wait(unanswered)
+	case member.Leader && !removal.UnreachableLeader():
+		// Handing over spares the cluster an election.
+		successor, _ := teardown.Successor(member.Membership, member.Member, teardown.Leaving(member.Membership, m.Peers))
+		return step.Do(step.MoveLeadership(member, successor))
+	case removal.OwnerRemoves():
+		// The owner's hook waits for all others, so decom's goes first.
+		return releaseHooks(ctx, v)
+	}
+	return step.Do(step.RemoveMember(member))
+}
+
+func awaitOwner(ctx context.Context, v *step.View, member step.Member) step.Decision {
+	if d := balancer().WatchDetached(ctx, v); d.Decided() {
+		return d
+	}
+	why := teardown.Wait("the control plane's controller to remove etcd member %s", member.ID)
+	if others := v.Machine.Holds.OthersTerminate; len(others) > 1 {
+		why = teardown.ForeignHooks("pre-terminate", others)
+	}
+	return waitForOthers(v, why).Saying("let the control plane's controller remove member " + member.ID).Assuming((*step.Assumptions).MemberLeaves)
+}
+
+// pruneEtcd confirms that the member is gone, and removes one whose machine got past the holds. Ending it gives up the slot.
+func pruneEtcd(ctx context.Context, v *step.View) step.Decision {
+	d := prune(ctx, v)
+	if d.Ends() && v.Machine.ControlPlane {
+		return d.After(step.ReleaseSlot())
+	}
+	return d
+}
+
+func prune(ctx context.Context, v *step.View) step.Decision {
+	m, id := v.Machine, v.Inventory.EtcdMember
+	switch {
+	case m.NoEtcd() != "":
+		return step.Skip(m.NoEtcd())
+	case v.Trigger == teardown.InfraDeletion:
+		return step.Skip(memberStays)
+	case id == "":
+		return step.Skip("no etcd member was recorded for this machine")
+	}
+	member, err := v.Member(ctx)
+	claims := func(p teardown.Peer) bool { return !p.Deleting() && p.Claims(member.Member) }
+	switch {
+	case err != nil:
+		return step.Wait(err)
+	case !member.Listed && v.Actor() == teardown.Decom:
+		return step.End(teardown.Did(teardown.Decom, "removed member "+id+", which outlived its VM"))
+	case !member.Listed:
+		return steps.MemberIsGone(id)
+	// The Machine may be gone, so that the ID comes from Temporal alone. A removal takes the member's own silence too.
+	case !member.Silent && time.Since(v.Began) < silenceTimeout:
+		return step.Wait(teardown.Wait("the other etcd members to lose contact with member %s", id))
+	case !member.Silent:
+		return step.End(teardown.Leave("the Machine is past its holds, but its etcd member is still alive", id))
+	case member.Expendable:
+	case slices.ContainsFunc(m.Peers, claims):
+		return step.End(teardown.Leave("a live Machine has the name or address of this etcd member", id))
+	default:
+		// Other deleting Machines count as voters, since they may be waiting for this very removal.
+		if refusal := teardown.GuardRemoval(member.Membership, member.Member, nil); refusal != nil {
+			return step.Wait(refusal)
+		}
+	}
+	return step.Do(step.RemoveMember(member))
+}

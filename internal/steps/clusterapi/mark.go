@@ -1,0 +1,94 @@
+package clusterapi
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/steps"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// markDeleting records what the machine consists of, and waits until it may be disrupted.
+func markDeleting(ctx context.Context, v *step.View) step.Decision {
+	m := v.Machine
+	if m.Gone {
+		return steps.GoneBeforeMark()
+	}
+	vm, err := v.VM(ctx)
+	if err != nil {
+		return step.Wait(err)
+	}
+	// A machine that got past the holds is paused first, which may yet win back control of the order.
+	if m.Escaped() && needsPause(v) {
+		return step.Do(step.Mark(v, nil), step.Pause(m.Infra.Ref))
+	}
+	if d := admitRemoval(ctx, v); d.Decided() {
+		return d
+	}
+	d := steps.MarkDeleting(v, vm)
+	if needsPause(v) {
+		d = d.And(step.Pause(m.Infra.Ref))
+		m.Infra.PausedByDecom = true
+	}
+	if m.Escaped() {
+		d = d.Noting("The Machine got past decom's holds, so the order of the steps is not enforced.")
+	}
+	return d.AndEnd(steps.DescribeInventory(v, m, vm))
+}
+
+// needsPause reports whether the provider has yet to be kept from undoing this run's work.
+func needsPause(v *step.View) bool {
+	infra, traits := v.Machine.Infra, v.Traits()
+	needed := traits.PauseToRemove || traits.PauseToDetach && steps.HasBalancer(v)
+	return needed && v.Trigger == teardown.Deletion && v.Inventory.Instance.ID != "" && !infra.PausedByDecom && !infra.Going()
+}
+
+// admitRemoval is the wait before a control plane's first disruptive step.
+func admitRemoval(ctx context.Context, v *step.View) step.Decision {
+	m := v.Machine
+	if !m.ControlPlane || m.ClusterEnding() != "" || v.Trigger != teardown.Deletion {
+		return step.Decision{}
+	}
+	var member step.Member
+	var err error
+	if m.NoEtcd() == "" {
+		// This also records the member of a machine that waits for nothing, before a replacement can take its name.
+		member, err = v.Member(ctx)
+	}
+	switch {
+	case m.Escaped():
+		// Waiting protects nothing, and would only delay the detach.
+		return step.Decision{}
+	case m.NoEtcd() != "":
+		return steps.Admit(v, teardown.Turn(m, time.Now()))
+	case v.Obstacle(err) != nil:
+		// Not knowing the quorum is a wait for quorum too.
+		return steps.WaitWithoutSlot(err)
+	case !member.Listed || member.Expendable:
+		return step.Decision{}
+	case v.Unsaved():
+		return step.Do(step.Save())
+	}
+	return admitVoter(v, member.Removal(m))
+}
+
+// admitVoter lets its caller go on when the quorum guard passes, it is the Machine's turn, and the run has the slot.
+func admitVoter(v *step.View, removal teardown.MemberRemoval) step.Decision {
+	guard, turn := v.Obstacle(removal.Guard()), v.Obstacle(removal.Turn(time.Now()))
+	// A guard that fails says more than a turn that is about to come.
+	if guard != nil && (turn == nil || errors.As(turn, new(*teardown.Waiting))) {
+		return steps.Admit(v, guard)
+	}
+	return steps.Admit(v, turn)
+}
+
+// waitForOthers gives the slot up if an earlier deletion needs it, since those whom this run waits for may in turn
+// wait for that deletion.
+func waitForOthers(v *step.View, why error) step.Decision {
+	if v.Machine.ControlPlane && teardown.Turn(v.Machine, time.Now()) != nil {
+		return steps.WaitWithoutSlot(why)
+	}
+	return step.Wait(why)
+}
