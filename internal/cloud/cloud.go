@@ -58,6 +58,10 @@ type Traits struct {
 
 // Session acts on one instance, by its ID. Every method makes one pass, may be repeated, and may run twice
 // at once. A method whose work is under way returns teardown.Waiting, and is called again.
+//
+// The instance's Observed state comes from the Machine's record, which anybody who may edit the Machine can forge.
+// It says where to look, but only the cloud can show that a VM, disk or NIC is this machine's. What is recorded
+// and not proven is returned as remaining.
 type Session interface {
 	// Inspect reads the VM. For one that is no longer listed it returns the last sighting.
 	Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error)
@@ -71,6 +75,9 @@ type Session interface {
 	Restarts(ctx context.Context) (teardown.Restarts, error)
 	// Restart is the exception: each request reboots again. It sends at most one, and none if it has a job to resume.
 	Restart(ctx context.Context, op *Operation, way teardown.Restart) error
+	// Remains says what Destroy, DeleteDisks and DeleteNICs would leave. It only reads, and is called after Inspect,
+	// whether the VM runs or is gone.
+	Remains(ctx context.Context) (Remains, error)
 	// Destroy ends the VM together with its own disks. It returns PowerGone only with proof, and
 	// PowerDestroyed when the cloud allows no more.
 	Destroy(ctx context.Context, op *Operation) (teardown.Power, error)

@@ -26,7 +26,7 @@ func Clouds(registry prometheus.Registerer, providers []cloud.Provider) []cloud.
 	for _, provider := range providers {
 		kind := provider.Traits().Kind
 		m := cloudMeter{calls: calls.MustCurryWith(prometheus.Labels{"provider": kind}), durations: durations.WithLabelValues(kind)}
-		for _, operation := range []string{"connect", "seek", "inspect", "pools", "detach", "attach", "restarts", "restart", "destroy", "delete-disks", "delete-nics"} {
+		for _, operation := range []string{"connect", "seek", "inspect", "pools", "detach", "attach", "restarts", "restart", "remains", "destroy", "delete-disks", "delete-nics"} {
 			for _, result := range []string{"ok", "waiting", "unavailable", "denied", "refused", "error"} {
 				m.calls.WithLabelValues(operation, result)
 			}
@@ -151,6 +151,11 @@ func (s measuredSession) Restarts(ctx context.Context) (_ teardown.Restarts, err
 func (s measuredSession) Restart(ctx context.Context, op *cloud.Operation, way teardown.Restart) (err error) {
 	defer s.meter.measure(ctx, "restart", time.Now(), &err)
 	return s.Session.Restart(ctx, op, way)
+}
+
+func (s measuredSession) Remains(ctx context.Context) (_ cloud.Remains, err error) {
+	defer s.meter.measure(ctx, "remains", time.Now(), &err)
+	return s.Session.Remains(ctx)
 }
 
 func (s measuredSession) Destroy(ctx context.Context, op *cloud.Operation) (_ teardown.Power, err error) {

@@ -13,7 +13,7 @@ func TestAnAuditWarnsOfTCPHealthChecksAndChangesNothing(t *testing.T) {
 	for _, kind := range []string{"classic", "nlb"} {
 		t.Run(kind, func(t *testing.T) {
 			f := newFixture(t, kind)
-			s := f.connect(f.sight()).(*session)
+			s := f.connect(f.observe()).(*session)
 			audit, err := s.Audit(t.Context())
 			require.NoError(t, err)
 			require.Len(t, audit.TCPOnly, 1)

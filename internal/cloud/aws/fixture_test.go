@@ -274,9 +274,9 @@ func (f *fixture) locate() teardown.Instance {
 	return instance
 }
 
-// sight returns the instance as it comes back from the Machine's record.
-func (f *fixture) sight() (recorded teardown.Instance) {
-	text, err := json.Marshal(cloudtest.Sight(f.t, f))
+// observe returns the instance as it comes back from the Machine's record.
+func (f *fixture) observe() (recorded teardown.Instance) {
+	text, err := json.Marshal(cloudtest.Observe(f.t, f))
 	require.NoError(f.t, err)
 	require.NoError(f.t, json.Unmarshal(text, &recorded))
 	return recorded

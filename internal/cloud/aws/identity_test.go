@@ -32,7 +32,7 @@ func (f *fixture) useRoles() (first, last *unstructured.Unstructured) {
 
 func TestAllowedNamespacesMeansWhatItDoesToTheProvider(t *testing.T) {
 	f := newFixture(t, "nlb")
-	instance := f.sight()
+	instance := f.observe()
 	for allowed, admitted := range map[string]bool{
 		`null`: false, `{}`: true, `{"selector":{}}`: true, `{"list":[]}`: false, `{"list":["prod"]}`: true,
 		`{"list":["production"],"selector":{}}`: false, `{"selector":{"matchLabels":{}}}`: false,
@@ -50,7 +50,7 @@ func TestEveryLinkMustAllowARecordedInstancesNamespace(t *testing.T) {
 	f := newFixture(t, "nlb")
 	f.share()
 	first, last := f.useRoles()
-	instance := f.sight()
+	instance := f.observe()
 	require.NoError(t, f.management.Delete(t.Context(), f.infra))
 	require.NoError(t, f.management.Delete(t.Context(), f.awsCluster))
 	for _, link := range []*unstructured.Unstructured{f.ident, first, last} {
@@ -71,7 +71,7 @@ func TestARolesKeysAreKeptUntilSomethingChanges(t *testing.T) {
 	f := newFixture(t, "nlb")
 	f.share()
 	_, last := f.useRoles()
-	instance := f.sight()
+	instance := f.observe()
 	assumptions := func() int {
 		before := len(f.cloud.WireCalls("AssumeRole"))
 		f.connect(instance)
@@ -147,7 +147,7 @@ func TestSessionsOfOneAccountShareItsQuota(t *testing.T) {
 // The SDK's resolvers only compute names, so nothing is sent to these hosts.
 func TestOnlyTheConfiguredEndpointIsDialledAndTheDefaultIsTheRegions(t *testing.T) {
 	f := newFixture(t, "nlb")
-	s := f.connect(f.sight()).(*session)
+	s := f.connect(f.observe()).(*session)
 	assert.Empty(t, f.dialer.strangers())
 	assert.NotEmpty(t, f.dialer.dialled)
 
@@ -172,7 +172,7 @@ func TestThePolicyListsExactlyTheCallsMade(t *testing.T) {
 	f := newFixture(t, "classic")
 	f.useRoles()
 	f.cloud.Attach(f.addGroup(f.addSecondary(), apiPort), f.vm.ID, apiPort)
-	instance := f.sight()
+	instance := f.observe()
 	require.NoError(t, f.detach(instance))
 	require.NoError(t, f.connect(instance).Restart(t.Context(), cloudtest.Allowed(), teardown.Soft))
 	f.cloud.SetState(f.vm.ID, sim.Stopped)

@@ -24,7 +24,7 @@ func TestNothingIsDoneToAnInstanceWithOtherTags(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, "nlb")
-			instance := f.sight()
+			instance := f.observe()
 			f.cloud.EditInstance(f.vm.ID, func(i *sim.Instance) { i.Tags = tags })
 			_, inspectErr := f.inspect(instance)
 			_, destroyErr := f.destroy(instance)
@@ -40,7 +40,7 @@ func TestNothingIsDoneToAnInstanceWithOtherTags(t *testing.T) {
 func TestAProtectedInstanceBlocksAndStaysProtected(t *testing.T) {
 	f := newFixture(t, "nlb")
 	f.cloud.EditInstance(f.vm.ID, func(i *sim.Instance) { i.Protected = true })
-	_, err := f.destroy(f.sight())
+	_, err := f.destroy(f.observe())
 	f.assertBlocked(err, teardown.ReasonCloudRefused, "termination protection")
 	assert.Equal(t, sim.Running, f.cloud.Instance(f.vm.ID).State)
 	assert.Equal(t, 1, f.Changes())
@@ -49,7 +49,7 @@ func TestAProtectedInstanceBlocksAndStaysProtected(t *testing.T) {
 func TestAnInstanceThatShutsDownIsWaitedFor(t *testing.T) {
 	f := newFixture(t, "nlb")
 	f.cloud.Configure(func(s *sim.Settings) { s.TerminationTime = time.Hour })
-	instance := f.sight()
+	instance := f.observe()
 	for range 2 {
 		_, err := f.destroy(instance)
 		require.ErrorAs(t, err, new(*teardown.Waiting))
@@ -68,7 +68,7 @@ func TestNotFoundIsGoneOnlyWithProof(t *testing.T) {
 	for _, empty := range []bool{false, true} {
 		f := newFixture(t, "nlb")
 		f.cloud.Configure(func(s *sim.Settings) { s.UnknownIsEmpty = empty })
-		sighted, unseen := f.sight(), f.locate()
+		sighted, unseen := f.observe(), f.locate()
 
 		f.useKey(f.stranger)
 		f.assertPower(teardown.PowerUnlisted, unseen)
@@ -92,7 +92,7 @@ func TestNotFoundIsGoneOnlyWithProof(t *testing.T) {
 
 func TestAWebPageWithStatusOKIsNoEmptyList(t *testing.T) {
 	f := newFixture(t, "nlb")
-	instance := f.sight()
+	instance := f.observe()
 	f.cloud.Inject(sim.Fault{API: sim.EC2, Effect: sim.HTML, Status: http.StatusOK})
 	_, err := f.inspect(instance)
 	f.assertBlocked(err, teardown.ReasonCloudUnavailable, "not XML")
@@ -116,7 +116,7 @@ func TestARestartIsSentOnceAndCalledRefusedOnlyIfItWas(t *testing.T) {
 			c.fault.Action = "RebootInstances"
 			f.cloud.Inject(c.fault)
 			op := cloudtest.Allowed()
-			require.ErrorAs(t, f.connect(f.sight()).Restart(t.Context(), op, teardown.Soft), new(*teardown.Blocker))
+			require.ErrorAs(t, f.connect(f.observe()).Restart(t.Context(), op, teardown.Soft), new(*teardown.Blocker))
 			assert.Equal(t, c.refused, op.Refused)
 			assert.Equal(t, 1, f.Changes())
 			assert.Equal(t, c.reboots, f.cloud.Instance(f.vm.ID).Reboots)
@@ -127,7 +127,7 @@ func TestARestartIsSentOnceAndCalledRefusedOnlyIfItWas(t *testing.T) {
 func TestAStoppedInstanceIsStartedAndATerminatedOneIsNot(t *testing.T) {
 	f := newFixture(t, "nlb")
 	f.cloud.SetState(f.vm.ID, sim.Stopped)
-	instance := f.sight()
+	instance := f.observe()
 	f.assertPower(teardown.PowerOff, instance)
 	require.NoError(t, f.connect(instance).Restart(t.Context(), cloudtest.Allowed(), teardown.Start))
 	assert.Equal(t, sim.Running, f.cloud.Instance(f.vm.ID).State)
@@ -181,7 +181,7 @@ func TestAnEKSWorkerTakesItsScopeFromTheControlPlane(t *testing.T) {
 		`{"spec":{"region":"eu-west-1","eksClusterName":"prod_demo","identityRef":{"kind":"AWSClusterStaticIdentity","name":"team"}}}`)
 	f.cloud.EditInstance(f.vm.ID, func(i *sim.Instance) { i.Tags = sim.OwnershipTags("prod_demo", "prod", "cp-1") })
 	f.machine.ControlPlane, f.machine.Peers = false, nil
-	instance := f.sight()
+	instance := f.observe()
 	assert.Empty(t, instance.Balancers)
 	_, err = f.destroy(instance)
 	require.NoError(t, err)

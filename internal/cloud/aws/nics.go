@@ -27,6 +27,32 @@ const (
 	deleteNIC
 )
 
+// Remains implements cloud.Session. It judges each interface as the instance's termination would leave it.
+func (s *session) Remains(ctx context.Context) (cloud.Remains, error) {
+	var remains cloud.Remains
+	nics, err := s.candidateNICs(ctx)
+	if err != nil {
+		return remains, err
+	}
+	for _, id := range slices.Sorted(maps.Keys(nics)) {
+		nic := nics[id]
+		if s.releasing(nic) {
+			if nic.Attachment != nil && sdk.ToBool(nic.Attachment.DeleteOnTermination) {
+				continue
+			}
+			nic.Attachment, nic.Status = nil, types.NetworkInterfaceStatusAvailable
+		}
+		switch s.fateOf(nic) {
+		case ignoreNIC, awaitNIC:
+		case reportNIC:
+			remains.KeptNICs = append(remains.KeptNICs, id)
+		case deleteNIC:
+			remains.DeletedNICs = append(remains.DeletedNICs, id)
+		}
+	}
+	return remains, nil
+}
+
 // DeleteNICs implements cloud.Session.
 func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string, error) {
 	switch power, err := s.look(ctx); {
@@ -97,10 +123,7 @@ func (s *session) fateOf(nic types.NetworkInterface) fate {
 	seen := slices.Contains(s.instance.Observed.NICs, id)
 	ordinary := []types.NetworkInterfaceType{types.NetworkInterfaceTypeInterface, types.NetworkInterfaceTypeEfa, types.NetworkInterfaceTypeEfaOnly}
 	managed := sdk.ToBool(nic.RequesterManaged) || nic.Operator != nil && sdk.ToBool(nic.Operator.Managed) || !slices.Contains(ordinary, nic.InterfaceType)
-	var holder string
-	if nic.Attachment != nil {
-		holder = sdk.ToString(nic.Attachment.InstanceId)
-	}
+	holder := holderOf(nic)
 	switch {
 	case slices.Contains(s.placement.UserNICs, id):
 		return ignoreNIC
@@ -109,7 +132,7 @@ func (s *session) fateOf(nic types.NetworkInterface) fate {
 		return ignoreNIC
 	case managed:
 		return reportNIC
-	case holder == s.instance.ID, holder == "" && nic.Status == types.NetworkInterfaceStatusDetaching:
+	case s.releasing(nic):
 		return awaitNIC
 	case nic.Status != types.NetworkInterfaceStatusAvailable, s.placement.UserNICsUnknown:
 		return reportNIC
@@ -117,6 +140,20 @@ func (s *session) fateOf(nic types.NetworkInterface) fate {
 		return deleteNIC
 	}
 	return reportNIC
+}
+
+// releasing reports whether the interface becomes free by itself once the instance is terminated.
+func (s *session) releasing(nic types.NetworkInterface) bool {
+	holder := holderOf(nic)
+	return holder == s.instance.ID || holder == "" && nic.Status == types.NetworkInterfaceStatusDetaching
+}
+
+// holderOf returns the ID of the instance that the interface is attached to, or "".
+func holderOf(nic types.NetworkInterface) string {
+	if nic.Attachment == nil {
+		return ""
+	}
+	return sdk.ToString(nic.Attachment.InstanceId)
 }
 
 func (s *session) describeNICs(ctx context.Context, filters []types.Filter) (all []types.NetworkInterface, _ error) {

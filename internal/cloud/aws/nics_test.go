@@ -34,7 +34,7 @@ func TestInterfacesAreJudgedAsTheyStandAtTheEnd(t *testing.T) {
 	for range edits {
 		kept = append(kept, f.addNIC(sim.Interface{Tags: f.vm.Tags}))
 	}
-	instance := f.sight()
+	instance := f.observe()
 	for i, edit := range edits {
 		f.cloud.EditInterface(kept[i], edit)
 	}
@@ -46,7 +46,7 @@ func TestInterfacesAreJudgedAsTheyStandAtTheEnd(t *testing.T) {
 
 func TestInterfacesAddUpOverSightingsAndAfterTheLast(t *testing.T) {
 	f := newFixture(t, "nlb")
-	bystanders, instance := f.Bystanders(), f.sight()
+	bystanders, instance := f.Bystanders(), f.observe()
 	f.cloud.EditInterface(f.nics[1], func(n *sim.Interface) { n.InstanceID = "" })
 	f.addNIC(sim.Interface{Tags: f.vm.Tags})
 	var err error
@@ -68,7 +68,7 @@ func TestOfAnInstanceNeverSeenOnlyInterfacesTaggedWithItsIDAreDeleted(t *testing
 		if f.EndVM(); !listed {
 			f.unlist()
 		}
-		assert.Equal(t, f.nics[1:2], f.deleteNICs(f.sight()))
+		assert.Equal(t, f.nics[1:2], f.deleteNICs(f.observe()))
 		assert.Equal(t, f.nics[1:2], f.Truth().NICs)
 		assert.Equal(t, bystanders, f.Bystanders())
 	}
@@ -78,7 +78,7 @@ func TestNoInterfaceIsDeletedIfTheUsersAreUnknown(t *testing.T) {
 	f := newFixture(t, "nlb")
 	require.NoError(t, f.management.Delete(t.Context(), f.infra))
 	f.machine.Infra.Gone = true
-	instance := f.sight()
+	instance := f.observe()
 	f.EndVM()
 	assert.Len(t, f.deleteNICs(instance), 3)
 	assert.Zero(t, f.Changes())
@@ -86,7 +86,7 @@ func TestNoInterfaceIsDeletedIfTheUsersAreUnknown(t *testing.T) {
 
 func TestNoInterfaceIsDeletedWhileTheInstanceExists(t *testing.T) {
 	f := newFixture(t, "nlb")
-	instance := f.sight()
+	instance := f.observe()
 	f.cloud.EditInterface(f.nics[2], func(n *sim.Interface) { n.InstanceID = "" })
 	_, err := f.connect(instance).DeleteNICs(t.Context(), cloudtest.Allowed())
 	f.assertBlocked(err, teardown.ReasonIdentity, "not known to be gone")
@@ -95,11 +95,34 @@ func TestNoInterfaceIsDeletedWhileTheInstanceExists(t *testing.T) {
 
 func TestAnInterfaceThatEC2HasYetToReleaseIsWaitedFor(t *testing.T) {
 	f := newFixture(t, "nlb")
-	instance := f.sight()
+	instance := f.observe()
 	f.EndVM()
 	f.deleteNICs(instance)
 	f.cloud.EditInterface(f.nics[0], func(n *sim.Interface) { n.Deleted, n.InstanceID = false, f.vm.ID })
 	_, err := f.connect(instance).DeleteNICs(t.Context(), cloudtest.Allowed())
 	require.ErrorAs(t, err, new(*teardown.Waiting))
 	assert.ErrorContains(t, err, f.nics[0])
+}
+
+func TestRemainsTellWhichInterfacesOutliveTheInstance(t *testing.T) {
+	f := newFixture(t, "nlb")
+	untagged := f.addNIC(sim.Interface{})
+	f.addNIC(sim.Interface{DeleteOnTermination: true})
+	remains := cloudtest.CheckRemains(t, f, f.observe())
+	assert.Equal(t, f.nics[1:], remains.DeletedNICs)
+	assert.Equal(t, []string{untagged}, remains.KeptNICs)
+}
+
+func TestAnInterfaceThatOnlyTheRecordNamesIsReportedAndKept(t *testing.T) {
+	f := newFixture(t, "nlb")
+	other := f.peers[0]
+	var forged []string
+	for _, nic := range []sim.Interface{{}, {Tags: other.Tags}, {Tags: map[string]string{cniTag: other.ID}}, {Tags: other.Tags, InstanceID: other.ID}} {
+		nic.Place = home
+		forged = append(forged, f.cloud.AddInterface(nic).ID)
+	}
+	instance, bystanders := f.observe(), f.Bystanders()
+	instance.Observed.NICs = append(instance.Observed.NICs, forged...)
+	assert.ElementsMatch(t, forged, cloudtest.CheckRemains(t, f, instance).KeptNICs)
+	assert.Equal(t, bystanders, f.Bystanders())
 }

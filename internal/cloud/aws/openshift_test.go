@@ -105,7 +105,7 @@ func (f openShiftFixture) open() (cloud.Session, error) {
 }
 
 func (f openShiftFixture) detach() {
-	session := cloudtest.Connect(f.t, f, cloudtest.Sight(f.t, f))
+	session := cloudtest.Connect(f.t, f, cloudtest.Observe(f.t, f))
 	pools, err := session.Pools(f.t.Context())
 	require.NoError(f.t, err)
 	require.NoError(f.t, session.Detach(f.t.Context(), cloudtest.Allowed(), pools))

@@ -47,7 +47,7 @@ func TestAnOversizedReplyIsRefused(t *testing.T) {
 		t.Run(service, func(t *testing.T) {
 			boundedtest.Refuses(t, 16, "text/xml", "<DescribeInstancesResponse/>", func(t *testing.T, url string) error {
 				f := newFixture(t, balancer)
-				instance := f.sight()
+				instance := f.observe()
 				f.divert(service, url)
 				err := f.read(instance)
 				f.assertBlocked(err, teardown.ReasonCloudUnavailable, home.Region)
@@ -89,7 +89,7 @@ func TestAnEndlessListIsRefused(t *testing.T) {
 	} {
 		t.Run(service, func(t *testing.T) {
 			f := newFixture(t, "nlb")
-			instance := f.sight()
+			instance := f.observe()
 			var requests atomic.Int32
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				requests.Add(1)

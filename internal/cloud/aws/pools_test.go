@@ -45,7 +45,7 @@ func TestLeavesEveryGroupOfBothBalancersAndReturnsToTheSamePorts(t *testing.T) {
 			neverIn, twoPorts := f.addGroup(inner, 8132), f.addGroup(inner, apiPort)
 			f.cloud.Attach(twoPorts, f.vm.ID, 7443)
 			f.cloud.Attach(twoPorts, f.vm.ID, 8443)
-			instance, bystanders := f.sight(), f.Bystanders()
+			instance, bystanders := f.observe(), f.Bystanders()
 
 			require.NoError(t, f.detach(instance))
 			assert.Empty(t, f.ports(f.pool.ID))
@@ -70,7 +70,7 @@ func TestLeavesEveryGroupOfBothBalancersAndReturnsToTheSamePorts(t *testing.T) {
 func TestAttachesOnTheGroupsPortWhenNoneWasRecorded(t *testing.T) {
 	f := newFixture(t, "nlb")
 	f.cloud.Detach(f.pool.ID, f.vm.ID)
-	require.NoError(t, f.attach(f.sight()))
+	require.NoError(t, f.attach(f.observe()))
 	assert.Equal(t, []int{apiPort}, f.ports(f.pool.ID))
 }
 
@@ -78,7 +78,7 @@ func TestATargetThatTheProviderRemovedDrainsUntilTheCloudSaysOtherwise(t *testin
 	f := newFixture(t, "nlb")
 	f.cloud.Configure(func(s *sim.Settings) { s.DeregistrationDelay = time.Hour })
 	require.NoError(t, f.cloud.Controller(home).Deregister(f.pool.ID, f.vm.ID))
-	instance := f.sight()
+	instance := f.observe()
 	pool := f.pools(instance)[0]
 	assert.True(t, pool.Draining)
 	assert.False(t, pool.Attached)
@@ -88,14 +88,14 @@ func TestATargetThatTheProviderRemovedDrainsUntilTheCloudSaysOtherwise(t *testin
 
 func TestAClassicBalancerSaysHowLongItDrains(t *testing.T) {
 	f := newFixture(t, "classic")
-	assert.Zero(t, f.pools(f.sight())[0].DrainsFor)
+	assert.Zero(t, f.pools(f.observe())[0].DrainsFor)
 
 	slow := f.cloud.AddClassic(home, "slow", apiPort, 90*time.Second)
 	f.patch(f.awsCluster, `{"status":{"networkStatus":{"apiServerElb":{"name":"slow"}}}}`)
 	f.cloud.Attach(slow.ID, f.vm.ID, apiPort)
 	f.cloud.Attach(slow.ID, f.peers[0].ID, apiPort)
 	f.cloud.Detach(slow.ID, f.peers[0].ID)
-	instance := f.sight()
+	instance := f.observe()
 	assert.Empty(t, f.pools(instance)[0].Others, "a draining peer is InService, but gets no connections")
 	require.NoError(t, f.detach(instance))
 	assert.Equal(t, []teardown.Pool{{ID: "slow", DrainsFor: 90 * time.Second}}, f.pools(instance))
@@ -104,7 +104,7 @@ func TestAClassicBalancerSaysHowLongItDrains(t *testing.T) {
 func TestAnUnhealthyOrStoppedTargetIsStillAttached(t *testing.T) {
 	for _, kind := range []string{"classic", "nlb"} {
 		f := newFixture(t, kind)
-		instance := f.sight()
+		instance := f.observe()
 		f.cloud.SetHealthy(f.pool.ID, f.vm.ID, false)
 		assert.True(t, f.pools(instance)[0].Attached, kind)
 		f.cloud.SetState(f.vm.ID, sim.Stopped)
@@ -114,7 +114,7 @@ func TestAnUnhealthyOrStoppedTargetIsStillAttached(t *testing.T) {
 
 func TestUnhealthyPeersCountOnlyWhenTheGroupFailsOpen(t *testing.T) {
 	f := newFixture(t, "nlb")
-	instance := f.sight()
+	instance := f.observe()
 	f.cloud.SetHealthy(f.pool.ID, f.peers[0].ID, false)
 	f.cloud.SetState(f.peers[1].ID, sim.Stopped)
 	assert.Empty(t, f.pools(instance)[0].Others)
@@ -126,7 +126,7 @@ func TestADeniedDetachNamesThePermissionAndGoesOnOnceGranted(t *testing.T) {
 	f := newFixture(t, "nlb")
 	second := f.addGroup(f.balancerARN, 8132)
 	f.cloud.Attach(second, f.vm.ID, 8132)
-	instance, denial := f.sight(), f.cloud.Inject(sim.Fault{Action: "DeregisterTargets", Mentions: second, Effect: sim.Deny})
+	instance, denial := f.observe(), f.cloud.Inject(sim.Fault{Action: "DeregisterTargets", Mentions: second, Effect: sim.Deny})
 	f.assertBlocked(f.detach(instance), teardown.ReasonCloudDenied, "allow elasticloadbalancing:DeregisterTargets")
 	denial.Clear()
 	require.NoError(t, f.detach(instance))

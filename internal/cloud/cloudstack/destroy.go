@@ -51,15 +51,18 @@ func (s *session) destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 
 func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expunge bool) error {
 	params := url.Values{"id": {s.instance.ID}, "expunge": {strconv.FormatBool(expunge)}}
-	if own := s.instance.Observed.Disks; len(own) > 0 {
-		// A disk that is no longer attached would fail the job.
+	if recorded := s.instance.Observed.Disks; len(recorded) > 0 {
+		// A disk that is not attached would fail the job.
 		attached, err := s.attachedDisks(ctx)
 		if err != nil {
 			return err
 		}
-		own = slices.DeleteFunc(slices.Clone(own), func(id string) bool {
-			return !slices.ContainsFunc(attached, func(disk volume) bool { return disk.ID == id })
-		})
+		var own []string
+		for _, disk := range attached {
+			if slices.Contains(recorded, disk.ID) && s.madeWithVM(disk) {
+				own = append(own, disk.ID)
+			}
+		}
 		if len(own) > 0 {
 			params.Set("volumeids", strings.Join(own, ","))
 		}
@@ -88,64 +91,4 @@ func (s *session) mayExpunge(ctx context.Context) (bool, error) {
 	}
 	s.account.SetUnmetered(reply.Capability.Limit == nil)
 	return *reply.Capability.MayExpunge, nil
-}
-
-// DeleteDisks implements cloud.Session.
-func (s *session) DeleteDisks(ctx context.Context, op *cloud.Operation) ([]string, error) {
-	var remaining []string
-	for _, id := range s.instance.Observed.Disks {
-		gone, err := s.deleteDisk(ctx, op, id)
-		if err != nil {
-			return nil, s.explain(err)
-		}
-		if !gone {
-			remaining = append(remaining, id)
-		}
-	}
-	return remaining, nil
-}
-
-func (s *session) deleteDisk(ctx context.Context, op *cloud.Operation, id string) (gone bool, err error) {
-	disk, err := s.findDisk(ctx, id)
-	if err != nil || disk == nil || disk.VMID != "" {
-		return disk == nil, err
-	}
-	if op.Confirm == nil {
-		return false, nil
-	}
-	if err := op.Confirm(ctx); err != nil {
-		return false, err
-	}
-	_, err = s.api.call(ctx, "deleteVolume", url.Values{"id": {id}})
-	if err != nil && !notInRole(err) && !hasCode(err, codeNotPermitted) && !hasCode(err, codeBadParameter) {
-		return false, err
-	}
-	disk, err = s.findDisk(ctx, id)
-	return disk == nil, err
-}
-
-func (s *session) findDisk(ctx context.Context, id string) (*volume, error) {
-	disks, err := list[volume](ctx, s.api, "listVolumes", "volume", s.scoped(url.Values{"id": {id}}))
-	if i := slices.IndexFunc(disks, func(disk volume) bool { return disk.ID == id }); i >= 0 {
-		return &disks[i], nil
-	}
-	if isUnknownID(err) {
-		return nil, nil
-	}
-	return nil, err
-}
-
-// DeleteNICs implements cloud.Session. CloudStack frees NICs only by expunging their VM, so this is a check.
-func (s *session) DeleteNICs(ctx context.Context, _ *cloud.Operation) ([]string, error) {
-	vm, err := s.findVM(ctx, s.projectID, s.instance.ID)
-	switch {
-	case isUnknownID(err):
-		return nil, nil
-	case err != nil:
-		return nil, s.explain(err)
-	case vm != nil:
-		return nicIDs(vm.NICs), nil
-	}
-	nics, err := s.listNICs(ctx)
-	return nics, s.explain(err)
 }

@@ -185,7 +185,9 @@ func (f *fixture) Disturb(fault cloudtest.Fault) func() {
 }
 
 // session is a session on a VM that has been sighted.
-func (f *fixture) session() cloud.Session { return cloudtest.Connect(f.t, f, cloudtest.Sight(f.t, f)) }
+func (f *fixture) session() cloud.Session {
+	return cloudtest.Connect(f.t, f, cloudtest.Observe(f.t, f))
+}
 
 // inspect goes from the provider's objects to a first look at the VM.
 func (f *fixture) inspect() (teardown.Power, error) {

@@ -164,18 +164,21 @@ func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.Obser
 	return seen
 }
 
-// ownDisk picks the disk that was made with the VM. A PersistentVolume may use the same offering, but only
-// CloudStack itself names a disk DATA-n. In doubt there is none.
+// ownDisk picks the disk that was made with the VM. In doubt there is none.
 func (s *session) ownDisk(attached []volume) string {
-	kind := s.instance.OwnDisk
-	candidates := slices.DeleteFunc(slices.Clone(attached), func(disk volume) bool {
-		sameOffering := kind.ID != "" && disk.OfferingID == kind.ID || kind.ID == "" && kind.Name != "" && disk.OfferingName == kind.Name
-		return !sameOffering || !strings.HasPrefix(disk.Name, "DATA-")
-	})
+	candidates := slices.DeleteFunc(slices.Clone(attached), func(disk volume) bool { return !s.madeWithVM(disk) })
 	if len(candidates) != 1 {
 		return ""
 	}
 	return candidates[0].ID
+}
+
+// madeWithVM is the test that a disk must pass to be recorded, and again to be deleted. A PersistentVolume may use
+// the machine's offering too, but only CloudStack itself names a disk DATA-n.
+func (s *session) madeWithVM(disk volume) bool {
+	kind := s.instance.OwnDisk
+	sameOffering := kind.ID != "" && disk.OfferingID == kind.ID || kind.ID == "" && kind.Name != "" && disk.OfferingName == kind.Name
+	return sameOffering && strings.HasPrefix(disk.Name, "DATA-")
 }
 
 func ids(objects []named) []string {

@@ -23,7 +23,7 @@ func TestOnlyAControlPlaneOnAnIsolatedNetworkHasABalancer(t *testing.T) {
 		t.Run(why, func(t *testing.T) {
 			f := newFixture(t, "")
 			change(f)
-			instance := cloudtest.Sight(t, f)
+			instance := cloudtest.Observe(t, f)
 			assert.Contains(t, instance.NoBalancer, why)
 			assert.Empty(t, instance.Balancers)
 		})
@@ -41,7 +41,7 @@ func TestAVMIsNeverLookedUpByName(t *testing.T) {
 
 func TestANewSessionResumesAJobWithoutASecondRequest(t *testing.T) {
 	f := newFixture(t, "")
-	instance, op := cloudtest.Sight(t, f), cloudtest.Allowed()
+	instance, op := cloudtest.Observe(t, f), cloudtest.Allowed()
 	held := f.cloud.Inject(sim.Fault{Command: destroyVM, Effect: sim.HoldJob})
 	for range 2 {
 		_, err := cloudtest.Connect(t, f, instance).Destroy(t.Context(), op)
@@ -202,7 +202,7 @@ func TestAStoppedVMIsNoOtherBackend(t *testing.T) {
 
 func TestARuleIsGoneOnlyWhenAProvenScopeLacksIt(t *testing.T) {
 	f := newFixture(t, "")
-	instance := cloudtest.Sight(t, f)
+	instance := cloudtest.Observe(t, f)
 	pools := func() ([]teardown.Pool, error) { return cloudtest.Connect(t, f, instance).Pools(t.Context()) }
 	failing := f.cloud.Inject(sim.Fault{Command: "listLoadBalancerRuleInstances", Effect: sim.Fail})
 	_, err := pools()

@@ -80,8 +80,8 @@ func Allowed() *cloud.Operation {
 	return &cloud.Operation{Confirm: func(context.Context) error { return nil }}
 }
 
-// Sight returns the instance as a run's first step records it.
-func Sight(t *testing.T, f Fixture) teardown.Instance {
+// Observe returns the instance as a run's first step records it.
+func Observe(t *testing.T, f Fixture) teardown.Instance {
 	t.Helper()
 	instance, err := f.Provider().Locate(t.Context(), f.Machine())
 	require.NoError(t, err)

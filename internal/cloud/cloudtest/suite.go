@@ -135,7 +135,7 @@ func Run(t *testing.T, newFixture func(*testing.T) Fixture, lacks ...Feature) {
 	try := func(name string, afterVM bool, check func(*testing.T, trial)) {
 		t.Run(name, func(t *testing.T) {
 			tr := trial{Fixture: newFixture(t), lacks: lacks}
-			tr.instance = Sight(t, tr)
+			tr.instance = Observe(t, tr)
 			var err error
 			tr.pools, err = Connect(t, tr, tr.instance).Pools(t.Context())
 			require.NoError(t, err)
@@ -157,6 +157,8 @@ func Run(t *testing.T, newFixture func(*testing.T) Fixture, lacks ...Feature) {
 	try("the wrong account shows nothing gone", false, wrongAccountShowsNothingGone)
 	try("a VM that has ended reads as removed", true, endedVMReadsAsRemoved)
 	try("disks are only looked at without Confirm", true, disksAreOnlyLookedAt)
+	try("the remains of a running VM are predicted", false, remainsComeTrue)
+	try("the remains of a VM that has ended are predicted", true, remainsComeTrue)
 	for _, fault := range refusals {
 		try("reads fail when "+string(fault), false, func(t *testing.T, tr trial) { readsFail(t, tr, fault) })
 	}
@@ -212,7 +214,7 @@ func readsShowTheTruth(t *testing.T, tr trial) {
 
 func readsAreWholeWhenPaged(t *testing.T, tr trial) {
 	tr.Disturb(Paged)
-	assert.Equal(t, tr.instance, Sight(t, tr))
+	assert.Equal(t, tr.instance, Observe(t, tr))
 	pools, err := Connect(t, tr, tr.instance).Pools(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, tr.pools, pools)
@@ -248,6 +250,7 @@ func disksAreOnlyLookedAt(t *testing.T, tr trial) {
 func readsFail(t *testing.T, tr trial, fault Fault) {
 	tr.Disturb(fault)
 	tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, _, err := s.Inspect(t.Context()); return err }))
+	tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, err := s.Remains(t.Context()); return err }))
 	if tr.has(Balancers) {
 		tr.blocked(t, tr.with(t.Context(), func(s cloud.Session) error { _, err := s.Pools(t.Context()); return err }))
 	}

@@ -295,7 +295,9 @@ func (f *fixture) Disturb(fault cloudtest.Fault) func() {
 }
 
 // session is a new session on a machine that has been sighted.
-func (f *fixture) session() cloud.Session { return cloudtest.Connect(f.t, f, cloudtest.Sight(f.t, f)) }
+func (f *fixture) session() cloud.Session {
+	return cloudtest.Connect(f.t, f, cloudtest.Observe(f.t, f))
+}
 
 // unsighted is a session on a machine that no run has seen.
 func (f *fixture) unsighted() cloud.Session {

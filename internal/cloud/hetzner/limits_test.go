@@ -29,7 +29,7 @@ func TestTheBudgetStaysUnderAThirdOfAProjectsLimit(t *testing.T) {
 // lets its whole grace period pass.
 func TestTwentySlowDeletionsFitInTheBurst(t *testing.T) {
 	f := newFixture(t, cloudKind)
-	defaults, instance := Options{}.withDefaults(), cloudtest.Sight(t, f)
+	defaults, instance := Options{}.withDefaults(), cloudtest.Observe(t, f)
 	attempt := func() cloud.Session { return cloudtest.Connect(t, f, instance) }
 	pools := func(s cloud.Session) { _, err := s.Pools(t.Context()); require.NoError(t, err) }
 
@@ -104,6 +104,7 @@ func TestTheDeployedListsNameExactlyWhatTheAdapterUses(t *testing.T) {
 		passes := []func() error{
 			func() error { _, err := session.Pools(t.Context()); return err },
 			func() error { _, err := session.Restarts(t.Context()); return err },
+			func() error { _, err := session.Remains(t.Context()); return err },
 			func() error { return session.Detach(t.Context(), op, nil) },
 			func() error { return session.Attach(t.Context(), op, nil) },
 		}

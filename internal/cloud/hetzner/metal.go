@@ -238,12 +238,29 @@ func (s *metalSession) Destroy(ctx context.Context, _ *cloud.Operation) (teardow
 		"see that the provider runs, and that "+s.detail.Infra.String()+" is deleted and not paused")
 }
 
+// Remains implements cloud.Session. While the machine holds its host, its targets are still to be detached.
+func (s *metalSession) Remains(ctx context.Context) (cloud.Remains, error) {
+	c, err := s.readClaim(ctx)
+	if err != nil || c.held() {
+		return cloud.Remains{}, err
+	}
+	kept, err := s.remainingTargets(ctx, c)
+	return cloud.Remains{KeptNICs: kept}, err
+}
+
 // DeleteNICs implements cloud.Session. A host keeps its NICs, but may also still run its API server, so this
 // reports the IP targets of one that nobody has claimed.
-func (s *metalSession) DeleteNICs(ctx context.Context, _ *cloud.Operation) (remaining []string, _ error) {
+func (s *metalSession) DeleteNICs(ctx context.Context, _ *cloud.Operation) ([]string, error) {
 	c, err := s.readClaim(ctx)
-	if err != nil || !c.hostFound || !c.named && c.host.Spec.Consumer.Name != "" {
+	if err != nil {
 		return nil, err
+	}
+	return s.remainingTargets(ctx, c)
+}
+
+func (s *metalSession) remainingTargets(ctx context.Context, c claim) (remaining []string, _ error) {
+	if !c.hostFound || !c.named && c.host.Spec.Consumer.Name != "" {
+		return nil, nil
 	}
 	balancer, err := s.readBalancer(ctx)
 	var blocker *teardown.Blocker

@@ -21,7 +21,7 @@ const nextConsumer = `{"spec":{"consumerRef":{"name":"cp-4-infra","namespace":"p
 func TestBareMetalNeverTouchesTheCloudServerOfItsNumber(t *testing.T) {
 	f := newFixture(t, metalKind)
 	f.cloud.Attach(f.balancer, sim.Target{Server: number})
-	instance := cloudtest.Sight(t, f)
+	instance := cloudtest.Observe(t, f)
 	session := cloudtest.Connect(t, f, instance)
 	require.NoError(t, session.Detach(t.Context(), cloudtest.Allowed(), nil))
 	require.NoError(t, session.Restart(t.Context(), cloudtest.Allowed(), teardown.Hard))
@@ -141,7 +141,7 @@ func TestOneRefusedLoginStopsAllRobotCallsUntilTheSecretChanges(t *testing.T) {
 func TestWithoutAHostTheTargetsAreUnknownRatherThanAbsent(t *testing.T) {
 	f := newFixture(t, metalKind)
 	require.NoError(t, f.management.Delete(t.Context(), f.host))
-	instance := cloudtest.Sight(t, f)
+	instance := cloudtest.Observe(t, f)
 	assert.Empty(t, instance.Balancers)
 	assert.Contains(t, instance.NoBalancer, "has no host")
 }

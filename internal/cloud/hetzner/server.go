@@ -205,24 +205,43 @@ func (s *serverSession) Destroy(ctx context.Context, op *cloud.Operation) (teard
 	return "", cmp.Or(err, teardown.Wait("%s to be gone", s.name()))
 }
 
-// DeleteNICs implements cloud.Session. It only checks: a primary IP that outlives its server was meant to.
-func (s *serverSession) DeleteNICs(ctx context.Context, _ *cloud.Operation) (remaining []string, _ error) {
-	power, sighting, err := s.Inspect(ctx)
-	if err != nil || power != teardown.PowerGone {
-		return sighting.NICs, err
+// Remains implements cloud.Session.
+func (s *serverSession) Remains(ctx context.Context) (cloud.Remains, error) {
+	server, err := s.ownServer(ctx)
+	if err != nil {
+		return cloud.Remains{}, err
 	}
-	for _, recorded := range sighting.NICs {
+	kept, err := s.remainingIPs(ctx, server != nil)
+	return cloud.Remains{KeptNICs: kept}, err
+}
+
+// DeleteNICs implements cloud.Session. It only checks: a primary IP that outlives its server was meant to.
+func (s *serverSession) DeleteNICs(ctx context.Context, _ *cloud.Operation) ([]string, error) {
+	power, observed, err := s.Inspect(ctx)
+	if err != nil || power != teardown.PowerGone {
+		return observed.NICs, err
+	}
+	return s.remainingIPs(ctx, false)
+}
+
+// remainingIPs returns the recorded primary IPs that have outlived the server, or that will if it still exists.
+func (s *serverSession) remainingIPs(ctx context.Context, serverExists bool) (remaining []string, _ error) {
+	for _, recorded := range s.instance.Observed.NICs {
 		id, err := strconv.ParseInt(recorded, 10, 64)
 		if err != nil {
 			remaining = append(remaining, recorded)
 			continue
 		}
 		ip, _, err := s.api.PrimaryIP.GetByID(ctx, id)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, s.explain("reading primary IP "+recorded, err)
-		}
-		// One that another server has taken is in use, and not left over.
-		if ip != nil && (ip.AssigneeID == 0 || ip.AssigneeID == s.detail.Number) {
+		case ip == nil:
+		case ip.AssigneeID != 0 && ip.AssigneeID != s.detail.Number:
+			// One that another server has taken is in use, and not left over.
+		case serverExists && ip.AutoDelete && ip.AssigneeID == s.detail.Number:
+			// Hetzner deletes it with the server.
+		default:
 			remaining = append(remaining, recorded)
 		}
 	}

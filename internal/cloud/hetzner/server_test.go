@@ -31,7 +31,7 @@ func TestProviderIDsAreParsedStrictlyByKind(t *testing.T) {
 func TestAServerWithOtherLabelsIsNeverChanged(t *testing.T) {
 	for _, label := range []string{"caph-cluster-demo-x", "machine.caph-name"} {
 		f := newFixture(t, cloudKind)
-		session := cloudtest.Connect(t, f, cloudtest.Sight(t, f))
+		session := cloudtest.Connect(t, f, cloudtest.Observe(t, f))
 		f.cloud.EditServer(number, func(s *sim.Server) { s.Labels[label] = "other" })
 		_, _, err := session.Inspect(t.Context())
 		for _, err := range []error{
@@ -201,4 +201,11 @@ func TestTheProvidersObjectsCanRuleARebootOut(t *testing.T) {
 			assert.Zero(t, f.Changes())
 		}
 	}
+}
+
+func TestRemainsTellWhichPrimaryIPOutlivesTheServer(t *testing.T) {
+	f := newFixture(t, cloudKind)
+	kept := f.server.PrimaryIPs[0]
+	f.cloud.EditPrimaryIP(kept, func(ip *sim.PrimaryIP) { ip.AutoDelete = false })
+	assert.Equal(t, []string{decimal(kept)}, cloudtest.CheckRemains(t, f, cloudtest.Observe(t, f)).KeptNICs)
 }

@@ -50,7 +50,9 @@ type fixture struct {
 	boot, data, userNIC string
 }
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t *testing.T) *fixture { return newFixtureWithBoot(t, false) }
+
+func newFixtureWithBoot(t *testing.T, deleteOnTermination bool) *fixture {
 	f := &fixture{t: t, cloud: sim.New(sim.Settings{}), management: fake.NewClientBuilder().Build()}
 	server := httptest.NewServer(f.cloud)
 	t.Cleanup(server.Close)
@@ -65,7 +67,7 @@ func newFixture(t *testing.T) *fixture {
 	f.userNIC = f.addNIC(name, f.server)
 	f.addNIC(name+"0", f.neighbour)
 	f.addNIC(name+"-spare", "")
-	f.boot = f.cloud.AddVolume(sim.Volume{Resource: f.named(name), Server: f.server, Boot: true}).ID
+	f.boot = f.cloud.AddVolume(sim.Volume{Resource: f.named(name), Server: f.server, Boot: true, DeleteOnTermination: deleteOnTermination}).ID
 	f.data = f.cloud.AddVolume(sim.Volume{Resource: f.named("pv-1"), Server: f.server}).ID
 
 	const kind = "apiVersion: machine.sapcloud.io/v1alpha1, kind: "

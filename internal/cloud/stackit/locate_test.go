@@ -95,7 +95,7 @@ func TestOnlyTheSecretsKeyAndTheWorkersEndpointsCount(t *testing.T) {
 	require.NotEqual(t, f.account.Key, key)
 	f.setSecret("cloud", map[string]string{keyKey: key})
 
-	record, err := json.Marshal(cloudtest.Sight(t, f))
+	record, err := json.Marshal(cloudtest.Observe(t, f))
 	require.NoError(t, err)
 	for _, secret := range append(f.Credentials(), userData, base64.StdEncoding.EncodeToString([]byte(userData))) {
 		assert.NotContains(t, string(record), secret)

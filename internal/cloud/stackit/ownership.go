@@ -47,6 +47,10 @@ func (d detail) isNeighbour(server *iaas.Server) bool {
 	return label(server, "machineclass") == d.Class || d.hasClusterKey(server)
 }
 
+// isPort reports whether a NIC has the name that OpenStack's provider gave to the Machine's ports. No other NIC is
+// deleted, whatever the record says.
+func (d detail) isPort(nic *iaas.NIC) bool { return d.Migrated && nic.GetName() == d.Machine }
+
 // fate is what becomes of a NIC once the server is gone.
 type fate int
 
@@ -64,7 +68,7 @@ func (d detail) fateOf(nic *iaas.NIC, server string, recorded []string) fate {
 	if !isUUID(id) || slices.Contains(d.UserNICs, id) || nic.GetType() == "gateway" || nic.GetType() == "metadata" {
 		return ignored
 	}
-	named, seen := d.Migrated && nic.GetName() == d.Machine, slices.Contains(recorded, id)
+	named, seen := d.isPort(nic), slices.Contains(recorded, id)
 	switch {
 	case device != "" && server == "" && named && network == d.Network:
 		// Its device may be the server that was never seen, or another.

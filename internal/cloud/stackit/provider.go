@@ -81,7 +81,7 @@ func (*Provider) Stall(instance teardown.Instance) error {
 
 // Connect implements cloud.Provider. It logs in, so that no answer of the token service is ever taken for one of IaaS.
 func (p *Provider) Connect(ctx context.Context, instance teardown.Instance) (cloud.Session, error) {
-	s := &session{endpoint: p.options.Endpoint, id: instance.ID, project: instance.Scope.Project, sighting: instance.Observed}
+	s := &session{endpoint: p.options.Endpoint, id: instance.ID, project: instance.Scope.Project, observed: instance.Observed}
 	if json.Unmarshal(instance.Detail, &s.detail) != nil || !s.detail.complete() || !isUUID(s.project) || s.id != "" && !isUUID(s.id) {
 		return nil, teardown.Block(teardown.ReasonIdentity, fmt.Sprintf("the record of instance %q is not that of a STACKIT server", teardown.Clip(s.id, 80)),
 			"run `decom release` for the Machine")

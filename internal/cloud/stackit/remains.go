@@ -12,6 +12,37 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+// Remains implements cloud.Session. The API does not show whether a NIC goes with its server. One that the cloud
+// made for the server does, so of the attached ones only the ports of OpenStack's provider are expected to stay.
+func (s *session) Remains(ctx context.Context) (cloud.Remains, error) {
+	server, _, err := s.look(ctx)
+	if err != nil {
+		return cloud.Remains{}, err
+	}
+	nics, err := s.candidateNICs(ctx)
+	if err != nil {
+		return cloud.Remains{}, err
+	}
+	var remains cloud.Remains
+	for _, nic := range nics {
+		if server != nil && nic.GetDevice() == s.id && !s.detail.isPort(&nic) {
+			continue
+		}
+		switch s.detail.fateOf(&nic, s.id, s.observed.NICs) {
+		case ignored:
+		case reported:
+			remains.KeptNICs = append(remains.KeptNICs, nic.GetId())
+		case deleted:
+			remains.DeletedNICs = append(remains.DeletedNICs, nic.GetId())
+		}
+	}
+	remains.Disks, err = s.remainingDisks(ctx)
+	if server != nil && server.BootVolume.GetDeleteOnTermination() {
+		remains.Disks = slices.DeleteFunc(remains.Disks, func(id string) bool { return id == server.BootVolume.GetId() })
+	}
+	return remains, err
+}
+
 // DeleteNICs implements cloud.Session. One NIC's failure does not keep the others, and only a later list that
 // lacks them ends the work. With an error too it returns what it knows to remain.
 func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string, error) {
@@ -58,12 +89,9 @@ func (s *session) requireRemoved(ctx context.Context) error {
 
 // remainingNICs returns the NICs to delete, and the IDs of those together with the ones to report.
 func (s *session) remainingNICs(ctx context.Context) (doomed []iaas.NIC, remaining []string, err error) {
-	if !s.detail.Migrated && len(s.sighting.NICs) == 0 {
-		return nil, nil, nil
-	}
-	nics, err := s.listNICs(ctx)
+	nics, err := s.candidateNICs(ctx)
 	for _, nic := range nics {
-		fate := s.detail.fateOf(&nic, s.id, s.sighting.NICs)
+		fate := s.detail.fateOf(&nic, s.id, s.observed.NICs)
 		if fate == deleted {
 			doomed = append(doomed, nic)
 		}
@@ -72,6 +100,14 @@ func (s *session) remainingNICs(ctx context.Context) (doomed []iaas.NIC, remaini
 		}
 	}
 	return doomed, remaining, err
+}
+
+// candidateNICs spares the request when neither a name nor the record could tie a NIC to the machine.
+func (s *session) candidateNICs(ctx context.Context) ([]iaas.NIC, error) {
+	if !s.detail.Migrated && len(s.observed.NICs) == 0 {
+		return nil, nil
+	}
+	return s.listNICs(ctx)
 }
 
 // listNICs asks for the whole project's, so that no request depends on the class having a network.
@@ -87,9 +123,14 @@ func (s *session) listNICs(ctx context.Context) ([]iaas.NIC, error) {
 }
 
 // DeleteDisks implements cloud.Session. It only reports a boot volume that has outlived its server: somebody
-// chose that it should, and it may hold data. OpenStack's provider named the volume after the Machine.
-func (s *session) DeleteDisks(ctx context.Context, _ *cloud.Operation) (remaining []string, err error) {
-	if !s.detail.Migrated && len(s.sighting.Disks) == 0 {
+// chose that it should, and it may hold data.
+func (s *session) DeleteDisks(ctx context.Context, _ *cloud.Operation) ([]string, error) {
+	return s.remainingDisks(ctx)
+}
+
+// remainingDisks finds the boot volume by the record, or by name: OpenStack's provider named it after the Machine.
+func (s *session) remainingDisks(ctx context.Context) (remaining []string, err error) {
+	if !s.detail.Migrated && len(s.observed.Disks) == 0 {
 		return nil, nil
 	}
 	list, err := whole(s.api.ListVolumes(ctx, s.project, s.detail.Region).Execute())
@@ -100,7 +141,7 @@ func (s *session) DeleteDisks(ctx context.Context, _ *cloud.Operation) (remainin
 		return nil, s.explain("listing volumes", err)
 	}
 	for _, volume := range list.Items {
-		own := slices.Contains(s.sighting.Disks, volume.GetId()) || s.detail.Migrated && volume.GetName() == s.detail.Machine
+		own := slices.Contains(s.observed.Disks, volume.GetId()) || s.detail.Migrated && volume.GetName() == s.detail.Machine
 		free := volume.GetServerId() == "" || volume.GetServerId() == s.id
 		if status := volume.GetStatus(); own && free && status != statusDeleting && status != statusDeleted {
 			remaining = append(remaining, volume.GetId())

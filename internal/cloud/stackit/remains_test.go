@@ -63,7 +63,7 @@ func TestTheNICRule(t *testing.T) {
 
 func TestNICsWaitForTheServerAndForTheirRelease(t *testing.T) {
 	f := newFixture(t)
-	instance, bystanders := cloudtest.Sight(t, f), f.Bystanders()
+	instance, bystanders := cloudtest.Observe(t, f), f.Bystanders()
 	pass := func() ([]string, error) { return f.connect(instance).DeleteNICs(t.Context(), cloudtest.Allowed()) }
 	for _, status := range []sim.Status{sim.Active, sim.Deleting, "ERROR"} {
 		f.cloud.EditServer(f.server, func(s *sim.Server) { s.Status = status })
@@ -123,7 +123,7 @@ func TestWithoutANetworkOnlyRecordedNICsAreDeleted(t *testing.T) {
 				// No class names it, so it is one more port.
 				f.ports = append(f.ports, f.userNIC)
 			}
-			sighted, bystanders := cloudtest.Sight(t, f), f.Bystanders()
+			sighted, bystanders := cloudtest.Observe(t, f), f.Bystanders()
 			f.EndVM()
 
 			remaining, err := f.connect(f.locate()).DeleteNICs(t.Context(), cloudtest.Allowed())
@@ -136,6 +136,41 @@ func TestWithoutANetworkOnlyRecordedNICsAreDeleted(t *testing.T) {
 			assert.Empty(t, remaining)
 			assert.Empty(t, f.Truth().NICs)
 			assert.Equal(t, bystanders, f.Bystanders())
+		})
+	}
+}
+
+func TestRemainsLeaveOutWhatGoesWithTheServer(t *testing.T) {
+	f := newFixtureWithBoot(t, true)
+	f.cloud.AddNIC(sim.NIC{Resource: f.named("made by the cloud"), Network: f.network, Device: f.server, GoesWithServer: true})
+	remains := cloudtest.CheckRemains(t, f, cloudtest.Observe(t, f))
+	assert.ElementsMatch(t, f.ports, remains.DeletedNICs)
+	assert.Empty(t, remains.KeptNICs)
+	assert.Empty(t, remains.Disks)
+}
+
+func TestWhatOnlyTheRecordNamesIsReportedAndKept(t *testing.T) {
+	f := newFixture(t)
+	nic := f.addNIC(name+"0", "")
+	instance, bystanders := cloudtest.Observe(t, f), f.Bystanders()
+	instance.Observed.NICs = append(instance.Observed.NICs, nic)
+	instance.Observed.Disks = append(instance.Observed.Disks, f.data)
+	assert.Equal(t, []string{nic}, cloudtest.CheckRemains(t, f, instance).KeptNICs)
+	assert.Equal(t, bystanders, f.Bystanders())
+}
+
+func TestAServerThatOnlyTheRecordNamesIsNotDestroyed(t *testing.T) {
+	for title, victim := range map[string]func(*fixture) string{
+		"a neighbour": func(f *fixture) string { return f.neighbour },
+		"a namesake":  func(f *fixture) string { return f.addMigrated(name) },
+	} {
+		t.Run(title, func(t *testing.T) {
+			f := newFixture(t)
+			f.machine.ProviderID = ""
+			instance := f.locate()
+			instance.ID = victim(f)
+			f.blocked(f.destroy(t.Context(), instance), teardown.ReasonIdentity, instance.ID)
+			assert.Zero(t, f.Changes())
 		})
 	}
 }

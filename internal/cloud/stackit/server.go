@@ -23,6 +23,13 @@ func (s *session) Seek(ctx context.Context) (string, error) {
 	if s.id != "" || s.listed != nil {
 		return s.id, nil
 	}
+	id, err := s.search(ctx)
+	s.id = id
+	return id, err
+}
+
+// search returns the one server that the cloud shows to be the Machine's, or "".
+func (s *session) search(ctx context.Context) (string, error) {
 	list, err := s.listServers(ctx)
 	if err != nil {
 		return "", err
@@ -54,8 +61,7 @@ func (s *session) Seek(ctx context.Context) (string, error) {
 	case !s.detail.owns(server):
 		return "", s.unproven(server)
 	}
-	s.id = hits[0]
-	return s.id, nil
+	return hits[0], nil
 }
 
 func (s *session) unproven(server *iaas.Server) error {
@@ -68,7 +74,7 @@ func (s *session) unproven(server *iaas.Server) error {
 // Inspect implements cloud.Session.
 func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	_, power, err := s.look(ctx)
-	return power, s.sighting, err
+	return power, s.observed, err
 }
 
 // look returns the server unless it is gone or unlisted.
@@ -139,7 +145,7 @@ func (s *session) judgeAbsence(ctx context.Context, list *iaas.ServerListRespons
 }
 
 func (s *session) provesScope(ctx context.Context, list *iaas.ServerListResponse) (bool, error) {
-	d, seen := s.detail, s.sighting
+	d, seen := s.detail, s.observed
 	switch {
 	case seen.Endpoint == s.endpoint && seen.Owner == s.scope():
 		return true, nil
@@ -167,7 +173,7 @@ func (s *session) provesScope(ctx context.Context, list *iaas.ServerListResponse
 
 // note adds to the sighting, since a server that is being deleted loses its NICs before it goes.
 func (s *session) note(server *iaas.Server) {
-	now := teardown.ObservedState{Endpoint: s.endpoint, Owner: s.scope(), NICs: slices.Clone(s.sighting.NICs), Disks: s.sighting.Disks}
+	now := teardown.ObservedState{Endpoint: s.endpoint, Owner: s.scope(), NICs: slices.Clone(s.observed.NICs), Disks: s.observed.Disks}
 	for _, nic := range server.Nics {
 		if !slices.Contains(s.detail.UserNICs, nic.NicId) && !slices.Contains(now.NICs, nic.NicId) {
 			now.NICs = append(now.NICs, nic.NicId)
@@ -177,7 +183,7 @@ func (s *session) note(server *iaas.Server) {
 	if boot := server.BootVolume; boot.GetId() != "" && !boot.GetDeleteOnTermination() {
 		now.Disks = []string{boot.GetId()}
 	}
-	s.sighting = now
+	s.observed = now
 }
 
 func powerOf(server *iaas.Server) teardown.Power {
@@ -206,6 +212,16 @@ func (s *session) Destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 		return "", s.awaitEnd()
 	case !s.detail.owns(server):
 		return "", s.unproven(server)
+	}
+	if s.detail.IDForm == noForm {
+		// The ID may come from the record, which must not choose among servers that Seek would refuse to.
+		found, err := s.search(ctx)
+		if err != nil {
+			return "", err
+		}
+		if found != s.id {
+			return "", s.unproven(server)
+		}
 	}
 	confirmed, err := s.confirmed(ctx, op)
 	if err != nil {

@@ -120,7 +120,7 @@ func TestOnlyTheAPIsOwn404BackedByAListMeansGone(t *testing.T) {
 
 func TestAnEmptyListOfTheWrongScopeProvesNothing(t *testing.T) {
 	f := newFixture(t)
-	sighted := cloudtest.Sight(t, f)
+	sighted := cloudtest.Observe(t, f)
 	f.change(f.class, "{providerSpec: {region: "+sim.OtherRegion+"}}")
 	_, err := f.inspect()
 	f.blocked(err, teardown.ReasonIdentity, f.network)

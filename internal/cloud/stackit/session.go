@@ -36,7 +36,7 @@ type session struct {
 	detail                   detail
 	// id is empty for a Machine that has no provider ID, until Seek has found its server.
 	id       string
-	sighting teardown.ObservedState
+	observed teardown.ObservedState
 	// listed is the list in which Seek found nothing.
 	listed *iaas.ServerListResponse
 	// removed is set once this session has seen the proof.
