@@ -16,7 +16,7 @@ import (
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/metrics"
 	"github.com/decom/decom/internal/outage"
 	"github.com/decom/decom/internal/runs"
@@ -72,7 +72,7 @@ type starter struct {
 
 // Run watches until ctx ends. It needs no live worker, and catches up when Temporal has been away.
 func Run(ctx context.Context, options Options) error {
-	api, management, err := installed.Connect(ctx, options.Management)
+	api, management, err := registry.Connect(ctx, options.Management)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/internal/config"
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/metrics"
 	"github.com/decom/decom/internal/outage"
 	"github.com/decom/decom/internal/runs"
@@ -60,7 +60,7 @@ type Options struct {
 
 // Activities wires the adapters into the steps, behind the stop switch. It needs no Temporal.
 func Activities(ctx context.Context, options Options) (*activities.Activities, error) {
-	api, management, err := installed.Connect(ctx, options.Management)
+	api, management, err := registry.Connect(ctx, options.Management)
 	if err != nil {
 		return nil, err
 	}

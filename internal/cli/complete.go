@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 )
 
 // completionTimeout keeps a cluster that is down from hanging the shell.
@@ -33,7 +33,7 @@ func (g *globals) machinesStartingWith(ctx context.Context, prefix string) []str
 	if err != nil {
 		return nil
 	}
-	api, _, err := installed.Connect(ctx, management)
+	api, _, err := registry.Connect(ctx, management)
 	if err != nil {
 		return nil
 	}

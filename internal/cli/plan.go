@@ -14,7 +14,7 @@ import (
 
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/internal/config"
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/stop"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/worker"
@@ -107,8 +107,8 @@ func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name strin
 }
 
 // previewSteps are the worker's, except that they read on while the stop switch is on.
-func (g *globals) previewSteps(ctx context.Context, management *rest.Config, logger *slog.Logger) (*activities.Activities, *installed.Set, error) {
-	api, _, err := installed.Connect(ctx, management)
+func (g *globals) previewSteps(ctx context.Context, management *rest.Config, logger *slog.Logger) (*activities.Activities, *registry.Registry, error) {
+	api, _, err := registry.Connect(ctx, management)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/release"
 )
 
@@ -39,7 +39,7 @@ To have decom take a live Machine back, remove its annotation decom.dev/record.`
 			}
 			ctx, cancel := context.WithTimeout(command.Context(), commandTimeout)
 			defer cancel()
-			api, management, err := installed.Connect(ctx, config)
+			api, management, err := registry.Connect(ctx, config)
 			if err != nil {
 				return err
 			}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/localtemporal"
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/metrics"
 	"github.com/decom/decom/internal/outage"
 	"github.com/decom/decom/internal/stop"
@@ -119,7 +119,7 @@ func (s *service) run(ctx context.Context, logger *slog.Logger) error {
 	}
 	defer served.close()
 	// Faults that no wait can mend come first.
-	_, kubernetes, err := installed.Connect(ctx, management)
+	_, kubernetes, err := registry.Connect(ctx, management)
 	if err != nil {
 		return err
 	}

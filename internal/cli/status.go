@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -171,7 +171,7 @@ func (g *globals) lookUp(ctx context.Context, name string) teardown.Machine {
 		return unknown
 	}
 	management.Timeout = temporalTimeout
-	api, _, err := installed.Connect(ctx, management)
+	api, _, err := registry.Connect(ctx, management)
 	if err != nil {
 		return unknown
 	}

@@ -9,7 +9,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/internal/machines/installed"
+	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/stop"
 )
 
@@ -18,7 +18,7 @@ const longestStopReason = 500
 // managementCluster is what the commands that need no Temporal work with.
 type managementCluster struct {
 	host       string
-	apis       *installed.Set
+	apis       *registry.Registry
 	client     client.Client
 	stopSwitch stop.Switch
 }
@@ -32,7 +32,7 @@ func (g *globals) connectManagement(command *cobra.Command) (managementCluster, 
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), commandTimeout)
 	defer cancel()
-	apis, c, err := installed.Connect(ctx, config)
+	apis, c, err := registry.Connect(ctx, config)
 	return managementCluster{host: config.Host, apis: apis, client: c, stopSwitch: stop.Switch{Client: c, Namespace: g.settings.SystemNamespace}}, err
 }
 

@@ -54,7 +54,7 @@ func (g *globals) uninstall(command *cobra.Command, yes bool) error {
 		return err
 	}
 	installation := release.Installation{
-		APIs: cluster.apis.Apart(ctx, g.namespace), Management: cluster.client, Switch: cluster.stopSwitch, Namespace: g.namespace,
+		APIs: cluster.apis.Permitted(ctx, g.namespace), Management: cluster.client, Switch: cluster.stopSwitch, Namespace: g.namespace,
 	}
 	if len(installation.APIs) < len(cluster.apis.APIs()) {
 		command.PrintErrln("This cluster has a machine API whose Machines this account may not list. They are left as they are.")

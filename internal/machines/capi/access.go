@@ -21,7 +21,7 @@ const (
 
 // Workload implements machines.API.
 func (a *API) Workload(ctx context.Context, target teardown.Target) (*rest.Config, error) {
-	secret, err := kube.GetSecret(ctx, a.client, kube.SecretRef(target.Namespace, target.Cluster+"-kubeconfig"),
+	secret, err := kube.GetSecret(ctx, a.Client, kube.SecretRef(target.Namespace, target.Cluster+"-kubeconfig"),
 		"restore it; Cluster API keeps the workload cluster's kubeconfig there")
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (a *API) Workload(ctx context.Context, target teardown.Target) (*rest.Confi
 // CA's key, and otherwise borrows the API server's.
 func (a *API) EtcdTLS(ctx context.Context, target teardown.Target) (*tls.Config, error) {
 	orExternal := ", or annotate the Cluster with " + etcdAnnotation + "=external if its Machines run no etcd that decom should manage"
-	authority, err := kube.GetSecret(ctx, a.client, kube.SecretRef(target.Namespace, target.Cluster+"-etcd"),
+	authority, err := kube.GetSecret(ctx, a.Client, kube.SecretRef(target.Namespace, target.Cluster+"-etcd"),
 		"restore etcd's CA there"+orExternal)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (a *API) EtcdTLS(ctx context.Context, target teardown.Target) (*tls.Config,
 		return nil, authority.Invalid(certKey, "holds no certificate", "store etcd's CA certificate there, as PEM")
 	}
 	if authority.Optional(privateKey) == "" {
-		borrowed, err := kube.GetSecret(ctx, a.client, kube.SecretRef(target.Namespace, target.Cluster+"-apiserver-etcd-client"),
+		borrowed, err := kube.GetSecret(ctx, a.Client, kube.SecretRef(target.Namespace, target.Cluster+"-apiserver-etcd-client"),
 			"create it with a client certificate for etcd, or add key "+privateKey+" to "+authority.Ref.String()+orExternal)
 		if err != nil {
 			return nil, err

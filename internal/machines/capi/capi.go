@@ -13,16 +13,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/machines/base"
+	"github.com/decom/decom/internal/teardown"
 )
 
 // decom's keys. Users store them, so they never change.
 const (
-	modeLabel        = "decom.dev/mode"
-	recordAnnotation = "decom.dev/record"
-	statusAnnotation = "decom.dev/status"
-	etcdAnnotation   = "decom.dev/etcd"
-	drainHook        = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/decom"
-	terminateHook    = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/decom"
+	etcdAnnotation = "decom.dev/etcd"
+	drainHook      = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/decom"
+	terminateHook  = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/decom"
 	// ours is the value by which decom knows its own among annotations that others set too.
 	ours = "decom"
 )
@@ -34,15 +33,21 @@ const (
 	kubeadmCleanupHook      = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/kcp-cleanup"
 )
 
-// API implements machines.Source.
+// API implements machines.Adapter and machines.Remediator.
 type API struct {
-	config     *rest.Config
-	client     client.WithWatch
+	*base.Machines[*clusterv1.Machine]
 	requestCRD requestCRD
 }
 
 // New returns the adapter for a management cluster, which c reads uncached.
-func New(config *rest.Config, c client.WithWatch) *API { return &API{config: config, client: c} }
+func New(config *rest.Config, c client.WithWatch) *API {
+	return &API{Machines: &base.Machines[*clusterv1.Machine]{
+		Config: config, Client: c, Kind: clusterv1.GroupVersion.WithKind("Machine"), API: teardown.ClusterAPI,
+		NewObject: func() *clusterv1.Machine { return &clusterv1.Machine{} },
+		NewList:   func() client.ObjectList { return &clusterv1.MachineList{} },
+		Describe:  describe, Apply: apply,
+	}}
+}
 
 // Group is the API group whose presence shows that Cluster API is installed.
 const Group = "cluster.x-k8s.io"

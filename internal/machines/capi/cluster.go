@@ -15,6 +15,7 @@ import (
 
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/machines/marks"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -54,13 +55,13 @@ func readCluster(ctx context.Context, reader client.Reader, m *teardown.Machine)
 		m.Paused = name
 	}
 	m.Moving = m.Moving || metav1.HasAnnotation(cluster.ObjectMeta, deleteForMoveAnnotation)
-	mode, labelled := cluster.Labels[modeLabel]
+	mode, labelled := cluster.Labels[marks.ModeLabel]
 	if !labelled {
 		var namespace corev1.Namespace
 		if err := reader.Get(ctx, client.ObjectKey{Name: cluster.Namespace}, &namespace); err != nil {
 			return nil, kube.Failed("reading Namespace "+cluster.Namespace, err)
 		}
-		mode = namespace.Labels[modeLabel]
+		mode = namespace.Labels[marks.ModeLabel]
 	}
 	m.Mode = teardown.Mode(mode)
 	return &cluster, nil
@@ -70,7 +71,7 @@ func (a *API) readControlPlane(ctx context.Context, cluster *clusterv1.Cluster, 
 	ownerErr := a.readControlPlaneObject(ctx, cluster, m)
 	if m.Peers, err = machines.ListPeers(ctx, *m, func(options ...client.ListOption) (peers []teardown.Peer, _ error) {
 		var list clusterv1.MachineList
-		err := a.client.List(ctx, &list, append(options, client.InNamespace(cluster.Namespace),
+		err := a.Client.List(ctx, &list, append(options, client.InNamespace(cluster.Namespace),
 			client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.HasLabels{clusterv1.MachineControlPlaneLabel})...)
 		for i := range list.Items {
 			if machine := &list.Items[i]; string(machine.UID) != m.Target.UID {
@@ -99,7 +100,7 @@ func (a *API) readControlPlaneObject(ctx context.Context, cluster *clusterv1.Clu
 	if err != nil {
 		return err
 	}
-	owner, _, err := kube.Get[controlPlane](ctx, a.client, ref, kind.Version)
+	owner, _, err := kube.Get[controlPlane](ctx, a.Client, ref, kind.Version)
 	m.Cluster.Deleting = m.Cluster.Deleting || owner.Metadata.DeletionTimestamp != nil
 	m.Cluster.Hosted = owner.Status.ExternalManagedControlPlane
 	m.Cluster.ExternalEtcd = m.Cluster.ExternalEtcd || owner.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External != nil

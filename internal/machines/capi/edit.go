@@ -2,55 +2,23 @@ package capi
 
 import (
 	"context"
-	"maps"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/machines/marks"
 	"github.com/decom/decom/internal/teardown"
 )
 
-// Edit implements machines.API.
-func (a *API) Edit(ctx context.Context, m *teardown.Machine, edit machines.Edit) error {
-	var machine clusterv1.Machine
-	overtaken := false
-	// Cluster API writes the status all the time, which is no reason to decide again.
-	err := kube.RetryRaced(func() error {
-		machine = clusterv1.Machine{}
-		if err := a.client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &machine); err != nil {
-			return err
-		}
-		if overtaken = marks.Overtaken(*m, describe(&machine)); overtaken {
-			return nil
-		}
-		before := machine.DeepCopy()
-		if err := apply(edit, &machine.ObjectMeta); err != nil || maps.Equal(before.Annotations, machine.Annotations) {
-			return err
-		}
-		return a.patch(ctx, before, &machine)
-	})
-	if overtaken || apierrors.IsNotFound(err) {
-		return teardown.ErrChanged
-	}
-	if err == nil {
-		describeMarks(&machine, m)
-	}
-	return kube.Failed("annotating Machine "+m.Target.String(), err)
-}
-
-func apply(edit machines.Edit, machine *metav1.ObjectMeta) error {
+// apply carries out the part of an edit that is made of Cluster API's annotations.
+func apply(edit machines.Edit, object *clusterv1.Machine) error {
+	machine := &object.ObjectMeta
 	claim := func(key string) {
 		if !metav1.HasAnnotation(*machine, key) {
 			metav1.SetMetaDataAnnotation(machine, key, ours)
 		}
-	}
-	if err := marks.Annotate(edit, machine); err != nil {
-		return err
 	}
 	if edit.Status != "" {
 		claim(blockMoveAnnotation)
@@ -77,7 +45,7 @@ func apply(edit machines.Edit, machine *metav1.ObjectMeta) error {
 
 // Pause implements machines.API.
 func (a *API) Pause(ctx context.Context, ref teardown.ObjectRef) error {
-	infra, err := a.metadata(ctx, a.client, ref)
+	infra, err := a.metadata(ctx, a.Client, ref)
 	if err != nil {
 		return err
 	}
@@ -86,20 +54,16 @@ func (a *API) Pause(ctx context.Context, ref teardown.ObjectRef) error {
 	}
 	before := infra.DeepCopy()
 	metav1.SetMetaDataAnnotation(&infra.ObjectMeta, clusterv1.PausedAnnotation, ours)
-	return kube.Failed("pausing "+ref.String(), a.patch(ctx, before, infra))
+	return kube.Failed("pausing "+ref.String(), a.Patch(ctx, before, infra))
 }
 
 // Unpause implements machines.API.
 func (a *API) Unpause(ctx context.Context, ref teardown.ObjectRef) error {
-	infra, err := a.metadata(ctx, a.client, ref)
+	infra, err := a.metadata(ctx, a.Client, ref)
 	if err != nil || infra == nil || infra.Annotations[clusterv1.PausedAnnotation] != ours {
 		return err
 	}
 	before := infra.DeepCopy()
 	delete(infra.Annotations, clusterv1.PausedAnnotation)
-	return kube.Failed("unpausing "+ref.String(), client.IgnoreNotFound(a.patch(ctx, before, infra)))
-}
-
-func (a *API) patch(ctx context.Context, before, after client.Object) error {
-	return a.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return kube.Failed("unpausing "+ref.String(), client.IgnoreNotFound(a.Patch(ctx, before, infra)))
 }

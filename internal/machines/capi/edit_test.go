@@ -68,7 +68,7 @@ func TestAWriteBetweenAnEditsReadAndItsPatchIsWeighed(t *testing.T) {
 	for annotation, want := range map[string]error{"unrelated: x": nil, pause: teardown.ErrChanged} {
 		f := newFixture(t)
 		m, raced := f.read(), false
-		api := New(nil, interceptor.NewClient(f.client, interceptor.Funcs{
+		api := New(nil, interceptor.NewClient(f.Client, interceptor.Funcs{
 			Patch: func(ctx context.Context, c client.WithWatch, object client.Object, patch client.Patch, _ ...client.PatchOption) error {
 				if !raced {
 					raced = true
@@ -118,7 +118,7 @@ func TestAnEditThatTimesOutHasFailed(t *testing.T) {
 		f := newFixture(t)
 		m := f.read()
 		before := m
-		slow := New(nil, interceptor.NewClient(f.client, interceptor.Funcs{
+		slow := New(nil, interceptor.NewClient(f.Client, interceptor.Funcs{
 			Patch: func(context.Context, client.WithWatch, client.Object, client.Patch, ...client.PatchOption) error {
 				return cause
 			},

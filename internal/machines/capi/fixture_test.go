@@ -54,14 +54,14 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) create(text string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	require.NoError(f.t, yaml.Unmarshal([]byte(text), object))
-	require.NoError(f.t, f.client.Create(f.t.Context(), object))
+	require.NoError(f.t, f.Client.Create(f.t.Context(), object))
 	return object
 }
 
 func (f *fixture) change(object client.Object, patch string) {
 	text, err := yaml.YAMLToJSON([]byte(patch))
 	require.NoError(f.t, err)
-	require.NoError(f.t, f.client.Patch(f.t.Context(), object, client.RawPatch(types.MergePatchType, text)))
+	require.NoError(f.t, f.Client.Patch(f.t.Context(), object, client.RawPatch(types.MergePatchType, text)))
 }
 
 func (f *fixture) annotate(object client.Object, annotations string) {
@@ -69,12 +69,12 @@ func (f *fixture) annotate(object client.Object, annotations string) {
 }
 
 func (f *fixture) annotations(object *unstructured.Unstructured) map[string]string {
-	require.NoError(f.t, f.client.Get(f.t.Context(), client.ObjectKeyFromObject(object), object))
+	require.NoError(f.t, f.Client.Get(f.t.Context(), client.ObjectKeyFromObject(object), object))
 	return object.GetAnnotations()
 }
 
 func (f *fixture) delete(object client.Object) {
-	require.NoError(f.t, f.client.Delete(f.t.Context(), object))
+	require.NoError(f.t, f.Client.Delete(f.t.Context(), object))
 }
 
 func (f *fixture) remove(object client.Object) {

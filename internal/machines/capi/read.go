@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,12 +15,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/kube"
+	"github.com/decom/decom/internal/machines/base"
 	"github.com/decom/decom/internal/teardown"
 )
 
 // Read implements machines.API.
 func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machine, error) {
-	m, err := a.readMachine(ctx, a.client, target.Namespace, target.Name)
+	m, err := a.Find(ctx, target.Namespace, target.Name)
 	if err != nil {
 		return m, err
 	}
@@ -30,7 +30,7 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 	} else if err := a.readAttachments(ctx, &m); err != nil {
 		return m, err
 	}
-	cluster, err := readCluster(ctx, a.client, &m)
+	cluster, err := readCluster(ctx, a.Client, &m)
 	if err != nil || m.Cluster.Gone {
 		return m, err
 	}
@@ -38,91 +38,39 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 }
 
 func (a *API) readAttachments(ctx context.Context, m *teardown.Machine) error {
-	if err := a.readInfra(ctx, a.client, m); err != nil {
+	if err := a.readInfra(ctx, a.Client, m); err != nil {
 		return err
 	}
-	if err := a.readRequest(ctx, a.client, m); err != nil {
+	if err := a.readRequest(ctx, a.Client, m); err != nil {
 		return err
 	}
 	return a.readProviderVerdict(ctx, m)
 }
 
-// Find implements machines.API.
-func (a *API) Find(ctx context.Context, namespace, name string) (teardown.Machine, error) {
-	return a.readMachine(ctx, a.client, namespace, name)
-}
-
-// All implements machines.API.
-func (a *API) All(ctx context.Context, namespace string) ([]teardown.Machine, error) {
-	var list clusterv1.MachineList
-	if err := a.client.List(ctx, &list, client.InNamespace(namespace)); err != nil {
-		return nil, kube.Failed("listing Machines", err)
+func describe(machine *clusterv1.Machine, m *teardown.Machine) error {
+	has := func(annotation string) bool { return metav1.HasAnnotation(machine.ObjectMeta, annotation) }
+	m.Target.Cluster = machine.Spec.ClusterName
+	m.ControlPlane = metav1.HasLabel(machine.ObjectMeta, clusterv1.MachineControlPlaneLabel)
+	m.Pooled = metav1.HasLabel(machine.ObjectMeta, clusterv1.MachinePoolNameLabel) ||
+		slices.ContainsFunc(machine.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "MachinePool" })
+	m.Provisioned = ptr.Deref(machine.Status.Initialization.InfrastructureProvisioned, false)
+	m.NodeName, m.ProviderID, m.Addresses = machine.Status.NodeRef.Name, machine.Spec.ProviderID, addresses(machine)
+	m.FailureDomain = machine.Spec.FailureDomain
+	m.Moving = has(deleteForMoveAnnotation)
+	m.Health = describeHealth(machine)
+	m.Drain = teardown.DrainSettings{
+		SkipPods:       has(clusterv1.ExcludeNodeDrainingAnnotation),
+		SkipVolumes:    has(clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation),
+		PodsTimeout:    seconds(machine.Spec.Deletion.NodeDrainTimeoutSeconds),
+		VolumesTimeout: seconds(machine.Spec.Deletion.NodeVolumeDetachTimeoutSeconds),
 	}
-	all := make([]teardown.Machine, len(list.Items))
-	for i := range list.Items {
-		all[i] = describe(&list.Items[i])
-	}
-	return all, nil
-}
-
-func (a *API) readMachine(ctx context.Context, reader client.Reader, namespace, name string) (teardown.Machine, error) {
-	var machine clusterv1.Machine
-	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &machine)
-	if apierrors.IsNotFound(err) {
-		return teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name}, Gone: true}, nil
-	}
-	if err != nil {
-		return teardown.Machine{}, kube.Failed(fmt.Sprintf("reading Machine %s/%s", namespace, name), err)
-	}
-	return describe(&machine), nil
-}
-
-func describe(machine *clusterv1.Machine) teardown.Machine {
-	peer := describePeer(machine)
-	m := teardown.Machine{
-		Target: teardown.Target{
-			Namespace: machine.Namespace, Name: machine.Name, UID: string(machine.UID), Cluster: machine.Spec.ClusterName,
-		},
-		Labels:       machine.Labels,
-		ControlPlane: metav1.HasLabel(machine.ObjectMeta, clusterv1.MachineControlPlaneLabel),
-		Pooled: metav1.HasLabel(machine.ObjectMeta, clusterv1.MachinePoolNameLabel) ||
-			slices.ContainsFunc(machine.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "MachinePool" }),
-		Provisioned:   ptr.Deref(machine.Status.Initialization.InfrastructureProvisioned, false),
-		NodeName:      peer.NodeName,
-		ProviderID:    peer.ProviderID,
-		Addresses:     peer.Addresses,
-		DeletedAt:     peer.DeletedAt,
-		FailureDomain: machine.Spec.FailureDomain,
-		Moving:        metav1.HasAnnotation(machine.ObjectMeta, deleteForMoveAnnotation),
-		Health:        describeHealth(machine),
-		Drain: teardown.DrainSettings{
-			SkipPods:       metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation),
-			SkipVolumes:    metav1.HasAnnotation(machine.ObjectMeta, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation),
-			PodsTimeout:    seconds(machine.Spec.Deletion.NodeDrainTimeoutSeconds),
-			VolumesTimeout: seconds(machine.Spec.Deletion.NodeVolumeDetachTimeoutSeconds),
-		},
-		Infra: teardown.Infra{Ref: objectRef(machine.Namespace, machine.Spec.InfrastructureRef)},
-	}
-	if metav1.HasAnnotation(machine.ObjectMeta, clusterv1.PausedAnnotation) {
+	m.Infra = teardown.Infra{Ref: objectRef(machine.Namespace, machine.Spec.InfrastructureRef)}
+	m.Holds = describeHolds(machine)
+	m.Marked = m.Marked || machine.Annotations[blockMoveAnnotation] == ours
+	if has(clusterv1.PausedAnnotation) {
 		m.Paused = "Machine " + m.Target.String()
 	}
-	describeMarks(machine, &m)
-	return m
-}
-
-// describeMarks fills in all that Edit can change.
-func describeMarks(machine *clusterv1.Machine, m *teardown.Machine) {
-	m.Holds = describeHolds(machine)
-	m.Marked = metav1.HasAnnotation(machine.ObjectMeta, statusAnnotation) || machine.Annotations[blockMoveAnnotation] == ours
-	m.Status = machine.Annotations[statusAnnotation]
-	m.Revision = machine.Annotations[recordAnnotation]
-	var err error
-	m.BadRecord = nil
-	if m.Record, err = teardown.ParseRecord(m.Revision, m.Target.UID); err != nil {
-		m.BadRecord = teardown.Block(teardown.ReasonBadInput,
-			fmt.Sprintf("annotation %s of Machine %s %v", recordAnnotation, m.Target, err),
-			"use the decom that wrote it, or remove the annotation")
-	}
+	return nil
 }
 
 func describeHolds(machine *clusterv1.Machine) teardown.Holds {
@@ -153,18 +101,16 @@ func describeHolds(machine *clusterv1.Machine) teardown.Holds {
 }
 
 func describePeer(machine *clusterv1.Machine) teardown.Peer {
-	peer := teardown.Peer{
-		Name: machine.Name, NodeName: machine.Status.NodeRef.Name, ProviderID: machine.Spec.ProviderID, DeletedAt: deletedAt(machine),
-	}
-	for _, address := range machine.Status.Addresses {
-		peer.Addresses = append(peer.Addresses, address.Address)
-	}
-	if peer.Deleting() {
-		record, err := teardown.ParseRecord(machine.Annotations[recordAnnotation], string(machine.UID))
-		peer.Served = err == nil && slices.Contains(record.Served, teardown.Deletion)
-		peer.Paused = err == nil && record.Paused
-	}
+	peer := base.NewPeer(machine)
+	peer.NodeName, peer.ProviderID, peer.Addresses = machine.Status.NodeRef.Name, machine.Spec.ProviderID, addresses(machine)
 	return peer
+}
+
+func addresses(machine *clusterv1.Machine) (all []string) {
+	for _, address := range machine.Status.Addresses {
+		all = append(all, address.Address)
+	}
+	return all
 }
 
 func (a *API) readInfra(ctx context.Context, reader client.Reader, m *teardown.Machine) error {
@@ -175,7 +121,7 @@ func (a *API) readInfra(ctx context.Context, reader client.Reader, m *teardown.M
 	}
 	pause, paused := infra.Annotations[clusterv1.PausedAnnotation]
 	m.Infra.Ref.UID = string(infra.UID)
-	m.Infra.DeletedAt = deletedAt(infra)
+	m.Infra.DeletedAt = base.DeletedAt(infra)
 	m.Infra.ControlPlane = metav1.HasLabel(infra.ObjectMeta, clusterv1.MachineControlPlaneLabel)
 	m.Infra.PausedByDecom = pause == ours
 	// A move deletes children first, so the InfraMachine shows it before the Machine does.
@@ -205,7 +151,7 @@ func (a *API) metadata(ctx context.Context, reader client.Reader, ref teardown.O
 }
 
 func (a *API) servedKind(ref teardown.ObjectRef) (schema.GroupVersionKind, error) {
-	mapping, err := a.client.RESTMapper().RESTMapping(schema.GroupKind{Group: ref.Group, Kind: ref.Kind})
+	mapping, err := a.Client.RESTMapper().RESTMapping(schema.GroupKind{Group: ref.Group, Kind: ref.Kind})
 	if meta.IsNoMatchError(err) {
 		return schema.GroupVersionKind{}, teardown.Block(teardown.ReasonBadInput,
 			fmt.Sprintf("%s cannot be read: the management cluster has no CRD for %s.%s", ref, ref.Kind, ref.Group),
@@ -219,10 +165,6 @@ func (a *API) servedKind(ref teardown.ObjectRef) (schema.GroupVersionKind, error
 
 func objectRef(namespace string, ref clusterv1.ContractVersionedObjectReference) teardown.ObjectRef {
 	return teardown.ObjectRef{Group: ref.APIGroup, Kind: ref.Kind, Namespace: namespace, Name: ref.Name}
-}
-
-func deletedAt(object metav1.Object) time.Time {
-	return ptr.Deref(object.GetDeletionTimestamp(), metav1.Time{}).Time
 }
 
 func seconds(n *int32) time.Duration { return time.Duration(ptr.Deref(n, 0)) * time.Second }

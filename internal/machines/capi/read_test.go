@@ -103,7 +103,7 @@ func TestAFailedReadIsNeverAbsence(t *testing.T) {
 	for _, failing := range []client.Object{
 		&clusterv1.Machine{}, &clusterv1.Cluster{}, &corev1.Namespace{}, &metav1.PartialObjectMetadata{}, &unstructured.Unstructured{},
 	} {
-		api := New(nil, interceptor.NewClient(newFixture(t).client, interceptor.Funcs{
+		api := New(nil, interceptor.NewClient(newFixture(t).Client, interceptor.Funcs{
 			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
 				if reflect.TypeOf(object) == reflect.TypeOf(failing) {
 					return apierrors.NewServiceUnavailable("overloaded")

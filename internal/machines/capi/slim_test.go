@@ -32,16 +32,16 @@ func TestTheCacheKeepsAllThatAReadingUses(t *testing.T) {
 	f.change(f.infra, `{metadata: {labels: {cluster.x-k8s.io/control-plane: "", other: ""}}}`)
 	f.annotate(f.infra, "cluster.x-k8s.io/paused: decom, "+deleteForMoveAnnotation+`: ""`)
 	read := func(reader client.Reader) teardown.Machine {
-		m, err := f.readMachine(t.Context(), reader, target.Namespace, target.Name)
+		m, err := f.FindIn(t.Context(), reader, target.Namespace, target.Name)
 		require.NoError(t, err)
 		_, err = readCluster(t.Context(), reader, &m)
 		require.NoError(t, err)
 		require.NoError(t, f.readInfra(t.Context(), reader, &m))
 		return m
 	}
-	whole := read(f.client)
+	whole := read(f.Client)
 	require.True(t, whole.Holds.Drained && whole.Health.CheckFailed && whole.Health.OwnerRefuses && whole.Infra.ControlPlane && whole.Moving)
-	cached := read(slimmed{f.client})
+	cached := read(slimmed{f.Client})
 	// Only a drain needs the other labels.
 	whole.Labels, cached.Labels = nil, nil
 	assert.Equal(t, whole, cached)

@@ -6,13 +6,12 @@ import (
 	"crypto/tls"
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/machines/plain"
+	"github.com/decom/decom/internal/machines/base"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -23,7 +22,7 @@ var machineKind = schema.GroupVersionKind{Group: Group, Version: "v1alpha1", Kin
 
 // adapter implements machines.Adapter. A shoot's control plane runs as Pods in another cluster, so there is no
 // etcd member to look after, and the drain is the controller's, so there is no need of the shoot's API.
-type adapter struct{ *plain.Machines }
+type adapter struct{ base.Namespaced }
 
 // Connect returns the adapter, after checking that the Machines are served in the version that it reads.
 func Connect(_ context.Context, config *rest.Config, c client.WithWatch) (machines.Adapter, error) {
@@ -35,16 +34,10 @@ func Connect(_ context.Context, config *rest.Config, c client.WithWatch) (machin
 }
 
 func newAdapter(config *rest.Config, c client.WithWatch) adapter {
-	return adapter{&plain.Machines{
-		Config: config, Client: c, Kind: machineKind, API: teardown.Gardener, Describe: describe,
+	return adapter{base.NewNamespaced(config, c, base.Definition{
+		Kind: machineKind, API: teardown.Gardener, Describe: describe,
 		Unread: [][]string{{"spec", "nodeTemplate"}, {"status", "conditions"}, {"status", "lastKnownState"}},
-	}}
-}
-
-// Claimant implements machines.API.
-func (a adapter) Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error) {
-	all, err := a.All(ctx, metav1.NamespaceAll)
-	return machines.Claimant(all, instanceID, self), err
+	})}
 }
 
 // Workload implements machines.API.
@@ -63,7 +56,7 @@ func (adapter) OptedIn(context.Context, string) ([]teardown.ClusterRef, error) {
 // ReadControlPlane implements machines.Clusters.
 func (a adapter) ReadControlPlane(ctx context.Context, cluster teardown.ClusterRef) (teardown.ControlPlane, error) {
 	m := teardown.Machine{Target: cluster.Target(), Cluster: teardown.Cluster{Hosted: true}}
-	if err := plain.ReadNamespace(ctx, a.Client, &m); err != nil || m.Cluster.UID != cluster.UID {
+	if err := base.ReadNamespace(ctx, a.Client, &m); err != nil || m.Cluster.UID != cluster.UID {
 		return teardown.ControlPlane{Cluster: teardown.Cluster{Gone: err == nil}}, err
 	}
 	return teardown.ControlPlane{Cluster: m.Cluster, Mode: m.Mode}, nil

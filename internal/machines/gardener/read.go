@@ -71,15 +71,15 @@ func (o operation) progress() teardown.GardenerState {
 	if o.Type != "Delete" {
 		return teardown.GardenerState{}
 	}
-	following := teardown.GardenerState{Updated: o.LastUpdateTime.Time}
+	state := teardown.GardenerState{Updated: o.LastUpdateTime.Time}
 	if o.State == "Failed" {
-		following.Failure = cmp.Or(teardown.Clip(o.Description, 600), "it gives no reason")
+		state.Failure = cmp.Or(teardown.Clip(o.Description, 600), "it gives no reason")
 	}
 	for _, marker := range markers {
 		if strings.Contains(o.Description, marker.text) {
-			following.Stage = marker.stage
+			state.Stage = marker.stage
 			break
 		}
 	}
-	return following
+	return state
 }

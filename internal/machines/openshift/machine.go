@@ -9,11 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/kube"
-	"github.com/decom/decom/internal/machines/marks"
+	"github.com/decom/decom/internal/machines/base"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -61,19 +60,12 @@ func (m machine) hostsEtcd() bool {
 }
 
 func (m machine) asPeer() teardown.Peer {
-	peer := teardown.Peer{
-		Name: m.Name, NodeName: m.Status.NodeRef.Name, ProviderID: m.Spec.ProviderID,
-		DeletedAt: ptr.Deref(m.DeletionTimestamp, metav1.Time{}).Time,
-	}
+	peer := base.NewPeer(&m.ObjectMeta)
+	peer.NodeName, peer.ProviderID = m.Status.NodeRef.Name, m.Spec.ProviderID
 	for _, address := range m.Status.Addresses {
 		if address.Type == corev1.NodeInternalIP {
 			peer.Addresses = append(peer.Addresses, address.Address)
 		}
-	}
-	if peer.Deleting() {
-		record, err := teardown.ParseRecord(m.Annotations[marks.RecordAnnotation], string(m.UID))
-		peer.Served = err == nil && slices.Contains(record.Served, teardown.Deletion)
-		peer.Paused = err == nil && record.Paused
 	}
 	return peer
 }

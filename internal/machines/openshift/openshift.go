@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/machines/plain"
+	"github.com/decom/decom/internal/machines/base"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -23,26 +23,22 @@ const (
 )
 
 // API implements machines.Adapter.
-type API struct{ plain.Machines }
+type API struct{ base.Namespaced }
 
 // Connect returns the adapter. c reads the cluster uncached.
 func Connect(_ context.Context, config *rest.Config, c client.WithWatch) (machines.Adapter, error) {
-	return &API{plain.Machines{
-		Config: config, Client: c, API: teardown.OpenShift,
-		Kind:     schema.GroupVersionKind{Group: Group, Version: "v1beta1", Kind: "Machine"},
-		Describe: describe, Apply: applyHooks,
-	}}, nil
+	return &API{base.NewNamespaced(config, c, base.Definition{
+		Kind: schema.GroupVersionKind{Group: Group, Version: "v1beta1", Kind: "Machine"},
+		API:  teardown.OpenShift, Namespace: Namespace, Describe: describe, Apply: applyHooks,
+	})}, nil
 }
-
-// covers reports whether a namespace, or "" for all, has the Machines.
-func covers(namespace string) bool { return namespace == "" || namespace == Namespace }
 
 // Read implements machines.API.
 func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machine, error) {
 	if target.Namespace != Namespace {
 		return teardown.Machine{Target: target, Gone: true, Cluster: teardown.Cluster{Gone: true}}, nil
 	}
-	m, err := a.Machines.Read(ctx, target)
+	m, err := a.Namespaced.Read(ctx, target)
 	if err != nil {
 		return m, err
 	}
@@ -63,37 +59,6 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 	return m, nil
 }
 
-// Find implements machines.API.
-func (a *API) Find(ctx context.Context, namespace, name string) (teardown.Machine, error) {
-	if namespace != Namespace {
-		return teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name, API: teardown.OpenShift}, Gone: true}, nil
-	}
-	return a.Machines.Find(ctx, namespace, name)
-}
-
-// All implements machines.API.
-func (a *API) All(ctx context.Context, namespace string) ([]teardown.Machine, error) {
-	if !covers(namespace) {
-		return nil, nil
-	}
-	return a.Machines.All(ctx, Namespace)
-}
-
-// Follow implements machines.Source.
-func (a *API) Follow(ctx context.Context, namespace string, handle machines.Handler) error {
-	if !covers(namespace) {
-		<-ctx.Done()
-		return nil
-	}
-	return a.Machines.Follow(ctx, Namespace, handle)
-}
-
-// Claimant implements machines.API.
-func (a *API) Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error) {
-	all, err := a.All(ctx, Namespace)
-	return machines.Claimant(all, instanceID, self), err
-}
-
 // Workload implements machines.API. A Machine is in the same cluster as its Node.
 func (a *API) Workload(context.Context, teardown.Target) (*rest.Config, error) {
 	return rest.CopyConfig(a.Config), nil
@@ -101,7 +66,7 @@ func (a *API) Workload(context.Context, teardown.Target) (*rest.Config, error) {
 
 // OptedIn implements machines.Clusters.
 func (a *API) OptedIn(ctx context.Context, namespace string) ([]teardown.ClusterRef, error) {
-	if !covers(namespace) {
+	if !a.Covers(namespace) {
 		return nil, nil
 	}
 	cluster, err := a.readNamespace(ctx)
@@ -127,6 +92,6 @@ func (a *API) ReadControlPlane(ctx context.Context, ref teardown.ClusterRef) (te
 
 func (a *API) readNamespace(ctx context.Context) (teardown.ControlPlane, error) {
 	outsider := teardown.Machine{Target: teardown.Target{Namespace: Namespace}}
-	err := plain.ReadNamespace(ctx, a.Client, &outsider)
+	err := base.ReadNamespace(ctx, a.Client, &outsider)
 	return teardown.ControlPlane{Cluster: outsider.Cluster, Mode: outsider.Mode}, err
 }

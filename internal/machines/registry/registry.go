@@ -1,5 +1,5 @@
-// Package installed finds out which machine APIs a cluster has, and offers them as one.
-package installed
+// Package registry finds out which machine APIs a cluster has, and offers them as one.
+package registry
 
 import (
 	"context"
@@ -20,34 +20,35 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// family is a machine API that decom has an adapter for.
-type family struct {
+// machineAPI is a machine API that decom has an adapter for.
+type machineAPI struct {
 	api            teardown.MachineAPI
 	group, version string
 	connect        func(context.Context, *rest.Config, client.WithWatch) (machines.Adapter, error)
 }
 
-func families() []family {
-	return []family{
+func supported() []machineAPI {
+	return []machineAPI{
 		{teardown.ClusterAPI, capi.Group, "v1beta2", capi.Connect},
 		{teardown.OpenShift, openshift.Group, "v1beta1", openshift.Connect},
 		{teardown.Gardener, gardener.Group, "v1alpha1", gardener.Connect},
 	}
 }
 
-type member struct {
-	family
+// entry is an installed machine API, with its adapter.
+type entry struct {
+	machineAPI
 	machines.Adapter
 }
 
-// Set passes each call to the adapter of the Machine or cluster that it concerns.
-type Set struct {
-	members []member
+// Registry passes each call to the adapter of the Machine or cluster that it concerns.
+type Registry struct {
+	entries []entry
 	client  client.Reader
 }
 
 // Connect returns the machine APIs that are installed now, and an uncached client for their cluster.
-func Connect(ctx context.Context, config *rest.Config) (*Set, client.WithWatch, error) {
+func Connect(ctx context.Context, config *rest.Config) (*Registry, client.WithWatch, error) {
 	server, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, nil, fmt.Errorf("the kubeconfig for %s cannot be used: %w", config.Host, err)
@@ -60,54 +61,63 @@ func Connect(ctx context.Context, config *rest.Config) (*Set, client.WithWatch, 
 	if err != nil {
 		return nil, nil, err
 	}
-	set := &Set{client: c}
-	for _, family := range families() {
-		if !slices.ContainsFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == family.group }) {
+	r := &Registry{client: c}
+	for _, api := range supported() {
+		if !slices.ContainsFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == api.group }) {
 			continue
 		}
-		adapter, err := family.connect(ctx, config, c)
+		adapter, err := api.connect(ctx, config, c)
 		if err != nil {
 			return nil, nil, err
 		}
-		set.members = append(set.members, member{family, adapter})
+		r.entries = append(r.entries, entry{api, adapter})
 	}
-	if len(set.members) == 0 {
+	if len(r.entries) == 0 {
 		return nil, nil, fmt.Errorf("the cluster at %s has neither OpenShift's nor Gardener's Machines, and has no CRD machines.cluster.x-k8s.io. "+
 			"Fix: install Cluster API v1.11 or later there, or point --kubeconfig at the management cluster", config.Host)
 	}
-	return set, c, nil
+	return r, c, nil
 }
 
-// permitted leaves out a machine API whose Machines this account may not list, as long as another remains. A
+// listable leaves out a machine API whose Machines this account may not list, as long as another remains. A
 // management cluster that itself runs on OpenShift has two, and decom is usually meant for one.
-func (s *Set) permitted(ctx context.Context, namespace string) []member {
-	if len(s.members) < 2 {
-		return s.members
+func (r *Registry) listable(ctx context.Context, namespace string) []entry {
+	if len(r.entries) < 2 {
+		return r.entries
 	}
-	allowed := slices.DeleteFunc(slices.Clone(s.members), func(m member) bool {
-		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: m.group + "/" + m.version, Kind: "MachineList"}}
-		return apierrors.IsForbidden(s.client.List(ctx, list, client.InNamespace(namespace), client.Limit(1)))
+	allowed := slices.DeleteFunc(slices.Clone(r.entries), func(e entry) bool {
+		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: e.group + "/" + e.version, Kind: "MachineList"}}
+		return apierrors.IsForbidden(r.client.List(ctx, list, client.InNamespace(namespace), client.Limit(1)))
 	})
 	if len(allowed) == 0 {
-		return s.members
+		return r.entries
 	}
 	return allowed
 }
 
 // APIs returns the machine APIs that were found.
-func (s *Set) APIs() []teardown.MachineAPI {
+func (r *Registry) APIs() []teardown.MachineAPI {
 	var apis []teardown.MachineAPI
-	for _, m := range s.members {
-		apis = append(apis, m.api)
+	for _, e := range r.entries {
+		apis = append(apis, e.api)
 	}
 	return apis
 }
 
-// Adapter returns the adapter of one machine API.
-func (s *Set) Adapter(api teardown.MachineAPI) (machines.Adapter, error) {
-	for _, m := range s.members {
-		if m.api == api {
-			return m.Adapter, nil
+// Permitted returns the machine APIs that All would list, each by itself, for a caller that goes on when one fails.
+func (r *Registry) Permitted(ctx context.Context, namespace string) map[teardown.MachineAPI]machines.API {
+	apis := map[teardown.MachineAPI]machines.API{}
+	for _, e := range r.listable(ctx, namespace) {
+		apis[e.api] = e.Adapter
+	}
+	return apis
+}
+
+// lookup returns the adapter of one machine API.
+func (r *Registry) lookup(api teardown.MachineAPI) (machines.Adapter, error) {
+	for _, e := range r.entries {
+		if e.api == api {
+			return e.Adapter, nil
 		}
 	}
 	return nil, teardown.Block(teardown.ReasonBadInput, "this Machine's machine API was not installed when the worker started",

@@ -1,4 +1,4 @@
-package follow
+package base
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 func managerOf(t *testing.T, work manager.RunnableFunc) manager.Manager {
 	server := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(server.Close)
-	mgr, err := NewManager(&rest.Config{Host: server.URL}, runtime.NewScheme(), "", nil)
+	mgr, err := newManager(&rest.Config{Host: server.URL}, runtime.NewScheme(), "", nil)
 	require.NoError(t, err)
 	require.NoError(t, mgr.Add(work))
 	return mgr
@@ -31,11 +31,11 @@ func TestAControllerThatNeverStopsIsLeftBehind(t *testing.T) {
 		<-t.Context().Done()
 		return nil
 	})
-	assert.NoError(t, Run(ctx, stuck))
+	assert.NoError(t, runManager(ctx, stuck))
 }
 
 func TestAControllerThatFailsIsReported(t *testing.T) {
 	unsynced := errors.Join(errors.New("the cache never filled"), context.DeadlineExceeded)
 	failing := managerOf(t, func(context.Context) error { return unsynced })
-	assert.ErrorIs(t, Run(t.Context(), failing), unsynced)
+	assert.ErrorIs(t, runManager(t.Context(), failing), unsynced)
 }

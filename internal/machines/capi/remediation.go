@@ -44,7 +44,7 @@ func (a *API) editConditions(ctx context.Context, m teardown.Machine, change fun
 	if !change(&machine.Status.Conditions) {
 		return nil
 	}
-	err = a.client.Status().Patch(ctx, machine, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	err = a.Client.Status().Patch(ctx, machine, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	return kube.Failed("setting a condition of Machine "+m.Target.String(), err)
 }
 
@@ -57,41 +57,45 @@ func (a *API) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
 	if health := describeHealth(machine); health.Owner != "" || !health.CheckFailed {
 		return teardown.ErrChanged
 	}
-	err = a.client.Delete(ctx, machine, client.Preconditions{UID: &machine.UID, ResourceVersion: &machine.ResourceVersion})
+	err = a.Client.Delete(ctx, machine, client.Preconditions{UID: &machine.UID, ResourceVersion: &machine.ResourceVersion})
 	return kube.Failed("deleting Machine "+m.Target.String(), err)
 }
 
 func (a *API) stillLive(ctx context.Context, m teardown.Machine) (*clusterv1.Machine, error) {
 	var machine clusterv1.Machine
-	err := a.client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &machine)
+	err := a.Client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &machine)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, kube.Failed("reading Machine "+m.Target.String(), err)
 	}
-	if now := describe(&machine); now.Target != m.Target || now.Revision != m.Revision || now.Deleting() || now.Moving {
+	now, err := a.Convert(&machine)
+	if err != nil {
+		return nil, err
+	}
+	if now.Target != m.Target || now.Revision != m.Revision || now.Deleting() || now.Moving {
 		return nil, teardown.ErrChanged
 	}
 	return &machine, nil
 }
 
 // SetStatus implements machines.Remediator.
-func (a *API) SetStatus(ctx context.Context, m teardown.Machine, news machines.RemediationStatus) error {
-	request, err := a.request(ctx, a.client, m)
+func (a *API) SetStatus(ctx context.Context, m teardown.Machine, status machines.RemediationStatus) error {
+	request, err := a.request(ctx, a.Client, m)
 	if request == nil {
 		return err
 	}
 	before := request.DeepCopy()
 	condition := metav1.Condition{
-		Type: v1alpha1.RemediatedCondition, Status: metav1.ConditionFalse, Reason: string(news.Phase),
-		Message: teardown.Clip(news.Message, 1000), ObservedGeneration: request.Generation,
+		Type: v1alpha1.RemediatedCondition, Status: metav1.ConditionFalse, Reason: string(status.Phase),
+		Message: teardown.Clip(status.Message, 1000), ObservedGeneration: request.Generation,
 	}
-	if news.Phase == machines.Cured {
+	if status.Phase == machines.Cured {
 		condition.Status = metav1.ConditionTrue
 	}
-	request.Status.Phase, request.Status.Reboots = string(news.Phase), int32(news.Reboots)
+	request.Status.Phase, request.Status.Reboots = string(status.Phase), int32(status.Reboots)
 	meta.SetStatusCondition(&request.Status.Conditions, condition)
 	if equality.Semantic.DeepEqual(before.Status, request.Status) {
 		return nil
 	}
-	err = a.client.Status().Update(ctx, request)
+	err = a.Client.Status().Update(ctx, request)
 	return kube.Failed("updating "+requestKind+" "+m.Target.String(), client.IgnoreNotFound(err))
 }

@@ -67,7 +67,7 @@ func (a *API) servesRequests(m teardown.Machine) (bool, error) {
 	if crd.installed || !m.Health.CheckFailed && m.Record.Open != teardown.Remediation && time.Since(crd.checked) < crdRecheck {
 		return crd.installed, nil
 	}
-	_, err := a.client.RESTMapper().RESTMapping(schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: requestKind})
+	_, err := a.Client.RESTMapper().RESTMapping(schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: requestKind})
 	if err != nil && !meta.IsNoMatchError(err) {
 		return false, kube.Failed("looking up kind "+requestKind, err)
 	}
@@ -125,7 +125,7 @@ func (a *API) readProviderVerdict(ctx context.Context, m *teardown.Machine) erro
 		Status struct {
 			Conditions []condition `json:"conditions"`
 		} `json:"status"`
-	}](ctx, a.client, m.Infra.Ref, kind.Version)
+	}](ctx, a.Client, m.Infra.Ref, kind.Version)
 	if slices.Contains(infra.Status.Conditions, condition{replacementCondition, string(metav1.ConditionFalse)}) {
 		m.Health.ReplacementAsked = "condition " + replacementCondition + " of " + m.Infra.Ref.String()
 	}

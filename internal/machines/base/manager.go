@@ -1,5 +1,4 @@
-// Package follow has the settings of the controller with which each machine API follows its Machines.
-package follow
+package base
 
 import (
 	"context"
@@ -19,16 +18,16 @@ import (
 )
 
 const (
-	followers    = 16
-	firstRetry   = 100 * time.Millisecond
-	longestRetry = 10 * time.Second
+	concurrentReconciles = 16
+	firstRetry           = 100 * time.Millisecond
+	longestRetry         = 10 * time.Second
 	// stopTimeout is short because controller-runtime's priority queue can deadlock when it is shut down while busy.
 	// Its default of 30 s would use up a Pod's grace period, and the leader would be killed with its Lease still held.
 	stopTimeout = 2 * time.Second
 )
 
-// NewManager returns a manager whose cache has one namespace, or all if that is empty, as slim leaves them.
-func NewManager(config *rest.Config, scheme *runtime.Scheme, namespace string, slim toolscache.TransformFunc) (manager.Manager, error) {
+// newManager returns a manager whose cache has one namespace, or all if that is empty, as slim leaves them.
+func newManager(config *rest.Config, scheme *runtime.Scheme, namespace string, slim toolscache.TransformFunc) (manager.Manager, error) {
 	cached := cache.Options{DefaultTransform: slim}
 	if namespace != "" {
 		cached.DefaultNamespaces = map[string]cache.Config{namespace: {}}
@@ -38,17 +37,17 @@ func NewManager(config *rest.Config, scheme *runtime.Scheme, namespace string, s
 	})
 }
 
-// Options are those of the manager's controller.
-func Options() controller.Options {
+// controllerOptions are those of the manager's controller.
+func controllerOptions() controller.Options {
 	return controller.Options{
-		MaxConcurrentReconciles: followers,
+		MaxConcurrentReconciles: concurrentReconciles,
 		SkipNameValidation:      ptr.To(true),
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, longestRetry),
 	}
 }
 
-// Run runs the manager until ctx ends. Handlers that outlast that are left behind: a starter may die at any moment.
-func Run(ctx context.Context, mgr manager.Manager) error {
+// runManager runs the manager until ctx ends. Handlers that outlast that are left behind: a starter may die at any moment.
+func runManager(ctx context.Context, mgr manager.Manager) error {
 	err := mgr.Start(ctx)
 	if ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
 		return nil

@@ -1,4 +1,4 @@
-package plain
+package base
 
 import (
 	"context"
@@ -13,29 +13,13 @@ import (
 
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/machines/marks"
 	"github.com/decom/decom/internal/teardown"
 )
 
-// Enforced lists the Namespaces in enforce mode, each as a cluster, whether or not it has Machines of this kind.
-func (p *Machines) Enforced(ctx context.Context, namespace string) ([]teardown.ClusterRef, error) {
-	var list corev1.NamespaceList
-	if err := p.Client.List(ctx, &list, client.MatchingLabels{marks.ModeLabel: string(teardown.ModeEnforce)}); err != nil {
-		return nil, kube.Failed("listing Namespaces", err)
-	}
-	var refs []teardown.ClusterRef
-	for _, found := range list.Items {
-		if namespace == "" || namespace == found.Name {
-			refs = append(refs, teardown.ClusterRef{Namespace: found.Name, Name: found.Name, UID: string(found.UID), API: p.API})
-		}
-	}
-	return refs, nil
-}
-
-// Announce implements machines.Clusters. The event is about the Namespace, and is stored in it.
-func (p *Machines) Announce(ctx context.Context, cluster teardown.ClusterRef, event machines.Event) error {
-	return RecordEvent(ctx, p.Client, corev1.ObjectReference{
-		APIVersion: "v1", Kind: "Namespace", Namespace: cluster.Namespace, Name: cluster.Namespace, UID: types.UID(cluster.UID),
+// Record implements machines.Events.
+func (b *Machines[Object]) Record(ctx context.Context, target teardown.Target, event machines.Event) error {
+	return RecordEvent(ctx, b.Client, corev1.ObjectReference{
+		APIVersion: b.Kind.GroupVersion().String(), Kind: b.Kind.Kind, Namespace: target.Namespace, Name: target.Name, UID: types.UID(target.UID),
 	}, event)
 }
 

@@ -15,7 +15,7 @@ type Remediator interface {
 	// DeleteOwnerless deletes a Machine, unless it has an owner.
 	DeleteOwnerless(ctx context.Context, m teardown.Machine) error
 	// SetStatus shows a remediation's state on its request, if that still exists.
-	SetStatus(ctx context.Context, m teardown.Machine, news RemediationStatus) error
+	SetStatus(ctx context.Context, m teardown.Machine, status RemediationStatus) error
 }
 
 // Phase sums up a remediation.
