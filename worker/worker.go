@@ -68,7 +68,7 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 	return &activities.Activities{
 		Machines:          stopSwitch.GuardMachines(api),
 		Clusters:          stopSwitch.GuardClusters(api),
-		Remedies:          stopSwitch.GuardRemedies(api),
+		Remedies:          stopSwitch.GuardRemediator(api),
 		Events:            api,
 		Management:        management,
 		Clouds:            clouds(management, options),

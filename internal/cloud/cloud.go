@@ -14,7 +14,7 @@ import (
 // hold a credential.
 type Provider interface {
 	Traits() Traits
-	// Locate reads the provider's objects in Kubernetes. It makes no cloud call, and leaves ObservedState empty.
+	// Locate reads the provider's objects in Kubernetes. It makes no cloud call, and leaves Observed empty.
 	Locate(ctx context.Context, m teardown.Machine) (teardown.Instance, error)
 	// Connect reads the credentials afresh.
 	Connect(ctx context.Context, instance teardown.Instance) (Session, error)
@@ -51,8 +51,8 @@ type Traits struct {
 	// ProvesOwnership is set when Destroy refuses a VM that the cloud's own tags do not tie to this machine.
 	// Only then may a run finish a destroy after the Machine is gone.
 	ProvesOwnership bool
-	// PollInterval is the least time between two looks at the cloud while a step waits. During its first interval
-	// a step looks three times.
+	// PollInterval is the least time between two reads of the cloud while a step waits. During its first interval
+	// a step reads three times.
 	PollInterval time.Duration
 }
 
@@ -63,7 +63,7 @@ type Traits struct {
 // It says where to look, but only the cloud can show that a VM, disk or NIC is this machine's. What is recorded
 // and not proven is returned as remaining.
 type Session interface {
-	// Inspect reads the VM. For one that is no longer listed it returns the last sighting.
+	// Inspect reads the VM. For one that is no longer listed it returns the state that was last observed.
 	Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error)
 	// Pools reads the instance's load balancers. One that no longer exists is left out.
 	Pools(ctx context.Context) ([]teardown.Pool, error)

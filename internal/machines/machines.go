@@ -21,6 +21,7 @@ type API interface {
 	// All returns the Machines of one namespace or of all, each as Find would.
 	All(ctx context.Context, namespace string) ([]teardown.Machine, error)
 	// Claimant returns a Machine other than self, deleting or not and in any namespace, that has this instance, or nil.
+	// The answer comes from a list that began after the call did, which concurrent calls may share.
 	Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error)
 	// Edit changes decom's own annotations, and updates m to match. It returns teardown.ErrChanged if the
 	// Machine was deleted, moved, paused or released since m was read.
@@ -52,8 +53,8 @@ type Edit struct {
 	SkipNativeDrain bool
 }
 
-// Handler is told of a Machine, as a cache shows it. It returns when it wants to be told again, or 0 for
-// the next change. An error brings a retry.
+// Handler is called with a Machine, as a cache shows it. It returns the delay until it is called again, or 0 to
+// wait for the next change. An error brings a retry.
 type Handler func(ctx context.Context, m teardown.Machine) (time.Duration, error)
 
 // Source follows all Machines.

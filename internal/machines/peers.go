@@ -12,12 +12,12 @@ import (
 
 type workerKey struct{}
 
-// OfWorker tells Read that its target was a worker, which a Machine that is gone no longer shows.
+// OfWorker tells Read that its target was a worker machine, which a Machine that is gone no longer shows.
 func OfWorker(ctx context.Context) context.Context { return context.WithValue(ctx, workerKey{}, true) }
 
 // ListPeers returns the control-plane Machines that list finds. For a consistent list, an API server that is old or
-// busy decodes every Machine of the namespace, which it cannot do for each of hundreds of workers. A worker only
-// needs to know that its control plane lives, so the server's cache may say that, but never the opposite.
+// busy decodes every Machine of the namespace, which it cannot do for each of hundreds of worker machines.
+// Such a machine only needs to know that its control plane lives, so the server's cache may say that, but never the opposite.
 func ListPeers(ctx context.Context, m teardown.Machine, list func(...client.ListOption) ([]teardown.Peer, error)) ([]teardown.Peer, error) {
 	worker := m.Target.UID != "" && !m.ControlPlane && !m.Infra.ControlPlane
 	if m.Gone {

@@ -27,7 +27,7 @@ type hold struct{ since, seen time.Time }
 func NewStarter(registry prometheus.Registerer) *Starter {
 	with := promauto.With(registry)
 	s := &Starter{
-		FailedOpen: with.NewCounter(counter("decom_fail_open_releases_total", "Deleting workers that were released because Temporal was away.")),
+		FailedOpen: with.NewCounter(counter("decom_fail_open_releases_total", "Deleting worker machines that were released because Temporal was away.")),
 		leader:     with.NewGauge(gauge("decom_leader", "Whether this starter is the one at work.")),
 		holds:      map[teardown.Target]hold{},
 	}

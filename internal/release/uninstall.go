@@ -30,7 +30,7 @@ const (
 
 // Installation is a decom that is to be removed.
 type Installation struct {
-	// APIs has each machine API apart, so that one that fails does not hide the others.
+	// APIs has each machine API by itself, so that one that fails does not hide the others.
 	APIs       map[teardown.MachineAPI]machines.API
 	Management client.Client
 	Switch     stop.Switch

@@ -59,25 +59,25 @@ func (g guardedMachines) Unpause(ctx context.Context, infra teardown.ObjectRef) 
 	return g.guard.unlessOn(ctx, infra.Namespace, func() error { return g.API.Unpause(ctx, infra) })
 }
 
-// GuardRemedies makes remediations obey the switch.
-func (s Switch) GuardRemedies(remedies machines.Remediator) machines.Remediator {
-	return guardedRemedies{remedies, s}
+// GuardRemediator makes remediations obey the switch.
+func (s Switch) GuardRemediator(remediator machines.Remediator) machines.Remediator {
+	return guardedRemediator{remediator, s}
 }
 
-type guardedRemedies struct {
+type guardedRemediator struct {
 	machines.Remediator
 	guard Switch
 }
 
-func (g guardedRemedies) AskOwner(ctx context.Context, m teardown.Machine, why string) error {
+func (g guardedRemediator) AskOwner(ctx context.Context, m teardown.Machine, why string) error {
 	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.AskOwner(ctx, m, why) })
 }
 
-func (g guardedRemedies) Retract(ctx context.Context, m teardown.Machine) error {
+func (g guardedRemediator) Retract(ctx context.Context, m teardown.Machine) error {
 	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.Retract(ctx, m) })
 }
 
-func (g guardedRemedies) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
+func (g guardedRemediator) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
 	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.DeleteOwnerless(ctx, m) })
 }
 

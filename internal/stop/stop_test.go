@@ -42,10 +42,10 @@ func in(namespace string) teardown.Machine {
 func requireHalted(t *testing.T, s Switch, reason teardown.Reason, phrase string) {
 	t.Helper()
 	ctx, m := t.Context(), in("prod")
-	api, remedies := s.GuardMachines(oneMachine{}), s.GuardRemedies(oneMachine{})
+	api, remediator := s.GuardMachines(oneMachine{}), s.GuardRemediator(oneMachine{})
 	for _, err := range []error{
 		read(t, s, m), api.Edit(ctx, &m, machines.Edit{}), api.Pause(ctx, m.Infra.Ref), api.Unpause(ctx, m.Infra.Ref),
-		remedies.AskOwner(ctx, m, ""), remedies.Retract(ctx, m), remedies.DeleteOwnerless(ctx, m),
+		remediator.AskOwner(ctx, m, ""), remediator.Retract(ctx, m), remediator.DeleteOwnerless(ctx, m),
 	} {
 		var blocker *teardown.Blocker
 		require.ErrorAs(t, err, &blocker)

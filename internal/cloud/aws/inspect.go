@@ -26,7 +26,7 @@ func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Observe
 	return power, s.instance.Observed, err
 }
 
-// look reads the instance afresh, verifies that it is this machine's, and adds to the sighting.
+// look reads the instance afresh, verifies that it is this machine's, and adds to its observed state.
 func (s *session) look(ctx context.Context) (teardown.Power, error) {
 	listed, err := s.describeInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{s.instance.ID}})
 	if err != nil && !hasCode(err, "InvalidInstanceID.NotFound") {
@@ -78,7 +78,7 @@ func powerOf(vm types.Instance) teardown.Power {
 
 // judgeUnlisted reads a not-found, which also means wrong account, wrong region, or too early.
 func (s *session) judgeUnlisted(ctx context.Context) (teardown.Power, error) {
-	if s.sighted() {
+	if s.seenHere() {
 		return teardown.PowerGone, nil
 	}
 	if !s.placement.Established {

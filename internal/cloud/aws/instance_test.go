@@ -68,7 +68,7 @@ func TestNotFoundIsGoneOnlyWithProof(t *testing.T) {
 	for _, empty := range []bool{false, true} {
 		f := newFixture(t, "nlb")
 		f.cloud.Configure(func(s *sim.Settings) { s.UnknownIsEmpty = empty })
-		sighted, unseen := f.observe(), f.locate()
+		observed, unseen := f.observe(), f.locate()
 
 		f.useKey(f.stranger)
 		f.assertPower(teardown.PowerUnlisted, unseen)
@@ -77,13 +77,13 @@ func TestNotFoundIsGoneOnlyWithProof(t *testing.T) {
 		f.patch(f.awsCluster, `{"spec":{"region":"us-east-1"}}`)
 		moved := f.locate()
 		f.assertPower(teardown.PowerUnlisted, moved)
-		moved.Observed = sighted.Observed
+		moved.Observed = observed.Observed
 		_, err := f.inspect(moved)
 		f.assertBlocked(err, teardown.ReasonIdentity, "us-east-1")
 		f.patch(f.awsCluster, `{"spec":{"region":"eu-west-1"}}`)
 
 		f.unlist()
-		f.assertPower(teardown.PowerGone, sighted)
+		f.assertPower(teardown.PowerGone, observed)
 		f.assertPower(teardown.PowerGone, unseen)
 		f.machine.NodeName = ""
 		f.assertPower(teardown.PowerUnlisted, f.locate())

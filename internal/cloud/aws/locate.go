@@ -154,7 +154,7 @@ func (p *Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Ins
 		Leaving:     m.Deleting() || m.Infra.Going(),
 	}
 	if !m.ControlPlane || ref.Kind == eksKind {
-		instance.NoBalancer = "a worker is in no API load balancer"
+		instance.NoBalancer = "a worker machine is in no API load balancer"
 	} else if instance.Balancers, where.ClassicPrimary, err = cluster.balancers(ref, m); err != nil {
 		return teardown.Instance{}, err
 	} else if len(instance.Balancers) == 0 {

@@ -93,7 +93,7 @@ func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string
 	return remaining, nil
 }
 
-// candidateNICs finds by their tags those that came after the last sighting, or that there was no sighting for.
+// candidateNICs also searches by tags, for interfaces that were never observed on the instance.
 func (s *session) candidateNICs(ctx context.Context) (map[string]types.NetworkInterface, error) {
 	clusterKey, machineKey, machine := s.placement.ownership()
 	searches := [][]types.Filter{

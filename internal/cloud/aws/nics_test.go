@@ -44,7 +44,7 @@ func TestInterfacesAreJudgedAsTheyStandAtTheEnd(t *testing.T) {
 	assert.ElementsMatch(t, append(bystanders, kept...), f.Bystanders())
 }
 
-func TestInterfacesAddUpOverSightingsAndAfterTheLast(t *testing.T) {
+func TestInterfacesAddUpOverObservationsAndAfterTheLast(t *testing.T) {
 	f := newFixture(t, "nlb")
 	bystanders, instance := f.Bystanders(), f.observe()
 	f.cloud.EditInterface(f.nics[1], func(n *sim.Interface) { n.InstanceID = "" })

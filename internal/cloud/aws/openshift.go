@@ -89,7 +89,7 @@ func (p *OpenShiftProvider) Locate(ctx context.Context, m teardown.Machine) (tea
 	}
 	switch {
 	case !m.ControlPlane:
-		instance.NoBalancer = "a worker is in no API load balancer"
+		instance.NoBalancer = "a worker machine is in no API load balancer"
 	case len(spec.LoadBalancers) == 0:
 		instance.NoBalancer = "its providerSpec names no load balancer"
 	default:

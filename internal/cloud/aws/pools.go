@@ -30,7 +30,7 @@ type pool struct {
 	ports       []int32
 }
 
-// registrations is the Detail of a Observed: the instance's ports in each target group that has had it.
+// registrations is what the adapter keeps in Observed.Detail: the instance's ports in each target group that has had it.
 type registrations map[string][]int32
 
 // Pools implements cloud.Session.
@@ -79,10 +79,10 @@ func (s *session) vouchFor(ctx context.Context, balancer string) error {
 		}
 		return nil
 	}
-	if s.sighted() {
+	if s.seenHere() {
 		return nil
 	}
-	if _, err := s.look(ctx); err != nil || s.sighted() {
+	if _, err := s.look(ctx); err != nil || s.seenHere() {
 		return err
 	}
 	if proven, err := s.scopeProven(ctx); err != nil || proven {

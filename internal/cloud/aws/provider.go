@@ -95,7 +95,7 @@ func (p *Provider) open(ctx context.Context, instance teardown.Instance, logIn f
 	if s.account, err = p.accountOf(ctx, s.link); err != nil {
 		return nil, err
 	}
-	if seen := instance.Observed; s.sighted() && (seen.Owner != s.account || seen.Endpoint != s.placement.Region) {
+	if seen := instance.Observed; s.seenHere() && (seen.Owner != s.account || seen.Endpoint != s.placement.Region) {
 		return nil, teardown.Block(teardown.ReasonIdentity,
 			fmt.Sprintf("instance %s was seen in account %s (%s), but %s now leads to %s",
 				instance.ID, seen.Owner, seen.Endpoint, instance.Scope.Credentials, s.place()),
@@ -126,8 +126,8 @@ type session struct {
 // Close implements cloud.Session. Connections belong to the Provider.
 func (*session) Close() {}
 
-// sighted reports whether the instance is known to belong in this session's account and region.
-func (s *session) sighted() bool { return s.instance.Observed.Owner != "" }
+// seenHere reports whether the instance is known to belong in this session's account and region.
+func (s *session) seenHere() bool { return s.instance.Observed.Owner != "" }
 
 func (s *session) place() string {
 	return fmt.Sprintf("account %s (%s)", s.account, s.placement.Region)

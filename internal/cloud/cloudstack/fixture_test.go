@@ -184,7 +184,7 @@ func (f *fixture) Disturb(fault cloudtest.Fault) func() {
 	}
 }
 
-// session is a session on a VM that has been sighted.
+// session is a session on a VM that has been observed.
 func (f *fixture) session() cloud.Session {
 	return cloudtest.Connect(f.t, f, cloudtest.Observe(f.t, f))
 }

@@ -81,7 +81,7 @@ func (s *session) inspect(ctx context.Context) (teardown.Power, error) {
 	if err != nil {
 		return "", err
 	}
-	s.instance.Observed = s.sighting(vm, disks)
+	s.instance.Observed = s.observe(vm, disks)
 	return vm.power(), nil
 }
 
@@ -146,8 +146,8 @@ func (s *session) attachedDisks(ctx context.Context) ([]volume, error) {
 	return slices.DeleteFunc(disks, func(disk volume) bool { return disk.VMID != s.instance.ID }), err
 }
 
-// sighting adds to the last one, since a destroy that fails halfway leaves the disks detached.
-func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.ObservedState {
+// observe adds to the state that was last observed, since a destroy that fails halfway leaves the disks detached.
+func (s *session) observe(vm *virtualMachine, attached []volume) teardown.ObservedState {
 	last := s.instance.Observed
 	seen := teardown.ObservedState{Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks}
 	if own := s.ownDisk(attached); own != "" && len(seen.Disks) == 0 {

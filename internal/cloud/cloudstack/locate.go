@@ -143,7 +143,7 @@ func (p Provider) balancerRule(ctx context.Context, m teardown.Machine, domain f
 	network := domain.Zone.Network
 	switch {
 	case !m.ControlPlane:
-		return "", "a worker is in no API load balancer", nil
+		return "", "a worker machine is in no API load balancer", nil
 	case network.Type != "Isolated":
 		return "", fmt.Sprintf("network %q is not isolated, so it has no load balancer", network.Name), nil
 	}

@@ -197,12 +197,12 @@ func Run(t *testing.T, newFixture func(*testing.T) Fixture, lacks ...Feature) {
 }
 
 func readsShowTheTruth(t *testing.T, tr trial) {
-	power, sighting, err := Connect(t, tr, tr.instance).Inspect(t.Context())
+	power, observed, err := Connect(t, tr, tr.instance).Inspect(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, teardown.PowerOn, power)
-	assert.ElementsMatch(t, tr.Truth().NICs, sighting.NICs)
-	assert.ElementsMatch(t, tr.Truth().OwnDisks, sighting.Disks)
-	assert.Subset(t, tr.Bystanders(), sighting.KeptDisks)
+	assert.ElementsMatch(t, tr.Truth().NICs, observed.NICs)
+	assert.ElementsMatch(t, tr.Truth().OwnDisks, observed.Disks)
+	assert.Subset(t, tr.Bystanders(), observed.KeptDisks)
 	if !tr.has(Balancers) {
 		assert.Empty(t, tr.pools)
 		return
@@ -234,10 +234,10 @@ func wrongAccountShowsNothingGone(t *testing.T, tr trial) {
 }
 
 func endedVMReadsAsRemoved(t *testing.T, tr trial) {
-	power, sighting, err := Connect(t, tr, tr.instance).Inspect(t.Context())
+	power, observed, err := Connect(t, tr, tr.instance).Inspect(t.Context())
 	require.NoError(t, err)
 	assert.True(t, power.Removed(), power)
-	assert.Equal(t, tr.instance.Observed, sighting)
+	assert.Equal(t, tr.instance.Observed, observed)
 }
 
 func disksAreOnlyLookedAt(t *testing.T, tr trial) {

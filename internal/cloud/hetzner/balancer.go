@@ -82,7 +82,7 @@ func (s *session) readBalancer(ctx context.Context) (*hcloud.LoadBalancer, error
 		return nil, nil
 	}
 	balancer, err := s.findBalancer(ctx)
-	if err != nil || balancer != nil || s.sightedWithThisToken() {
+	if err != nil || balancer != nil || s.seenWithThisToken() {
 		return balancer, err
 	}
 	if proven, err := s.seesNeighbour(ctx); err != nil || proven {

@@ -294,13 +294,13 @@ func (f *fixture) Disturb(fault cloudtest.Fault) func() {
 	}
 }
 
-// session is a new session on a machine that has been sighted.
+// session is a new session on a machine that has been observed.
 func (f *fixture) session() cloud.Session {
 	return cloudtest.Connect(f.t, f, cloudtest.Observe(f.t, f))
 }
 
-// unsighted is a session on a machine that no run has seen.
-func (f *fixture) unsighted() cloud.Session {
+// unobserved is a session on a machine that no run has seen.
+func (f *fixture) unobserved() cloud.Session {
 	instance, err := f.Provider().Locate(f.t.Context(), f.machine)
 	require.NoError(f.t, err)
 	return cloudtest.Connect(f.t, f, instance)

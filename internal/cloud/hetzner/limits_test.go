@@ -68,11 +68,11 @@ func TestBothKindsShareATokensBudgetAndItsThrottle(t *testing.T) {
 
 		f.machine.Infra.Ref.Kind, f.machine.ProviderID = cloudKind, "hcloud://123"
 		f.create(cloudKind, "cp-1-infra", `{}`)
-		_, _, err = f.unsighted().Inspect(t.Context())
+		_, _, err = f.unobserved().Inspect(t.Context())
 		f.assertBlocked(err, teardown.ReasonCloudUnavailable, mentions)
 		assert.Len(t, f.cloud.WireCalls(), 1)
 		f.useKeys(f.stranger)
-		_, _, _ = f.unsighted().Inspect(t.Context())
+		_, _, _ = f.unobserved().Inspect(t.Context())
 		assert.Equal(t, "stranger", f.cloud.WireCalls()[1].Account, "another token is not held back")
 	}
 }

@@ -22,7 +22,7 @@ type detail struct {
 	// Cluster is the HetznerCluster's name.
 	Cluster string     `json:"cluster"`
 	Keys    secretKeys `json:"keys"`
-	// Balancer is kept for workers too: a token that sees it is of the right project.
+	// Balancer is kept for worker machines too: a token that sees it is of the right project.
 	Balancer int64  `json:"balancer,omitempty"`
 	Port     int    `json:"port,omitempty"`
 	Family   string `json:"family,omitempty"`
@@ -65,7 +65,7 @@ func (p Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Inst
 	if !found && !m.Infra.Gone {
 		return teardown.Instance{}, teardown.ErrChanged
 	}
-	if err := beyondRemedy(m, infra); err != nil {
+	if err := refuseRemediation(m, infra); err != nil {
 		return teardown.Instance{}, err
 	}
 	number, err := p.agreedNumber(m, infra)
@@ -110,7 +110,7 @@ func (p Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Inst
 	}
 	switch enabled := cluster.Spec.Balancer.Enabled; {
 	case !m.ControlPlane:
-		instance.NoBalancer = "a worker is in no API load balancer"
+		instance.NoBalancer = "a worker machine is in no API load balancer"
 	case enabled != nil && !*enabled || d.Balancer == 0:
 		instance.NoBalancer = m.Cluster.Infra.String() + " has no load balancer"
 	case hostless:

@@ -89,9 +89,9 @@ func (s *metalSession) notHeld(c claim) error {
 // servers nothing of power, so a host never counts as off.
 func (s *metalSession) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	c, err := s.readClaim(ctx)
-	sighting, power := s.instance.Observed, teardown.PowerUnknown
+	observed, power := s.instance.Observed, teardown.PowerUnknown
 	if c.held() {
-		sighting = teardown.ObservedState{Endpoint: hostKind, Owner: c.ref.Name}
+		observed = teardown.ObservedState{Endpoint: hostKind, Owner: c.ref.Name}
 	}
 	switch {
 	case err != nil:
@@ -103,11 +103,11 @@ func (s *metalSession) Inspect(ctx context.Context) (teardown.Power, teardown.Ob
 	case c.deleting:
 		power = teardown.PowerEnding
 	case !c.named && c.host.Spec.Consumer.Name != "":
-		return "", sighting, s.notHeld(c)
+		return "", observed, s.notHeld(c)
 	case c.held() && c.host.Spec.Status.State == "provisioned":
 		power = teardown.PowerOn
 	}
-	return power, sighting, nil
+	return power, observed, nil
 }
 
 // Pools implements cloud.Session. The targets of a host that the machine does not hold are not the machine's.

@@ -111,8 +111,8 @@ func (s *session) yieldToRival(ctx context.Context, kind string) error {
 	return err
 }
 
-// beyondRemedy blocks the remediation of a machine that Hetzner refused to create, since a replacement would fail alike.
-func beyondRemedy(m teardown.Machine, infra infraMachine) error {
+// refuseRemediation blocks the remediation of a machine that Hetzner refused to create, since a replacement would fail alike.
+func refuseRemediation(m teardown.Machine, infra infraMachine) error {
 	if m.Deleting() || m.Infra.Going() ||
 		!slices.Contains(infra.Status.Conditions, condition{"ServerCreateSucceeded", "False", "ServerCreateFailedIrrecoverableError"}) {
 		return nil

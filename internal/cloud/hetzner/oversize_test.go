@@ -19,7 +19,7 @@ func (f *fixture) sessionAt(url string) cloud.Session {
 	f.options.Endpoint, f.options.RobotEndpoint = url, url
 	f.options.Dial = (&dialer{allowed: []string{strings.TrimPrefix(url, "http://")}}).dial
 	f.useBudget(f.options.Budget)
-	return f.unsighted()
+	return f.unobserved()
 }
 
 func TestAnOversizedReplyIsRefused(t *testing.T) {

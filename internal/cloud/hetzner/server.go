@@ -49,7 +49,7 @@ func (s *serverSession) ownServer(ctx context.Context) (*hcloud.Server, error) {
 
 // judgeUnlisted says what not_found means, which a token of another project gets for everything.
 func (s *serverSession) judgeUnlisted(ctx context.Context) (teardown.Power, error) {
-	if s.sightedWithThisToken() {
+	if s.seenWithThisToken() {
 		return teardown.PowerGone, nil
 	}
 	balancer, err := s.findBalancer(ctx)
@@ -74,20 +74,20 @@ func (s *serverSession) Inspect(ctx context.Context) (teardown.Power, teardown.O
 		power, err := s.judgeUnlisted(ctx)
 		return power, s.instance.Observed, err
 	}
-	sighting := teardown.ObservedState{Endpoint: s.options.Endpoint, Owner: s.owner()}
+	observed := teardown.ObservedState{Endpoint: s.options.Endpoint, Owner: s.owner()}
 	for _, id := range []int64{server.PublicNet.IPv4.ID, server.PublicNet.IPv6.ID} {
 		if id != 0 {
-			sighting.NICs = append(sighting.NICs, decimal(id))
+			observed.NICs = append(observed.NICs, decimal(id))
 		}
 	}
-	if server.Status == hcloud.ServerStatusDeleting && s.sightedWithThisToken() {
+	if server.Status == hcloud.ServerStatusDeleting && s.seenWithThisToken() {
 		// Its addresses may already have been unassigned.
-		sighting = s.instance.Observed
+		observed = s.instance.Observed
 	}
-	s.instance.Observed = sighting
+	s.instance.Observed = observed
 	return cmp.Or(map[hcloud.ServerStatus]teardown.Power{
 		hcloud.ServerStatusRunning: teardown.PowerOn, hcloud.ServerStatusOff: teardown.PowerOff, hcloud.ServerStatusDeleting: teardown.PowerEnding,
-	}[server.Status], teardown.PowerUnknown), sighting, nil
+	}[server.Status], teardown.PowerUnknown), observed, nil
 }
 
 // Pools implements cloud.Session.

@@ -80,11 +80,11 @@ func TestAFailedActionOrAReadOnlyTokenBlocks(t *testing.T) {
 func TestAServerThatWasNeverSeenIsGoneOnlyInAProvenProject(t *testing.T) {
 	f := newFixture(t, cloudKind)
 	f.EndVM()
-	assert.Equal(t, teardown.PowerGone, f.power(f.unsighted()), "by the load balancer")
+	assert.Equal(t, teardown.PowerGone, f.power(f.unobserved()), "by the load balancer")
 	f.cloud.EditBalancer(f.balancer, func(b *sim.Balancer) { b.Deleted = true })
-	assert.Equal(t, teardown.PowerGone, f.power(f.unsighted()), "by a neighbour")
+	assert.Equal(t, teardown.PowerGone, f.power(f.unobserved()), "by a neighbour")
 	f.machine.Peers = nil
-	assert.Equal(t, teardown.PowerUnlisted, f.power(f.unsighted()))
+	assert.Equal(t, teardown.PowerUnlisted, f.power(f.unobserved()))
 }
 
 func TestPrimaryIPsThatSurviveAreReportedAndNeverDeleted(t *testing.T) {

@@ -40,7 +40,7 @@ func (s *session) clusterLabel() string { return "caph-cluster-" + s.detail.Clus
 // owner stands for the project, which the API never names. A token belongs to one project for life.
 func (s *session) owner() string { return "token " + fingerprint(s.token) }
 
-func (s *session) sightedWithThisToken() bool {
+func (s *session) seenWithThisToken() bool {
 	return s.instance.Observed.Endpoint == s.options.Endpoint && s.instance.Observed.Owner == s.owner()
 }
 

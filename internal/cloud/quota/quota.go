@@ -50,7 +50,8 @@ func (a *Accounts) For(identity ...string) *Account {
 	defer a.mu.Unlock()
 	if a.accounts[key] == nil {
 		a.accounts[key] = &Account{
-			budget: a.budget, limiter: rate.NewLimiter(rate.Limit(a.budget.PerSecond), a.budget.Burst), door: make(chan struct{}, 1),
+			budget: a.budget, limiter: rate.NewLimiter(rate.Limit(a.budget.PerSecond), a.budget.Burst),
+			lowPrioritySlot: make(chan struct{}, 1),
 		}
 	}
 	return a.accounts[key]
@@ -60,8 +61,8 @@ func (a *Accounts) For(identity ...string) *Account {
 type Account struct {
 	budget  Budget
 	limiter *rate.Limiter
-	// door is held by the one errand whose first request is in the limiter's queue.
-	door chan struct{}
+	// lowPrioritySlot is held by the one low-priority series whose first request is in the limiter's queue.
+	lowPrioritySlot chan struct{}
 
 	mu        sync.Mutex
 	backoff   time.Duration
@@ -92,13 +93,13 @@ func (a *Account) Prepay(ctx context.Context) (context.Context, error) {
 	return context.WithValue(ctx, prepaidKey{a}, &atomic.Bool{}), nil
 }
 
-type errandKey struct{}
+type lowPriorityKey struct{}
 
 // LowPriority marks the requests under the returned context as a series that is of use only as a whole, and that may
 // give way to others. Its first request waits outside the queue, which therefore stays short for series that have
 // begun. Otherwise hundreds of them would each spend a part of the budget, and none would reach its end in time.
 func LowPriority(ctx context.Context) context.Context {
-	return context.WithValue(ctx, errandKey{}, &atomic.Bool{})
+	return context.WithValue(ctx, lowPriorityKey{}, &atomic.Bool{})
 }
 
 // Wait returns nil when a request may be sent.
@@ -106,14 +107,14 @@ func (a *Account) Wait(ctx context.Context) error {
 	if spent, prepaid := ctx.Value(prepaidKey{a}).(*atomic.Bool); prepaid && !spent.Swap(true) {
 		return nil
 	}
-	if begun, isErrand := ctx.Value(errandKey{}).(*atomic.Bool); isErrand && !begun.Swap(true) {
+	if begun, low := ctx.Value(lowPriorityKey{}).(*atomic.Bool); low && !begun.Swap(true) {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(longestWait):
 			return a.spent()
-		case a.door <- struct{}{}:
-			defer func() { <-a.door }()
+		case a.lowPrioritySlot <- struct{}{}:
+			defer func() { <-a.lowPrioritySlot }()
 		}
 	}
 	return a.queue(ctx)

@@ -74,9 +74,9 @@ func TestAPrepaidRequestIsNotDelayedAgain(t *testing.T) {
 	})
 }
 
-func TestHundredsOfErrandsWasteNoRequestAndDelayNoOther(t *testing.T) {
+func TestHundredsOfLowPrioritySeriesWasteNoRequestAndDelayNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const errands, requests = 500, 6
+		const series, requests = 500, 6
 		account := quota.New(quota.Budget{PerSecond: 10, Burst: 100}).For("a")
 		var sent atomic.Int64
 		attempt := func() (done bool) {
@@ -91,7 +91,7 @@ func TestHundredsOfErrandsWasteNoRequestAndDelayNoOther(t *testing.T) {
 			return true
 		}
 		var all sync.WaitGroup
-		for range errands {
+		for range series {
 			all.Go(func() {
 				for tries := 0; tries < 100 && !attempt(); tries++ {
 					time.Sleep(time.Second)
@@ -101,7 +101,7 @@ func TestHundredsOfErrandsWasteNoRequestAndDelayNoOther(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Less(t, waited(t, account), time.Second)
 		all.Wait()
-		assert.EqualValues(t, errands*requests, sent.Load())
+		assert.EqualValues(t, series*requests, sent.Load())
 	})
 }
 

@@ -123,7 +123,7 @@ func TestWithoutANetworkOnlyRecordedNICsAreDeleted(t *testing.T) {
 				// No class names it, so it is one more port.
 				f.ports = append(f.ports, f.userNIC)
 			}
-			sighted, bystanders := cloudtest.Observe(t, f), f.Bystanders()
+			observed, bystanders := cloudtest.Observe(t, f), f.Bystanders()
 			f.EndVM()
 
 			remaining, err := f.connect(f.locate()).DeleteNICs(t.Context(), cloudtest.Allowed())
@@ -131,7 +131,7 @@ func TestWithoutANetworkOnlyRecordedNICsAreDeleted(t *testing.T) {
 			assert.ElementsMatch(t, f.ports, remaining)
 			assert.Zero(t, f.Changes())
 
-			remaining, err = f.connect(sighted).DeleteNICs(t.Context(), cloudtest.Allowed())
+			remaining, err = f.connect(observed).DeleteNICs(t.Context(), cloudtest.Allowed())
 			require.NoError(t, err)
 			assert.Empty(t, remaining)
 			assert.Empty(t, f.Truth().NICs)

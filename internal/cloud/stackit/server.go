@@ -95,7 +95,7 @@ func (s *session) look(ctx context.Context) (*iaas.Server, teardown.Power, error
 		s.removed = true
 		return nil, teardown.PowerGone, nil
 	case server != nil:
-		s.note(server)
+		s.observe(server)
 		return server, powerOf(server), nil
 	}
 	list, err := s.listServers(ctx)
@@ -171,8 +171,8 @@ func (s *session) provesScope(ctx context.Context, list *iaas.ServerListResponse
 	return slices.ContainsFunc(nics, func(nic iaas.NIC) bool { return slices.Contains(d.UserNICs, nic.GetId()) }), err
 }
 
-// note adds to the sighting, since a server that is being deleted loses its NICs before it goes.
-func (s *session) note(server *iaas.Server) {
+// observe adds to the observed state, since a server that is being deleted loses its NICs before it goes.
+func (s *session) observe(server *iaas.Server) {
 	now := teardown.ObservedState{Endpoint: s.endpoint, Owner: s.scope(), NICs: slices.Clone(s.observed.NICs), Disks: s.observed.Disks}
 	for _, nic := range server.Nics {
 		if !slices.Contains(s.detail.UserNICs, nic.NicId) && !slices.Contains(now.NICs, nic.NicId) {
@@ -215,11 +215,13 @@ func (s *session) Destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 	}
 	if s.detail.IDForm == noForm {
 		// The ID may come from the record, which must not choose among servers that Seek would refuse to.
-		found, err := s.search(ctx)
-		if err != nil {
+		switch found, err := s.search(ctx); {
+		case err != nil:
 			return "", err
-		}
-		if found != s.id {
+		case found == "":
+			// Somebody else has deleted it since it was read.
+			return "", s.awaitEnd()
+		case found != s.id:
 			return "", s.unproven(server)
 		}
 	}

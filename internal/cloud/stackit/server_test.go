@@ -120,14 +120,14 @@ func TestOnlyTheAPIsOwn404BackedByAListMeansGone(t *testing.T) {
 
 func TestAnEmptyListOfTheWrongScopeProvesNothing(t *testing.T) {
 	f := newFixture(t)
-	sighted := cloudtest.Observe(t, f)
+	observed := cloudtest.Observe(t, f)
 	f.change(f.class, "{providerSpec: {region: "+sim.OtherRegion+"}}")
 	_, err := f.inspect()
 	f.blocked(err, teardown.ReasonIdentity, f.network)
 
 	f.change(f.class, "{providerSpec: {networking: {networkId: null}}}")
 	moved := f.locate()
-	moved.Observed = sighted.Observed
+	moved.Observed = observed.Observed
 	_, _, err = f.connect(moved).Inspect(t.Context())
 	f.blocked(err, teardown.ReasonIdentity, "was seen in")
 
