@@ -81,7 +81,7 @@ func (s *session) inspect(ctx context.Context) (teardown.Power, error) {
 	if err != nil {
 		return "", err
 	}
-	s.instance.Observed = s.sighting(vm, disks)
+	s.instance.Observed = s.observe(vm, disks)
 	return vm.power(), nil
 }
 
@@ -146,8 +146,8 @@ func (s *session) attachedDisks(ctx context.Context) ([]volume, error) {
 	return slices.DeleteFunc(disks, func(disk volume) bool { return disk.VMID != s.instance.ID }), err
 }
 
-// sighting adds to the last one, since a destroy that fails halfway leaves the disks detached.
-func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.ObservedState {
+// observe adds to the state that was last observed, since a destroy that fails halfway leaves the disks detached.
+func (s *session) observe(vm *virtualMachine, attached []volume) teardown.ObservedState {
 	last := s.instance.Observed
 	seen := teardown.ObservedState{Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks}
 	if own := s.ownDisk(attached); own != "" && len(seen.Disks) == 0 {
@@ -164,18 +164,21 @@ func (s *session) sighting(vm *virtualMachine, attached []volume) teardown.Obser
 	return seen
 }
 
-// ownDisk picks the disk that was made with the VM. A PersistentVolume may use the same offering, but only
-// CloudStack itself names a disk DATA-n. In doubt there is none.
+// ownDisk picks the disk that was made with the VM. In doubt there is none.
 func (s *session) ownDisk(attached []volume) string {
-	kind := s.instance.OwnDisk
-	candidates := slices.DeleteFunc(slices.Clone(attached), func(disk volume) bool {
-		sameOffering := kind.ID != "" && disk.OfferingID == kind.ID || kind.ID == "" && kind.Name != "" && disk.OfferingName == kind.Name
-		return !sameOffering || !strings.HasPrefix(disk.Name, "DATA-")
-	})
+	candidates := slices.DeleteFunc(slices.Clone(attached), func(disk volume) bool { return !s.madeWithVM(disk) })
 	if len(candidates) != 1 {
 		return ""
 	}
 	return candidates[0].ID
+}
+
+// madeWithVM is the test that a disk must pass to be recorded, and again to be deleted. A PersistentVolume may use
+// the machine's offering too, but only CloudStack itself names a disk DATA-n.
+func (s *session) madeWithVM(disk volume) bool {
+	kind := s.instance.OwnDisk
+	sameOffering := kind.ID != "" && disk.OfferingID == kind.ID || kind.ID == "" && kind.Name != "" && disk.OfferingName == kind.Name
+	return sameOffering && strings.HasPrefix(disk.Name, "DATA-")
 }
 
 func ids(objects []named) []string {

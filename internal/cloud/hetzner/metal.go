@@ -89,9 +89,9 @@ func (s *metalSession) notHeld(c claim) error {
 // servers nothing of power, so a host never counts as off.
 func (s *metalSession) Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error) {
 	c, err := s.readClaim(ctx)
-	sighting, power := s.instance.Observed, teardown.PowerUnknown
+	observed, power := s.instance.Observed, teardown.PowerUnknown
 	if c.held() {
-		sighting = teardown.ObservedState{Endpoint: hostKind, Owner: c.ref.Name}
+		observed = teardown.ObservedState{Endpoint: hostKind, Owner: c.ref.Name}
 	}
 	switch {
 	case err != nil:
@@ -103,11 +103,11 @@ func (s *metalSession) Inspect(ctx context.Context) (teardown.Power, teardown.Ob
 	case c.deleting:
 		power = teardown.PowerEnding
 	case !c.named && c.host.Spec.Consumer.Name != "":
-		return "", sighting, s.notHeld(c)
+		return "", observed, s.notHeld(c)
 	case c.held() && c.host.Spec.Status.State == "provisioned":
 		power = teardown.PowerOn
 	}
-	return power, sighting, nil
+	return power, observed, nil
 }
 
 // Pools implements cloud.Session. The targets of a host that the machine does not hold are not the machine's.
@@ -238,12 +238,29 @@ func (s *metalSession) Destroy(ctx context.Context, _ *cloud.Operation) (teardow
 		"see that the provider runs, and that "+s.detail.Infra.String()+" is deleted and not paused")
 }
 
+// Remains implements cloud.Session. While the machine holds its host, its targets are still to be detached.
+func (s *metalSession) Remains(ctx context.Context) (cloud.Remains, error) {
+	c, err := s.readClaim(ctx)
+	if err != nil || c.held() {
+		return cloud.Remains{}, err
+	}
+	kept, err := s.remainingTargets(ctx, c)
+	return cloud.Remains{KeptNICs: kept}, err
+}
+
 // DeleteNICs implements cloud.Session. A host keeps its NICs, but may also still run its API server, so this
 // reports the IP targets of one that nobody has claimed.
-func (s *metalSession) DeleteNICs(ctx context.Context, _ *cloud.Operation) (remaining []string, _ error) {
+func (s *metalSession) DeleteNICs(ctx context.Context, _ *cloud.Operation) ([]string, error) {
 	c, err := s.readClaim(ctx)
-	if err != nil || !c.hostFound || !c.named && c.host.Spec.Consumer.Name != "" {
+	if err != nil {
 		return nil, err
+	}
+	return s.remainingTargets(ctx, c)
+}
+
+func (s *metalSession) remainingTargets(ctx context.Context, c claim) (remaining []string, _ error) {
+	if !c.hostFound || !c.named && c.host.Spec.Consumer.Name != "" {
+		return nil, nil
 	}
 	balancer, err := s.readBalancer(ctx)
 	var blocker *teardown.Blocker
