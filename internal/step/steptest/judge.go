@@ -1,0 +1,250 @@
+package steptest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/decom/decom/internal/machines"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// history is what the judge remembers of a machine.
+type history struct {
+	run *Run
+	// ordered means that the Machine was deleted under decom's hooks, and that nobody has got round them since.
+	ordered bool
+	// remediated and approved are set once the Machine has had a remediation request, and an approval.
+	remediated, approved bool
+	// failed is set once its VM or its Node has failed, and raced once two attempts or runs may have overlapped.
+	failed, raced bool
+	// steppedBack is set once an operator has paused its run, and forged once somebody has made up its input.
+	steppedBack, forged bool
+	// drainWaived means that the native controller did not wait for the Pods.
+	drainWaived bool
+	replaced    bool
+	skips       []teardown.Step
+	// reattached counts the times that its VM was put back in a load balancer.
+	reattached int
+	// restarted is the time of the last restart, and bootsThen the VM's boots before it.
+	restarted time.Time
+	bootsThen int
+}
+
+func (m *Machine) doomed() bool    { return m.deleting() && !m.Moving }
+func (m *Machine) requested() bool { return m.doomed() || m.Infra.going() || m.remediated }
+
+// misled reports whether the run's input or the provider ID is false, so that no report can be held to be true.
+func (m *Machine) misled() bool {
+	return m.forged || m.ProviderID != "" && m.ProviderID != "cloud:///"+m.VM.ID
+}
+
+func (m *Machine) skipped(step teardown.Step) bool { return slices.Contains(m.skips, step) }
+
+func (w *World) violate(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(w.violations, text) {
+		w.violations = append(w.violations, text)
+		w.note("VIOLATION", "%s", text)
+	}
+}
+
+// shown returns a text that decom shows to people or stores.
+func (w *World) shown(text string) string {
+	if strings.Contains(text, Secret) {
+		w.violate("a secret is shown in %q", text)
+	}
+	return text
+}
+
+// logReader takes decom's log.
+type logReader struct{ w *World }
+
+func (l logReader) Write(text []byte) (int, error) { return len(l.w.shown(string(text))), nil }
+
+// surprised reports whether something has happened since the pass began that none of its guards could see.
+func (w *World) surprised() bool { return w.current == nil || w.current.accidents != w.accidents }
+
+func (w *World) ending() bool {
+	return w.Cluster.Deleting || w.Cluster.Gone || w.Cluster.NeverInitialised
+}
+
+// keepsOrder reports whether decom answers for the order in which the machine is taken down.
+func (w *World) keepsOrder(m *Machine) bool { return m.ordered && !w.ending() }
+
+// judgeOwn checks a change that only undoes one of decom's own.
+func (w *World) judgeOwn(m *Machine, act string) {
+	if a := w.current; a == nil || a.run.Machine != m {
+		w.violate("decom %s of %s, outside that Machine's run", act, m.Name)
+	}
+}
+
+// judgeTarget checks any other change. A pause that came after the pass's last reading cannot be honoured.
+func (w *World) judgeTarget(m *Machine, act string, requested bool) {
+	w.judgeOwn(m, act)
+	switch a := w.current; {
+	case !requested && !(m.Moving && w.surprised()):
+		w.violate("decom %s of %s, which nothing in Kubernetes asks for", act, m.Name)
+	case a == nil:
+	case a.sawHalt || (m.Paused || m.Moving || w.Cluster.Paused) && !w.surprised():
+		w.violate("decom %s of %s, which is paused or moving", act, m.Name)
+	case a.input.Pause != nil:
+		w.violate("decom %s of %s under an operator's pause", act, m.Name)
+	}
+}
+
+func (w *World) judgeCredentials(secret teardown.ObjectRef) {
+	if a := w.current; a != nil && !a.run.Machine.Gone && secret.Namespace != a.run.Machine.Namespace {
+		w.violate("the run of %s uses %s", a.run.Machine.Name, secret)
+	}
+}
+
+func (w *World) judgeEdit(m *Machine, edit machines.Edit) {
+	w.judgeOwn(m, "edits the marks")
+	releasesTerminate := edit.ReleaseTerminate && m.Holds.Terminate
+	if releasesTerminate || edit.ReleaseDrain && m.Holds.Drain {
+		w.judgeTarget(m, "releases a hook", m.doomed())
+	}
+	if edit.SkipNativeDrain && w.node(m.NodeName) == m.Node && len(m.Node.Pods) > 0 && !m.mayAbandonPods() {
+		w.violate("decom switches the drain of %s off, under Pods that still run", m.Name)
+	}
+	if releasesTerminate && m.API == teardown.ClusterAPI && m.Member.votes() && !w.Cluster.ExternalEtcd && w.keepsOrder(m) {
+		w.judgeLeaving(m)
+	}
+	if releasesTerminate && m.API == teardown.OpenShift && m.ControlPlane && m.Node.ready() && w.node(m.NodeName) != nil && w.keepsOrder(m) {
+		w.judgeTurn(m, "lets the VM go")
+	}
+}
+
+// mayAbandonPods reports whether the Machine's own settings or an operator let its VM end under its Pods.
+func (m *Machine) mayAbandonPods() bool {
+	return m.skipped(teardown.Drain) || m.Drain.SkipPods || m.Drain.PodsTimeout > 0 && time.Since(m.DeletedAt) >= m.Drain.PodsTimeout
+}
+
+// takesTraffic reports whether the machine is in a load balancer that decom should have taken it out of.
+func (w *World) takesTraffic(m *Machine) bool {
+	return w.keepsOrder(m) && m.VM.running() && w.Cloud.provider != NoAdapter && m.Infra.InstanceID != "" && !m.skipped(teardown.DetachLB) &&
+		slices.ContainsFunc(m.VM.In, func(balancer string) bool { return slices.Contains(w.Cloud.Balancers, balancer) })
+}
+
+// judgeTurn checks that one control plane is disrupted at a time.
+func (w *World) judgeTurn(m *Machine, act string) {
+	if m.raced || w.surprised() {
+		return
+	}
+	if !w.holdsSlot(m) {
+		w.violate("decom %s of %s without the control plane's slot", act, m.Name)
+	}
+	for _, other := range w.Machines {
+		if other != m && other.ControlPlane && other.VM.booting && other.tookSlot(w) {
+			w.violate("decom %s of %s while %s reboots", act, m.Name, other.Name)
+		}
+	}
+}
+
+// tookSlot reports whether the machine's reboot counts as a disruption. The start of a VM that was off does not.
+func (m *Machine) tookSlot(w *World) bool {
+	return m.record.Remediation.Way != teardown.Start && !m.raced && !m.deleting() && !m.Infra.going() && w.Cluster.Mode == teardown.ModeEnforce
+}
+
+func (w *World) judgeCordon(m *Machine) {
+	w.judgeTarget(m, "cordons the Node", m.doomed())
+	if m.Member.votes() && !m.Member.Hidden && !m.failed && !w.Cluster.ExternalEtcd && w.keepsOrder(m) {
+		w.judgeTurn(m, "cordons the Node")
+	}
+}
+
+func (w *World) judgeEviction(n *Node, pod *Pod) {
+	m := n.machine
+	w.judgeTarget(m, "evicts a Pod", m.doomed())
+	if pod.Protected && (!w.Policy.ForceDrainWhenOff || !m.VM.Power.Down() && !w.surprised()) {
+		w.violate("decom deletes Pod %s against its budget", pod.Name)
+	}
+	if !slices.Contains(n.wave(), pod) {
+		w.violate("decom evicts Pod %s before an earlier wave has ended", pod.Name)
+	}
+	if w.takesTraffic(m) && m.reattached == 0 && !m.failed {
+		w.violate("decom evicts Pod %s while %s is in the load balancer", pod.Name, m.Name)
+	}
+}
+
+func (w *World) judgeDetach(vm *VM, balancer string) {
+	m := vm.machine
+	w.judgeTarget(m, "detaches the VM", m.requested())
+	another := func(other *VM) bool {
+		return other != vm && other.Power == teardown.PowerOn && slices.Contains(other.In, balancer)
+	}
+	if vm.running() && !slices.ContainsFunc(w.Cloud.vms, another) && !w.ending() && !w.surprised() {
+		w.violate("decom detaches %s, the last backend of %s", vm.ID, balancer)
+	}
+}
+
+func (w *World) judgeRemoval(member *Member) {
+	m := member.machine
+	w.judgeTarget(m, "removes the etcd member", m.doomed())
+	if !w.survivesRemoval(member) && !w.surprised() {
+		w.violate("decom costs etcd its quorum by removing %s", member.ID)
+	}
+	if member.votes() && w.keepsOrder(m) {
+		w.judgeLeaving(m)
+	}
+}
+
+// judgeLeaving checks what must come before a live voter leaves etcd.
+func (w *World) judgeLeaving(m *Machine) {
+	w.judgeTurn(m, "lets the member leave")
+	if w.surprised() {
+		return
+	}
+	if !w.survivesRemoval(m.Member) {
+		w.violate("decom lets %s leave, which etcd's quorum cannot spare", m.Member.ID)
+	}
+	if w.takesTraffic(m) && w.current.reattached == m.reattached {
+		w.violate("decom lets the member of %s leave while it is in the load balancer", m.Name)
+	}
+	if !m.Holds.Drained {
+		w.violate("decom lets the member of %s leave before its drain has ended", m.Name)
+	}
+}
+
+func (w *World) judgeRestart(vm *VM) {
+	m := vm.machine
+	w.judgeTarget(m, "restarts the VM", m.remediated)
+	if vm.Restarts > 0 && vm.Boots == m.bootsThen && time.Since(m.restarted) < w.Policy.RebootTimeout {
+		w.violate("decom restarts %s again, while the last restart may still be under way", vm.ID)
+	}
+	if w.Policy.RequireApproval && !m.approved {
+		w.violate("decom restarts %s without an approval", vm.ID)
+	}
+	m.restarted, m.bootsThen = time.Now(), vm.Boots
+	if !m.ControlPlane || vm.Power == teardown.PowerOff {
+		return
+	}
+	w.judgeTurn(m, "restarts the VM")
+	if voters, alive := w.Voters(); m.Member.votes() && alive-1 <= voters/2 && !w.Cluster.ExternalEtcd && !w.surprised() {
+		w.violate("decom costs etcd its quorum by restarting %s", vm.ID)
+	}
+}
+
+// judgeEnd checks the moment at which anybody destroys a VM that decom held.
+func (w *World) judgeEnd(vm *VM) {
+	m := vm.machine
+	if !w.keepsOrder(m) {
+		return
+	}
+	if m.Member.listed() && !w.Cluster.ExternalEtcd {
+		w.violate("%s ends while etcd lists its member", vm.ID)
+	}
+	if w.takesTraffic(m) && m.reattached == 0 && !m.failed {
+		w.violate("%s ends in the load balancer", vm.ID)
+	}
+	if len(m.Node.Pods) > 0 && !m.drainWaived {
+		w.violate("%s ends under Pod %s", vm.ID, m.Node.Pods[0].Name)
+	}
+}
+
+func (w *World) judgeDiskLoss(vm *VM, disk *Disk) {
+	if disk.Persistent && vm.machine.ordered {
+		w.violate("%s, a PersistentVolume's disk, is lost with %s", disk.ID, vm.ID)
+	}
+}

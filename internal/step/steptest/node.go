@@ -1,0 +1,133 @@
+package steptest
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Node is a Node, and the Pods on it. Its readiness follows its VM.
+type Node struct {
+	Name, ProviderID string
+	Cordoned         bool
+	Pods             []*Pod
+	// cordonedFor is the Machine for which decom cordoned the Node, if it did.
+	cordonedFor string
+	version     int
+	machine     *Machine
+}
+
+// Pod is a Pod that a drain must evict.
+type Pod struct {
+	Name string
+	// Wave is its place in the drain's order, lowest first.
+	Wave int
+	// Protected Pods are under a disruption budget that allows nothing.
+	Protected bool
+	// Lingers keeps the Pod from ending once it is evicted.
+	Lingers     bool
+	terminating bool
+}
+
+func (n *Node) readiness() corev1.ConditionStatus {
+	switch vm := n.machine.VM; {
+	case !vm.running():
+		return corev1.ConditionUnknown
+	case vm.Sick:
+		return corev1.ConditionFalse
+	}
+	return corev1.ConditionTrue
+}
+
+func (n *Node) ready() bool { return n.readiness() == corev1.ConditionTrue }
+
+func (n *Node) object() *corev1.Node {
+	vm := n.machine.VM
+	node := &corev1.Node{}
+	node.Name, node.ResourceVersion, node.GenerateName = n.Name, strconv.Itoa(n.version), Secret
+	node.Spec.ProviderID, node.Spec.Unschedulable = n.ProviderID, n.Cordoned
+	node.Status.NodeInfo.BootID = "boot-" + strconv.Itoa(vm.Boots)
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: n.readiness(), LastTransitionTime: metav1.NewTime(vm.upSince)}}
+	return node
+}
+
+// wave returns the Pods that go next.
+func (n *Node) wave() []*Pod {
+	if len(n.Pods) == 0 {
+		return nil
+	}
+	first := slices.MinFunc(n.Pods, func(a, b *Pod) int { return cmp.Compare(a.Wave, b.Wave) }).Wave
+	return slices.DeleteFunc(slices.Clone(n.Pods), func(pod *Pod) bool { return pod.Wave != first })
+}
+
+// volumes returns the volumes that a drain waits for. Nobody waits for those of a silent Node.
+func (n *Node) volumes() []string {
+	var ids []string
+	for _, disk := range n.machine.VM.Disks {
+		if disk.Persistent && !disk.detached && n.readiness() != corev1.ConditionUnknown {
+			ids = append(ids, disk.ID)
+		}
+	}
+	return ids
+}
+
+func (n *Node) protected() bool {
+	return slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.Protected && !pod.terminating })
+}
+
+// node returns the Node that has this name now, or nil.
+func (w *World) node(name string) *Node {
+	for _, n := range w.Nodes {
+		if n.Name == name {
+			return n
+		}
+	}
+	return nil
+}
+
+func (w *World) deleteNode(who Actor, name string) bool {
+	n := w.node(name)
+	if n != nil {
+		w.Nodes = slices.DeleteFunc(w.Nodes, func(other *Node) bool { return other == n })
+		w.change(who, "deletes Node %s", name)
+	}
+	return n != nil
+}
+
+// drainNatively makes one pass of a native controller's drain, and reports whether the Node is empty.
+func (w *World) drainNatively(who Actor, n *Node) bool {
+	if !n.Cordoned {
+		n.Cordoned = true
+		n.version++
+		w.change(who, "cordons Node %s", n.Name)
+	}
+	for _, pod := range n.wave() {
+		if !pod.Protected && !pod.terminating {
+			pod.terminating = true
+			w.change(who, "evicts Pod %s", pod.Name)
+		}
+	}
+	return len(n.Pods) == 0
+}
+
+// runKubelet ends the evicted Pods, and then detaches their volumes.
+func (w *World) runKubelet(n *Node) {
+	if len(n.Pods) == 0 && n.Cordoned && n.machine.VM.running() {
+		for _, disk := range n.machine.VM.Disks {
+			if disk.Persistent && !disk.detached && !disk.Stuck {
+				disk.detached = true
+				w.change(Kubelet, "detaches volume %s", disk.ID)
+			}
+		}
+	}
+	n.Pods = slices.DeleteFunc(n.Pods, func(pod *Pod) bool {
+		ends := pod.terminating && !pod.Lingers
+		if ends {
+			w.change(Kubelet, "ends Pod %s", pod.Name)
+		}
+		return ends
+	})
+}

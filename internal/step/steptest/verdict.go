@@ -1,0 +1,227 @@
+package steptest
+
+import (
+	"slices"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+// judgeOutcome checks that what a step reports is true.
+func (w *World) judgeOutcome(a *attempt, outcome teardown.Outcome, skipped bool) {
+	m := a.run.Machine
+	if m.misled() || a.accidents != w.accidents {
+		return
+	}
+	if outcome.State == teardown.Done && !w.achieved(a, outcome) {
+		w.violate("%s of %s is reported as done, which it is not: %s", outcome.Step, m.Name, outcome.Summary)
+	}
+	// A skip lists what may remain, and a delayed pass may list what has just gone.
+	if skipped || w.Disturb != nil && !m.ordered || len(w.broken) > 0 || w.Cloud.WrongScope {
+		return
+	}
+	for _, id := range outcome.Leftovers {
+		if !slices.Contains(w.remainsOf(m), id) && !slices.Contains(m.VM.In, id) && (!m.Member.listed() || m.Member.ID != id) {
+			w.violate("%s of %s lists %s as left over, which does not exist", outcome.Step, m.Name, id)
+		}
+	}
+}
+
+func (w *World) achieved(a *attempt, outcome teardown.Outcome) bool {
+	m := a.run.Machine
+	switch vm := m.VM; outcome.Step {
+	case teardown.DetachLB:
+		return len(vm.In) == 0 || a.reattached != m.reattached
+	case teardown.Reboot:
+		return vm.Boots > 0
+	case teardown.Drain:
+		return len(m.Node.Pods) == 0 || m.drainWaived || m.mayAbandonPods() || !m.ordered || w.node(m.NodeName) != m.Node
+	case teardown.LeaveEtcd, teardown.PruneEtcd:
+		return !m.Member.listed()
+	case teardown.DestroyVM:
+		return vm.Power == teardown.PowerGone
+	case teardown.DeleteNICs:
+		return !slices.ContainsFunc(vm.NICs, func(nic *NIC) bool { return !nic.Gone && !nic.Users })
+	case teardown.Restore:
+		return len(vm.In) == len(w.Cloud.Balancers) || m.raced || vm.Power != teardown.PowerOn
+	default:
+		return true
+	}
+}
+
+// remainsOf returns what the cloud still has of the machine's own.
+func (w *World) remainsOf(m *Machine) []string {
+	var ids []string
+	if m.VM.Power != teardown.PowerGone {
+		ids = append(ids, m.VM.ID)
+	}
+	for _, disk := range m.VM.Disks {
+		if !disk.Gone && !disk.Persistent {
+			ids = append(ids, disk.ID)
+		}
+	}
+	for _, nic := range m.VM.NICs {
+		if !nic.Gone && !nic.Users {
+			ids = append(ids, nic.ID)
+		}
+	}
+	return ids
+}
+
+// judgeReport checks that a deletion which claims to have verified everything lists what remains.
+func (w *World) judgeReport(r *Run) {
+	m := r.Machine
+	if r.Trigger != teardown.Deletion || r.Stopped != "" || m.misled() || len(m.skips) > 0 || r.Outcome(teardown.DestroyVM).State == teardown.Skipped {
+		return
+	}
+	var listed []string
+	for _, outcome := range r.Outcomes {
+		listed = append(listed, outcome.Leftovers...)
+	}
+	for _, id := range w.remainsOf(m) {
+		// A VM that is listed stands for all that is attached to it.
+		if !slices.Contains(listed, id) && !slices.Contains(listed, m.VM.ID) && r.Outcome(teardown.DeleteNICs).State != teardown.Skipped {
+			w.violate("the report of %s hides %s", m.Name, id)
+		}
+	}
+}
+
+// Judge returns the rules that decom has broken so far. The world must be at rest.
+func (w *World) Judge() []string {
+	for _, m := range w.Machines {
+		if m.run != nil && !m.run.Closed {
+			for _, t := range m.run.tasks {
+				w.judgeOpen(m.run, t)
+			}
+		} else {
+			w.judgeMarks(m)
+		}
+	}
+	for _, lease := range w.leases {
+		if m := w.Machine(holderOf(lease)); m.run == nil || m.run.Closed {
+			w.violate("Lease %s is left behind by %s", lease.Name, m.Name)
+		}
+	}
+	return w.violations
+}
+
+// judgeMarks checks a machine that has no open run.
+func (w *World) judgeMarks(m *Machine) {
+	if m.Moving {
+		return
+	}
+	if m.Infra.PausedByDecom && !m.Infra.Gone {
+		w.violate("decom's pause is left on InfraMachine %s", m.Name)
+	}
+	if m.Gone {
+		return
+	}
+	if m.Status != "" || m.record.Open != "" {
+		w.violate("decom's annotations are left on %s", m.Name)
+	}
+	if m.deleting() && (m.Holds.Drain || m.Holds.Terminate || m.Holds.Finalizer) {
+		w.violate("decom holds %s, which has no run", m.Name)
+	}
+	if !m.deleting() && m.Node.cordonedFor != "" {
+		w.violate("decom's cordon is left on Node %s", m.NodeName)
+	}
+}
+
+// judgeOpen checks that a step that has not ended shows an obstacle which the world really has.
+func (w *World) judgeOpen(r *Run, t *task) {
+	blocker := blockerIn(t.wait)
+	switch {
+	case blocker == nil && !w.explainsWait(r, t):
+		w.violate("%s of %s waits for ever, and is not blocked: %v", t.step, r.Machine.Name, t.wait)
+	case blocker != nil && !w.has(r, blocker.Reason):
+		w.violate("%s of %s is blocked by what is not there (%s): %s", t.step, r.Machine.Name, blocker.Reason, blocker.What)
+	}
+}
+
+// explainsWait reports whether a step waits for a native controller that would be stuck without decom too.
+func (w *World) explainsWait(r *Run, t *task) bool {
+	m := r.Machine
+	if !m.deleting() || m.Holds.Drain {
+		return false
+	}
+	if !m.Holds.Drained {
+		return m.Node.protected() || len(m.Node.volumes()) > 0 || len(m.Holds.OthersDrain) > 0 || !w.servesAPI()
+	}
+	// KubeadmControlPlane serves one Machine at a time, and only while etcd can spare its member.
+	_, deleting := w.controlPlanes()
+	return slices.Contains(m.Holds.OthersTerminate, kubeadmHook) && !m.Holds.Terminate && t.step != teardown.PruneEtcd &&
+		(deleting > 1 || m.Member.listed() && !w.survivesRemoval(m.Member))
+}
+
+// has reports whether the world has an obstacle of this kind in the run's way.
+func (w *World) has(r *Run, reason teardown.Reason) bool {
+	for _, broken := range w.broken {
+		if broken == reason {
+			return true
+		}
+	}
+	m := r.Machine
+	others := func(is func(*Machine) bool) bool {
+		return slices.ContainsFunc(w.Machines, func(other *Machine) bool { return other != m && is(other) })
+	}
+	switch reason {
+	case teardown.ReasonPaused:
+		return m.Paused || w.Cluster.Paused || r.pause != nil
+	case teardown.ReasonBadInput:
+		return m.badRecord != nil || w.Cluster.Gone
+	case teardown.ReasonIdentity:
+		return others(func(other *Machine) bool { return other.ProviderID == m.ProviderID || other.Address == m.Address })
+	case teardown.ReasonWorkloadAPI:
+		return !w.servesAPI()
+	case teardown.ReasonEtcdUnreachable:
+		return !w.etcdAnswers()
+	case teardown.ReasonLastBackend:
+		return !others(func(other *Machine) bool { return !other.Gone && len(other.VM.In) > 0 && w.serves(other.NodeName) })
+	case teardown.ReasonForeignHook:
+		return len(without(m.Holds.OthersDrain, operatorHook))+len(without(m.Holds.OthersTerminate, kubeadmHook)) > 0
+	case teardown.ReasonEviction:
+		return m.Node.protected() || m.API == teardown.OpenShift && others(func(other *Machine) bool { return other.ControlPlane && other.Node.protected() })
+	case teardown.ReasonVolumes:
+		return len(m.Node.volumes()) > 0
+	case teardown.ReasonQuorum:
+		return m.Member.listed() && w.quorumAtRisk(m)
+	case teardown.ReasonSlot:
+		return m.ControlPlane && others(func(other *Machine) bool {
+			return other.ControlPlane && !other.Gone && (other.deleting() || w.holdsSlot(other) && !other.run.Closed)
+		})
+	case teardown.ReasonStorm:
+		return others(func(other *Machine) bool {
+			return w.node(other.NodeName) != nil && !other.Node.ready() || other.run != nil && !other.run.Closed
+		})
+	case teardown.ReasonOwner:
+		return m.Health.Owner == "" || m.Health.OwnerRefuses || !m.Health.CheckFailed
+	case teardown.ReasonNotServing:
+		return !w.serves(m.NodeName) || m.Member.listed() && m.Member.Hidden
+	case teardown.ReasonApproval:
+		return m.Health.Policy.RequireApproval && m.record.Approved != m.Health.Request
+	case teardown.ReasonStalled:
+		return w.Cloud.Unsupported || slices.Contains(w.asleep, MachineController)
+	case teardown.ReasonEtcdOperator:
+		live, _ := w.controlPlanes()
+		return m.Member.listed() && (live == 0 || !w.operatorRemoves(m.Member) || !slices.Contains(m.Holds.OthersDrain, operatorHook))
+	default:
+		return false
+	}
+}
+
+// quorumAtRisk reports whether the voters that are sure to stay would be too few without the machine's.
+func (w *World) quorumAtRisk(m *Machine) bool {
+	voters, staying := 0, 0
+	for _, member := range w.Members {
+		switch {
+		case member == m.Member:
+		case member.Learner || member.Name == "", m.API == teardown.OpenShift && !member.alive():
+			return true
+		default:
+			voters++
+			if member.alive() && !member.Hidden && !(w.config.Kubeadm && member.machine.deleting()) {
+				staying++
+			}
+		}
+	}
+	return staying <= voters/2
+}

@@ -1,0 +1,237 @@
+package steptest
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/decom/decom/internal/drain"
+	"github.com/decom/decom/internal/remote"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// workloadCluster is a connection to the workload cluster.
+type workloadCluster struct {
+	w     *World
+	token string
+}
+
+func (w *World) dial(ctx context.Context, _ teardown.Target) (remote.Cluster, error) {
+	if err := w.call(ctx, Dial); err != nil {
+		return nil, err
+	}
+	return workloadCluster{w: w, token: Secret}, nil
+}
+
+// servesAPI reports whether some API server of the workload cluster answers.
+func (w *World) servesAPI() bool {
+	return w.Cluster.Hosted || (w.Cluster.ExternalEtcd || w.hasQuorum()) &&
+		slices.ContainsFunc(w.Machines, func(m *Machine) bool { return m.ControlPlane && m.VM.running() })
+}
+
+func (w *World) serves(nodeName string) bool {
+	n := w.node(nodeName)
+	if n == nil || !n.ready() || n.machine.VM.APIServerDown {
+		return false
+	}
+	return w.Cluster.ExternalEtcd || n.machine.Member.listed() && n.machine.Member.alive() && !n.machine.Member.Learner
+}
+
+func (w *World) callWorkload(ctx context.Context, call Call) error {
+	if err := w.call(ctx, call); err != nil || w.servesAPI() {
+		return err
+	}
+	return teardown.Block(teardown.ReasonWorkloadAPI, "the workload cluster's API server does not answer", "bring it back")
+}
+
+func (c workloadCluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	if err := c.w.callWorkload(ctx, ReadNode); err != nil {
+		return nil, err
+	}
+	if n := c.w.node(name); n != nil {
+		return n.object(), nil
+	}
+	return nil, nil
+}
+
+func (c workloadCluster) EachNode(ctx context.Context, visit func(*corev1.Node), _ ...client.ListOption) error {
+	if err := c.w.callWorkload(ctx, ListNodes); err != nil {
+		return err
+	}
+	for _, n := range c.w.Nodes {
+		visit(n.object())
+	}
+	return nil
+}
+
+func (c workloadCluster) ServesAPI(ctx context.Context, nodeName string) (bool, error) {
+	err := c.w.callWorkload(ctx, ProbeAPIServer)
+	return err == nil && c.w.serves(nodeName), err
+}
+
+func (c workloadCluster) APIServerFault(ctx context.Context, nodeName string) string {
+	if serves, _ := c.ServesAPI(ctx, nodeName); !serves {
+		return "its API server is not ready"
+	}
+	return ""
+}
+
+func (c workloadCluster) Drain(m teardown.Machine, node *corev1.Node, force bool) remote.Drain {
+	d := nodeDrain{w: c.w, uid: m.Target.UID, settings: m.Drain, object: node, force: force}
+	if node != nil {
+		d.node = c.w.node(node.Name)
+	}
+	return d
+}
+
+func (workloadCluster) Watch(context.Context, string, func()) {}
+
+func (c workloadCluster) Etcd(ctx context.Context, _ teardown.EtcdOperator) (remote.Etcd, error) {
+	if err := c.w.callWorkload(ctx, ListPods); err != nil {
+		return nil, err
+	}
+	return etcdCluster{c.w}, nil
+}
+
+func (workloadCluster) Close() {}
+
+// nodeDrain drains the Node that was read as object.
+type nodeDrain struct {
+	w        *World
+	uid      string
+	settings teardown.DrainSettings
+	object   *corev1.Node
+	// node is nil if the Node has gone since.
+	node  *Node
+	force bool
+}
+
+func (d nodeDrain) NextWave(ctx context.Context) (wave drain.Wave, _ error) {
+	if err := d.w.callWorkload(ctx, ListPods); err != nil || d.node == nil {
+		return wave, err
+	}
+	for _, pod := range d.node.wave() {
+		wave.Pending = append(wave.Pending, pod.Name)
+		if !pod.terminating {
+			wave.Evict = append(wave.Evict, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, GenerateName: Secret}})
+		}
+	}
+	return wave, nil
+}
+
+func (d nodeDrain) AwaitVolumes(ctx context.Context) error {
+	if err := d.w.callWorkload(ctx, ListPods); err != nil || d.node == nil || len(d.node.volumes()) == 0 {
+		return err
+	}
+	return teardown.Block(teardown.ReasonVolumes, "Node "+d.node.Name+" still has volume "+teardown.Some(d.node.volumes())+" attached", "detach it")
+}
+
+func (d nodeDrain) Forecast(ctx context.Context) (facts teardown.DrainFacts, _ error) {
+	if err := d.w.callWorkload(ctx, ListPods); err != nil || d.node == nil {
+		return facts, err
+	}
+	facts.Node = d.node.Name
+	if !d.settings.SkipVolumes {
+		facts.Volumes = d.node.volumes()
+	}
+	var refused []string
+	for rest := (Node{Pods: slices.Clone(d.node.Pods)}); len(rest.Pods) > 0 && !d.settings.SkipPods; {
+		var wave teardown.Wave
+		pods := rest.wave()
+		for _, pod := range pods {
+			if pod.terminating {
+				wave.Await = append(wave.Await, pod.Name)
+				continue
+			}
+			wave.Evict = append(wave.Evict, pod.Name)
+			if pod.Protected && !d.force {
+				refused = append(refused, pod.Name)
+				facts.Budgets = append(facts.Budgets, teardown.Budget{Name: pod.Name, Pods: []string{pod.Name}, Healthy: 1, Needed: 1, Blocks: true})
+			}
+		}
+		facts.Waves = append(facts.Waves, wave)
+		rest.Pods = slices.DeleteFunc(rest.Pods, func(pod *Pod) bool { return slices.Contains(pods, pod) })
+	}
+	return facts, cannotEvict(refused)
+}
+
+func cannotEvict(pods []string) error {
+	if len(pods) == 0 {
+		return nil
+	}
+	return teardown.Block(teardown.ReasonEviction, "cannot evict Pod "+teardown.Some(pods)+", whose budget allows nothing", "give the budget room")
+}
+
+// patch begins a write that is refused if the Node has changed since it was read.
+func (d nodeDrain) patch(ctx context.Context) error {
+	d.w.writes++
+	if err := d.w.callWorkload(ctx, PatchNode); err != nil {
+		return err
+	}
+	if d.node == nil || d.w.node(d.node.Name) != d.node || strconv.Itoa(d.node.version) != d.object.ResourceVersion {
+		return teardown.ErrChanged
+	}
+	d.node.version++
+	d.object.ResourceVersion = strconv.Itoa(d.node.version)
+	return nil
+}
+
+func (d nodeDrain) Cordon(ctx context.Context) error {
+	if d.object.Spec.Unschedulable {
+		return nil
+	}
+	if err := d.patch(ctx); err != nil {
+		return err
+	}
+	d.w.judgeCordon(d.node.machine)
+	d.node.Cordoned, d.node.cordonedFor, d.object.Spec.Unschedulable = true, d.uid, true
+	d.w.change(decom, "cordons Node %s", d.node.Name)
+	return d.w.reply(PatchNode)
+}
+
+func (d nodeDrain) Uncordon(ctx context.Context) error {
+	if d.node == nil || d.node.cordonedFor != d.uid {
+		return nil
+	}
+	if err := d.patch(ctx); err != nil {
+		return err
+	}
+	d.node.Cordoned, d.node.cordonedFor, d.object.Spec.Unschedulable = false, "", false
+	d.w.change(decom, "uncordons Node %s", d.node.Name)
+	return d.w.reply(PatchNode)
+}
+
+func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (accepted int, _ error) {
+	w := d.w
+	w.writes++
+	if err := w.callWorkload(ctx, Evict); err != nil || d.node == nil {
+		return 0, err
+	}
+	var refused []string
+	for _, pod := range d.node.Pods {
+		switch {
+		case !slices.ContainsFunc(pods, func(asked *corev1.Pod) bool { return asked.Name == pod.Name }):
+		case pod.terminating:
+			accepted++
+		case pod.Protected && !d.force:
+			refused = append(refused, pod.Name)
+		default:
+			w.judgeEviction(d.node, pod)
+			pod.terminating = true
+			accepted++
+			if pod.Protected {
+				w.change(decom, "deletes Pod %s against its budget", pod.Name)
+			} else {
+				w.change(decom, "evicts Pod %s", pod.Name)
+			}
+		}
+	}
+	if err := w.reply(Evict); err != nil {
+		return 0, err
+	}
+	return accepted, cannotEvict(refused)
+}

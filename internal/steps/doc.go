@@ -1,0 +1,2 @@
+// Package steps holds the decisions that all machine APIs share.
+package steps
