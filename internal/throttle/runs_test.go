@@ -43,7 +43,7 @@ func TestOnlyThoseWhoMakeProgressCount(t *testing.T) {
 
 		time.Sleep(StallTimeout)
 		in.Admit("b", "newcomer")
-		assert.NotContains(t, l.byKey, "a")
+		assert.NotContains(t, in.byKey, "a")
 	})
 }
 

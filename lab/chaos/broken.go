@@ -39,15 +39,15 @@ func (b breakage) name() string { return broken + "/" + b.bug }
 
 func allBreakages() []breakage {
 	return []breakage{{
-		bug: "member-stays", file: "activities/leave.go", rule: check.Quorum,
-		swaps: []swap{{"case !s.taken:", "case true:"}},
+		bug: "member-stays", file: "internal/steps/clusterapi/etcd.go", rule: check.Quorum,
+		swaps: []swap{{"case !member.Listed:\n\t\treturn step.Decision{}", "case true:\n\t\treturn step.Decision{}"}},
 		run:   testCase{scenario: controlPlaneDeletion, fault: noFault},
 	}, {
 		// Only a crash at the right moment shows this one.
-		bug: "reboot-recorded-late", file: "activities/reboot.go", rule: check.Reboots,
+		bug: "reboot-recorded-late", file: "internal/step/action_restart.go", rule: check.Reboots,
 		swaps: []swap{
-			{"return beforeSending()", "return nil"},
-			{"err := session.Restart(ctx, op, way)", "err := session.Restart(ctx, op, way)\nif beforeSending != nil { _ = beforeSending() }"},
+			{"return w.edit(ctx, machines.Edit{}, sentNow)", "return nil"},
+			{"err := session.Restart(ctx, op, next.Way)", "err := session.Restart(ctx, op, next.Way)\n_ = w.edit(ctx, machines.Edit{}, sentNow)"},
 		},
 		run: testCase{scenario: replacement, fault: killAfter, point: point{name: "cloud:rebootVirtualMachine"}},
 	}, {

@@ -3,17 +3,22 @@ package steptest
 import (
 	"log/slog"
 
-	"github.com/decom/decom/activities"
+	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/steps/sets"
 )
 
 type (
-	engine    = activities.Activities
-	execution = activities.Execution
+	engine    = step.Runner
+	execution = step.Execution
 )
 
 func newEngine(w *World, adapters Adapters, logger *slog.Logger) *engine {
+	all, err := sets.All()
+	if err != nil {
+		panic(err)
+	}
 	return &engine{
-		Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
+		Sets: all, Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
 		Clouds: adapters.Clouds, Dial: adapters.Dial, IsOpen: w.isOpen, Logger: logger,
 		DetachSettle: detachSettle, ProviderGrace: providerGrace, ConcurrentReboots: w.config.ConcurrentReboots,
 	}
