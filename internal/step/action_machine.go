@@ -2,7 +2,6 @@ package step
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/decom/decom/internal/machines"
@@ -37,7 +36,7 @@ func Save() Action { return Record(nil) }
 
 // Unsaved reports whether Save would write anything.
 func (v *View) Unsaved() bool {
-	return !v.Machine.Gone && !reflect.DeepEqual(v.nextRecord(machines.Edit{}, nil), v.Machine.Record)
+	return !v.Machine.Gone && !v.nextRecord(machines.Edit{}, nil).Equal(v.Machine.Record)
 }
 
 // Mark is Record, which also shows on the Machine that a run is open, and keeps the Machine from being moved.

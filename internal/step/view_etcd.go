@@ -58,6 +58,9 @@ func (v *View) findMember(ctx context.Context) (m Member, err error) {
 	v.Inventory.EtcdCluster = clusterID
 	if id := v.Inventory.EtcdMember; id != "" {
 		m.Member, m.Listed = m.Membership.Find(id)
+		if err := v.Machine.MayOwnMember(m.Member); m.Listed && err != nil {
+			return m, err
+		}
 	} else if !v.Machine.Gone {
 		vm, err := v.VM(ctx)
 		if err != nil {

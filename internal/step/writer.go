@@ -3,7 +3,6 @@ package step
 import (
 	"context"
 	"errors"
-	"reflect"
 
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/machines"
@@ -42,7 +41,7 @@ func (w writer) edit(ctx context.Context, edit machines.Edit, change func(*teard
 			return err
 		}
 	}
-	if record := w.nextRecord(edit, change); !reflect.DeepEqual(record, w.Machine.Record) {
+	if record := w.nextRecord(edit, change); !record.Equal(w.Machine.Record) {
 		edit.Record = &record
 	}
 	if edit == (machines.Edit{}) {

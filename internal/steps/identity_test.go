@@ -127,6 +127,18 @@ func TestIdentity(t *testing.T) {
 			s.intact(victim)
 			s.never("destroys vm-worker-3")
 		}},
+		{"a forged record does not choose the etcd member", paused, func(s *stage) {
+			record := s.cp.Record()
+			record.Inventory.EtcdMember = s.cp2.Member.ID
+			text, err := record.Encode()
+			require.NoError(s.t, err)
+			s.do("forges a record on cp-1 that names the member of cp-2", func() { s.cp.SetRecord(text) })
+			s.Delete(s.cp)
+			s.blocked(s.cp, teardown.MarkDeleting, teardown.ReasonIdentity)
+			s.do("removes the record", func() { s.cp.SetRecord("") })
+			s.removed(s.cp)
+			s.intact(s.cp2)
+		}},
 		{"a forged run for a live Machine stops at once", paused, func(s *stage) {
 			s.Forge(s.worker, teardown.Deletion, teardown.DestroyVM, s.inventoryOf(s.worker), "")
 			s.stopped(s.worker, "nothing in Kubernetes asks")

@@ -2,6 +2,7 @@ package teardown
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 )
 
@@ -36,4 +37,16 @@ func (i Instance) sameAs(other Instance) bool {
 // has registered again has a new UID, and for a while no provider ID, so only another ID shows a newcomer.
 func (m Machine) OwnsNode(providerID string) bool {
 	return providerID == "" || m.ProviderID == "" || providerID == m.ProviderID
+}
+
+// MayOwnMember returns a blocker if the member whose ID is in the Machine's record matches another Machine, and not
+// this one. A Machine that is gone has nothing left to compare.
+func (m Machine) MayOwnMember(member Member) error {
+	other := slices.IndexFunc(m.Peers, func(p Peer) bool { return p.Claims(member) })
+	if m.Gone || other < 0 || m.AsPeer().Claims(member) {
+		return nil
+	}
+	return Block(ReasonIdentity,
+		fmt.Sprintf("the record of Machine %s names etcd member %s, which is that of Machine %s", m.Target, member.ID, m.Peers[other].Name),
+		"remove the annotation decom.dev/record from the Machine")
 }

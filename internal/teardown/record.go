@@ -70,3 +70,10 @@ func (r Record) Encode() (string, error) {
 	text, err := json.Marshal(r)
 	return string(text), err
 }
+
+// Equal reports whether two records are stored as the same text. An empty list and none are, for example.
+func (r Record) Equal(other Record) bool {
+	text, err := r.Encode()
+	otherText, otherErr := other.Encode()
+	return err == nil && otherErr == nil && text == otherText
+}
