@@ -18,15 +18,15 @@ import (
 func blockedPlan() teardown.Plan {
 	plan := teardown.NewPlan(teardown.Request{Machine: teardown.Target{Namespace: "prod", Name: "cp-1", UID: "uid", Cluster: "demo"}, Trigger: teardown.Deletion})
 	for i, outcome := range []teardown.Outcome{
-		teardown.Did(teardown.Decom, "would record VM vm-1 (on) with 1 NIC, take the control plane's slot, pause CloudStackMachine prod/cp-1"),
+		teardown.Did(teardown.Decom, "would take the control plane's slot, record VM vm-1 (on) with 1 NIC, pause CloudStackMachine prod/cp-1"),
 		teardown.Did(teardown.Decom, "would take it out of load balancer rule-1"),
 		teardown.Skip("the Machine is already deleting"),
-		{State: teardown.Blocked, Actor: teardown.Decom, Summary: "would cordon Node cp-1, evict 2 Pods in 2 waves", Blocker: &teardown.Blocker{
+		{State: teardown.Blocked, Actor: teardown.Decom, Summary: "would cordon Node cp-1, evict 2 Pods in 2 waves, release decom's pre-drain hook", Blocker: &teardown.Blocker{
 			Reason: teardown.ReasonEviction, What: "cannot evict Pod shop/db-0 (disruption budget shop/db needs 2 healthy Pods and has 2)", Fix: "relax the budget",
 		}},
-		teardown.Did(teardown.Decom, "would move leadership away, then remove member a1"),
+		teardown.Did(teardown.Decom, "would move etcd's leadership away, remove member a1, release decom's pre-terminate hook"),
 		teardown.Did(teardown.Decom, "would destroy VM vm-1 with 1 data disk of its own"),
-		teardown.Did(teardown.Native, "would see to it that no NIC remains of the 1 NIC recorded"),
+		teardown.Did(teardown.Native, "would confirm that no NIC of the machine's remains"),
 		teardown.Did(teardown.Decom, "would confirm that etcd no longer lists member a1"),
 	} {
 		outcome.Step = plan.Steps[i].Step
