@@ -80,6 +80,11 @@ func Destroy(instance teardown.Instance) Action {
 			})
 		},
 		assume: func(ctx context.Context, v *View) error {
+			if v.cloud.power.value == teardown.PowerUnlisted && v.Traits().ProvesOwnership {
+				// This cloud is not asked to destroy a VM whose tags it does not show.
+				v.Conclude(teardown.PowerUnlisted)
+				return nil
+			}
 			if !onlyProves(v) {
 				v.execution.progress.Acted = true
 				v.forecast.say(describe)

@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/slot"
 	"github.com/decom/decom/internal/teardown"
 )
 
+const releaseTimeout = 10 * time.Second
+
 type leaseReadings struct {
-	slot, permit bool
+	slot, permit, released bool
 	// etcdReadWithoutSlot means that another run may have taken a voter away since this pass listed the members.
 	etcdReadWithoutSlot bool
 }
@@ -92,28 +97,45 @@ func (v *View) openByRecord(ctx context.Context, workflowID string) (bool, error
 
 // ReleaseSlot gives the slot up, if the run has it.
 func ReleaseSlot() Action {
-	return Action{apply: func(ctx context.Context, w writer) error {
+	return Action{apply: func(_ context.Context, w writer) error {
 		w.leases.slot = false
-		return slot.Free(ctx, w.runner().Management, w.Input().Machine)
+		return w.release(slot.Free)
 	}}
 }
 
 // ReleasePermit gives the reboot permit up, if the run has one.
 func ReleasePermit() Action {
-	return Action{apply: func(ctx context.Context, w writer) error {
+	return Action{apply: func(_ context.Context, w writer) error {
 		w.leases.permit = false
-		return slot.FreePermit(ctx, w.runner().Management, w.Input().Machine)
+		return w.release(slot.FreePermit)
 	}}
+}
+
+// release gets time of its own, since the system that makes a run give up its Lease may have used up the pass's.
+func (w writer) release(free func(context.Context, client.Client, teardown.Target) error) error {
+	ctx, cancel := context.WithTimeout(w.activity, releaseTimeout)
+	defer cancel()
+	return free(ctx, w.runner().Management, w.Input().Machine)
 }
 
 // ReleaseLeases gives up every Lease that a run of this kind can have. The removal of a worker machine has none.
 func ReleaseLeases() Action {
-	return Action{apply: func(ctx context.Context, w writer) error {
-		if !w.Machine.ControlPlane && !w.Inventory.ControlPlane && w.Trigger != teardown.Remediation {
+	return Action{
+		apply: func(ctx context.Context, w writer) error {
+			w.leases.released = true
+			if !w.Machine.ControlPlane && !w.Inventory.ControlPlane && w.Trigger != teardown.Remediation {
+				return nil
+			}
+			slotErr := ReleaseSlot().apply(ctx, w)
+			permitErr := ReleasePermit().apply(ctx, w)
+			return errors.Join(slotErr, permitErr)
+		},
+		assume: func(_ context.Context, v *View) error {
+			v.leases.released = true
 			return nil
-		}
-		slotErr := ReleaseSlot().apply(ctx, w)
-		permitErr := ReleasePermit().apply(ctx, w)
-		return errors.Join(slotErr, permitErr)
-	}}
+		},
+	}
 }
+
+// ReleasedLeases reports whether this pass has carried out ReleaseLeases.
+func (v *View) ReleasedLeases() bool { return v.leases.released }

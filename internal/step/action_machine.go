@@ -41,6 +41,10 @@ func (v *View) Unsaved() bool {
 
 // Mark is Record, which also shows on the Machine that a run is open, and keeps the Machine from being moved.
 func Mark(v *View, change func(*teardown.Record)) Action {
+	if v.Machine.Status != "" {
+		// The end of the pass sets the right status. Two writes in each pass would wake a blocked step without end.
+		return Record(change)
+	}
 	return Edit(machines.Edit{Status: runningStatus(v.Trigger)}, change)
 }
 

@@ -91,8 +91,9 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 	defer cancel()
 	v := e.newView()
 	defer v.close()
+	w := writer{View: v, activity: ctx}
 
-	outcome, err := e.act(bounded, v)
+	outcome, err := e.act(bounded, w)
 	if gaveUp, ok := e.giveUp(v, err); ok {
 		outcome, err = gaveUp, nil
 	}
@@ -105,7 +106,7 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 	case stopped && stop.Takeover:
 		// The deletion takes its own turn.
 		outcome, result.Takeover = e.step.takenOver(v), true
-		err = ReleaseLeases().apply(bounded, writer{v})
+		err = ReleaseLeases().apply(bounded, w)
 	case stopped:
 		outcome, result.Stop, err = teardown.Skip(stop.Why), true, nil
 	case ctx.Err() != nil || errors.Is(err, teardown.ErrChanged):
@@ -124,7 +125,8 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 }
 
 // act reads and authorises the Machine, and follows the step's decisions until one ends the step or waits.
-func (e *Execution) act(ctx context.Context, v *View) (teardown.Outcome, error) {
+func (e *Execution) act(ctx context.Context, w writer) (teardown.Outcome, error) {
+	v := w.View
 	if err := e.open(ctx, v); err != nil {
 		return teardown.Outcome{}, err
 	}
@@ -136,7 +138,7 @@ func (e *Execution) act(ctx context.Context, v *View) (teardown.Outcome, error) 
 		if action.apply == nil {
 			return nil
 		}
-		return action.apply(ctx, writer{v})
+		return action.apply(ctx, w)
 	}
 	for range mostDecisions {
 		switch d := e.decide(ctx, v).follow(apply); {

@@ -30,6 +30,8 @@ type View struct {
 	workload  workloadReadings
 	leases    leaseReadings
 	wishes    wishes
+	// unlocated is why the VM could not be located, when the record and the run disagree about it.
+	unlocated error
 	// forecast is set only in a plan.
 	forecast *forecast
 }
@@ -73,18 +75,18 @@ func (v *View) Obstacle(err error) error {
 // adoptRecord takes the inventory from the Machine, as far as the run can vouch for it.
 func (v *View) adoptRecord(ctx context.Context) error {
 	m, known := v.Machine, v.execution.known
+	inventory, agreed := teardown.AdoptRecord(m, known)
+	v.Inventory = inventory
+	if !agreed {
+		// A step that needs the VM meets this failure itself. Others go on, so that a run can still be paused or end.
+		_, v.unlocated = v.Instance(ctx)
+		if v.unlocated != nil {
+			v.Inventory.Instance = known.Instance
+		}
+	}
 	if uid := m.Record.Inventory.Infra.UID; uid != "" && !m.Infra.Gone && uid != m.Infra.Ref.UID && m.Record.Open != "" {
 		return teardown.Block(teardown.ReasonIdentity, m.Infra.Ref.String()+" was replaced by another object of that name during this run",
 			teardown.ReleaseHint(m.Target))
-	}
-	inventory, agreed := teardown.AdoptRecord(m, known)
-	v.Inventory = inventory
-	if agreed {
-		return nil
-	}
-	if _, err := v.Instance(ctx); err != nil {
-		v.Inventory = known
-		return err
 	}
 	return nil
 }

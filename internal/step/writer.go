@@ -10,7 +10,11 @@ import (
 )
 
 // writer is a View with the right to change the world. Only a run has one.
-type writer struct{ *View }
+type writer struct {
+	*View
+	// activity outlives the pass's own deadline.
+	activity context.Context
+}
 
 // confirm reads the Machine again, since the pass's probes may have taken seconds. Every action calls it right
 // before it changes anything but decom's own record, status and Leases.
@@ -36,6 +40,10 @@ func (w writer) edit(ctx context.Context, edit machines.Edit, change func(*teard
 	if w.Machine.Gone {
 		return nil
 	}
+	if edit.ReleaseTerminate && w.unlocated != nil {
+		// Whether the last hook may go depends on the VM's load balancers.
+		return w.unlocated
+	}
 	if edit.ReleaseDrain || edit.ReleaseTerminate {
 		if err := w.confirm(ctx); err != nil {
 			return err
@@ -58,6 +66,10 @@ func (v *View) nextRecord(edit machines.Edit, change func(*teardown.Record)) tea
 	record := v.Machine.Record
 	if v.Step != teardown.Finish {
 		record.Open, record.Inventory = v.Trigger, v.Inventory
+	}
+	if v.unlocated != nil {
+		// Temporal's word alone must not get into the record, where it would vouch for itself.
+		record.Inventory.Instance = v.Machine.Record.Inventory.Instance
 	}
 	if change != nil {
 		change(&record)

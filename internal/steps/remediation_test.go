@@ -172,6 +172,25 @@ func TestRemediation(t *testing.T) {
 			s.removed(s.cp2)
 			s.never("decom restarts")
 		}},
+		{"a withdrawn request ends although the VM cannot be located", paused, func(s *stage) {
+			s.Sicken(s.cp)
+			s.until("assess done")
+			s.Break(steptest.Locate, teardown.ReasonManagementAPI)
+			s.blocked(s.cp, teardown.DetachLB, teardown.ReasonManagementAPI)
+			s.Recover(s.cp)
+			s.intact(s.cp)
+			assert.Empty(s.t, s.Leases())
+		}},
+		{"a new run ends a withdrawn request although it cannot locate the recorded VM", paused, func(s *stage) {
+			s.Sicken(s.cp)
+			s.until("assess done")
+			s.Break(steptest.Locate, teardown.ReasonManagementAPI)
+			s.Terminate(s.cp)
+			s.blocked(s.cp, teardown.Assess, teardown.ReasonManagementAPI)
+			s.Recover(s.cp)
+			s.intact(s.cp)
+			assert.Empty(s.t, s.Leases())
+		}},
 		{"a request that is withdrawn before the detach only undoes the pause", paused, func(s *stage) {
 			s.Sicken(s.cp)
 			s.until("assess done")

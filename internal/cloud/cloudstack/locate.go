@@ -59,7 +59,8 @@ func (p Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Inst
 	switch {
 	case err != nil:
 		return teardown.Instance{}, err
-	case id == "":
+	case id == "", found && infra.Spec.InstanceID == "" && infra.Spec.ProviderID == "":
+		// CloudStack cannot show whose a VM is, so a provider ID that only the Machine has is not enough.
 		// VM names repeat across clusters, so none is ever looked up.
 		return teardown.Instance{NoID: m.Infra.Ref.String() + " has no instance ID"}, nil
 	case !found && domainName == "":

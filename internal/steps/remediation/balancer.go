@@ -24,9 +24,10 @@ func balancer() steps.Balancer {
 
 // detach takes a control plane out of its load balancers for the time of its reboot.
 func detach(ctx context.Context, v *step.View) step.Decision {
-	if d := balancer().NoDetach(ctx, v); d.Decided() {
+	if d := balancer().NoDetach(ctx, v); d.Ends() {
 		return d
 	}
+	// A VM that cannot be located must not keep a withdrawn request's run, and its Leases, here.
 	if v.Machine.Health.Request == "" {
 		return step.Skip("the request was withdrawn")
 	}

@@ -16,8 +16,11 @@ func handOver(ctx context.Context, v *step.View) step.Decision {
 	if v.Machine.Record.Remediation.Cured {
 		return step.Skip("the machine is cured")
 	}
-	// The owner may wait for another disruption, which needs the Leases.
-	return askForReplacement(ctx, v).After(step.ReleaseLeases())
+	if !v.ReleasedLeases() {
+		// The owner may wait for another disruption, which needs the Leases.
+		return step.Do(step.ReleaseLeases())
+	}
+	return askForReplacement(ctx, v)
 }
 
 func askForReplacement(ctx context.Context, v *step.View) step.Decision {
