@@ -29,7 +29,7 @@ func (a *Activities) limitRuns(ctx context.Context, name teardown.Step, in teard
 		a.runLimit.Progress(cluster, uid)
 	case !a.runLimit.Admit(cluster, uid):
 		if m := a.find(ctx, in.Machine); m.Target.UID == uid && m.Deleting() && m.Holds.Drain && !m.ControlPlane && m.Record.Open == "" {
-			return temporal.NewApplicationErrorWithOptions("waiting its turn among the many workers of its cluster that are being deleted", teardown.Queued,
+			return temporal.NewApplicationErrorWithOptions("waiting its turn among the many worker machines of its cluster that are being deleted", teardown.Queued,
 				temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign, NextRetryDelay: a.runLimit.Postpone(cluster)})
 		}
 	}

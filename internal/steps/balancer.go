@@ -38,7 +38,7 @@ func (b Balancer) NoDetach(ctx context.Context, v *step.View) step.Decision {
 	case m.Gone:
 		return step.Skip("the Machine is gone")
 	case !m.ControlPlane:
-		return step.Skip("a worker is in no API load balancer")
+		return step.Skip("a worker machine is in no API load balancer")
 	case m.ClusterEnding() != "":
 		return step.Skip(m.ClusterEnding())
 	case b.Unneeded != nil && b.Unneeded(v) != "":

@@ -22,7 +22,7 @@ func (m Machine) NoEtcd() string {
 	case m.Cluster.Hosted:
 		return "the control plane is hosted, so no Machine runs etcd"
 	case !m.ControlPlane:
-		return "a worker has no etcd member"
+		return "a worker machine has no etcd member"
 	case m.Cluster.ExternalEtcd:
 		return "etcd is external"
 	}
