@@ -20,9 +20,9 @@ type Provider interface {
 	Connect(ctx context.Context, instance teardown.Instance) (Session, error)
 }
 
-// Followed is a Provider whose controller decom cannot hold. It connects to any instance that has a Scope, with or
+// GardenerProvider is a Provider whose controller decom cannot hold. It connects to any instance that has a Scope, with or
 // without an ID, and its Sessions are Seekers.
-type Followed interface {
+type GardenerProvider interface {
 	Provider
 	// Stall returns a blocker if the controller is known to be unable to delete this instance. It makes no cloud call.
 	Stall(instance teardown.Instance) error

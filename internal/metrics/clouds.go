@@ -31,8 +31,8 @@ func Clouds(registry prometheus.Registerer, providers []cloud.Provider) []cloud.
 				m.calls.WithLabelValues(operation, result)
 			}
 		}
-		if followed, ok := provider.(cloud.Followed); ok {
-			measured = append(measured, measuredFollowed{followed, m})
+		if gardener, ok := provider.(cloud.GardenerProvider); ok {
+			measured = append(measured, measuredGardenerProvider{gardener, m})
 		} else {
 			measured = append(measured, measuredProvider{provider, m})
 		}
@@ -98,14 +98,14 @@ func (p measuredProvider) Connect(ctx context.Context, instance teardown.Instanc
 	return measuredSession{session, p.meter}, nil
 }
 
-// measuredFollowed and measuredSeeker keep the optional interfaces that steps look for.
-type measuredFollowed struct {
-	cloud.Followed
+// measuredGardenerProvider and measuredSeeker keep the optional interfaces that steps look for.
+type measuredGardenerProvider struct {
+	cloud.GardenerProvider
 	meter cloudMeter
 }
 
-func (p measuredFollowed) Connect(ctx context.Context, instance teardown.Instance) (cloud.Session, error) {
-	return measuredProvider{p.Followed, p.meter}.Connect(ctx, instance)
+func (p measuredGardenerProvider) Connect(ctx context.Context, instance teardown.Instance) (cloud.Session, error) {
+	return measuredProvider{p.GardenerProvider, p.meter}.Connect(ctx, instance)
 }
 
 type measuredSeeker struct {

@@ -64,7 +64,7 @@ func TestAStepIsMeasuredByItsHeartbeatsAndItsResult(t *testing.T) {
 
 // seekingCloud has every optional interface that a step looks for. Its calls end with err.
 type seekingCloud struct {
-	cloud.Followed
+	cloud.GardenerProvider
 	cloud.Session
 	err error
 }
@@ -80,7 +80,7 @@ func (c *seekingCloud) Connect(context.Context, teardown.Instance) (cloud.Sessio
 func TestCloudCallsAreCountedByResultAndKeepTheirInterfaces(t *testing.T) {
 	registry, inner := prometheus.NewPedanticRegistry(), &seekingCloud{}
 	provider := Clouds(registry, []cloud.Provider{inner})[0]
-	assert.Implements(t, (*cloud.Followed)(nil), provider)
+	assert.Implements(t, (*cloud.GardenerProvider)(nil), provider)
 	session, err := provider.Connect(t.Context(), teardown.Instance{})
 	require.NoError(t, err)
 	seeker, ok := session.(cloud.Seeker)

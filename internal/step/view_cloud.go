@@ -88,8 +88,8 @@ func (v *View) locate(ctx context.Context) error {
 
 // seeks reports whether the instance has no ID, but its adapter can look for it.
 func (v *View) seeks(instance teardown.Instance) bool {
-	_, followed := v.provider().(cloud.Followed)
-	return followed && instance.ID == "" && instance.Scope != teardown.Scope{}
+	_, onGardener := v.provider().(cloud.GardenerProvider)
+	return onGardener && instance.ID == "" && instance.Scope != teardown.Scope{}
 }
 
 // session returns nil when decom cannot act in this machine's cloud.
@@ -178,8 +178,8 @@ func (v *View) Claimant(ctx context.Context) (*teardown.Target, error) {
 
 // Stall returns a blocker if the native controller is known to be unable to delete this VM.
 func (v *View) Stall(ctx context.Context) error {
-	provider, followed := v.provider().(cloud.Followed)
-	if !followed {
+	provider, onGardener := v.provider().(cloud.GardenerProvider)
+	if !onGardener {
 		return nil
 	}
 	if instance, err := v.Instance(ctx); err == nil {

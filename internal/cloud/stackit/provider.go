@@ -44,7 +44,7 @@ type Options struct {
 	Budget quota.Budget
 }
 
-// Provider implements cloud.Followed.
+// Provider implements cloud.GardenerProvider.
 type Provider struct {
 	options    Options
 	management client.Reader
@@ -68,7 +68,7 @@ func (*Provider) Traits() cloud.Traits {
 	return cloud.Traits{Group: group, Kind: classKind, PollInterval: pollInterval}
 }
 
-// Stall implements cloud.Followed.
+// Stall implements cloud.GardenerProvider.
 func (*Provider) Stall(instance teardown.Instance) error {
 	var d detail
 	if legible := json.Unmarshal(instance.Detail, &d) == nil; !legible || d.IDForm != openStackForm {
