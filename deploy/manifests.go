@@ -32,7 +32,7 @@ const (
 // Role is a set of permissions. It is made of a ClusterRole and some Roles, which all have one name.
 type Role string
 
-// The first three have a service account. The others are for people.
+// Starter, Worker and Uninstall have a service account. The other roles are for people.
 const (
 	Starter   Role = "starter"
 	Worker    Role = "worker"
@@ -41,7 +41,7 @@ const (
 	Planner   Role = "planner"
 )
 
-// Name is that of the role's objects, and of its service account, in the plain manifests.
+// Name returns the name of the role's objects, and of its service account, in the plain manifests.
 func (r Role) Name() string { return "decom-" + string(r) }
 
 // Grant is one rule of a role.

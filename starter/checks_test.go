@@ -11,15 +11,15 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-func TestALookAtARunHoldsUntilItsOccasionChanges(t *testing.T) {
+func TestARunIsCheckedAgainAtOnceWhenItsInputsChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c checks
 		m := teardown.Machine{Target: teardown.Target{UID: "a"}}
 		m.Record.Open, m.Health.Request = teardown.Remediation, "first"
 		c.note(m, teardown.Remediation, openRunCheck)
 		time.Sleep(time.Second)
-		assert.Equal(t, openRunCheck-time.Second, c.rest(m, teardown.Remediation))
-		assert.Zero(t, c.rest(m, teardown.Deletion))
+		assert.Equal(t, openRunCheck-time.Second, c.untilDue(m, teardown.Remediation))
+		assert.Zero(t, c.untilDue(m, teardown.Deletion))
 		for _, change := range []func(*teardown.Machine){
 			func(m *teardown.Machine) { m.Target.UID = "b" },
 			func(m *teardown.Machine) { m.Record.Open = "" },
@@ -27,10 +27,10 @@ func TestALookAtARunHoldsUntilItsOccasionChanges(t *testing.T) {
 		} {
 			changed := m
 			change(&changed)
-			assert.Zero(t, c.rest(changed, teardown.Remediation))
+			assert.Zero(t, c.untilDue(changed, teardown.Remediation))
 		}
 		time.Sleep(2 * openRunCheck)
-		assert.Zero(t, c.rest(m, teardown.Remediation))
+		assert.Zero(t, c.untilDue(m, teardown.Remediation))
 		c.prune()
 		assert.Empty(t, c.next)
 	})
@@ -43,7 +43,7 @@ func TestARunThatHasYetToBeginIsLookedAtLessOften(t *testing.T) {
 	}
 }
 
-func TestHundredsOfWorkersShareTheLooks(t *testing.T) {
+func TestHundredsOfWorkerMachinesShareTheChecks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c checks
 		for n := range 400 {
@@ -53,7 +53,7 @@ func TestHundredsOfWorkersShareTheLooks(t *testing.T) {
 		assert.Equal(t, openRunCheck, c.note(worker, teardown.Deletion, openRunCheck))
 		c.note(controlPlane, teardown.Deletion, openRunCheck)
 		time.Sleep(400*checkSpacing - time.Second)
-		assert.Equal(t, time.Second, c.rest(worker, teardown.Deletion))
-		assert.Zero(t, c.rest(controlPlane, teardown.Deletion))
+		assert.Equal(t, time.Second, c.untilDue(worker, teardown.Deletion))
+		assert.Zero(t, c.untilDue(controlPlane, teardown.Deletion))
 	})
 }

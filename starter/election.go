@@ -22,8 +22,8 @@ const (
 	electionRetry = 2 * time.Second
 )
 
-// whileLeading runs work whenever this starter has the Lease, until ctx ends. Two starters at work are safe, and
-// only wasteful, so one that loses the Lease stands by again and need not exit.
+// whileLeading runs work whenever this starter has the Lease, until ctx ends. Two active starters are wasteful but
+// safe, so a starter that loses the Lease stands by again and need not exit.
 func (s *starter) whileLeading(ctx context.Context, work func(context.Context) error) error {
 	config := rest.CopyConfig(s.Management)
 	// One request that hangs must not cost the Lease.

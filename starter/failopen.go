@@ -9,8 +9,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// mayFailOpen reports whether a Machine is one that decom lets go of when Temporal stays away. A control plane
-// never is: nothing would guard its quorum.
+// mayFailOpen reports whether decom may release a Machine during a long outage of Temporal. It never releases a
+// control-plane Machine, since nothing would then guard etcd's quorum.
 func mayFailOpen(m teardown.Machine) bool {
 	return m.Deleting() && m.Held() && !m.ControlPlane && !m.Infra.ControlPlane && !m.Record.Inventory.ControlPlane &&
 		m.Paused == "" && !m.Moving && m.BadRecord == nil
@@ -36,7 +36,7 @@ func (s *starter) failOpen(ctx context.Context, cached teardown.Machine) (time.D
 		return 0, err
 	}
 	s.metrics.FailedOpen.Inc()
-	s.Logger.Warn("Released a deleting worker, since Temporal has been away for longer than failOpenAfter",
+	s.Logger.Warn("Released a deleting worker machine, since Temporal has been away for longer than failOpenAfter",
 		"machine", m.Target.String(), "away", s.temporalOutage.Lasted().Round(time.Second).String())
 	return 0, nil
 }

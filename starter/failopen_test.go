@@ -81,7 +81,7 @@ func TestOnlyADeletingWorkerMachineFailsOpen(t *testing.T) {
 	}
 }
 
-func TestNothingFailsOpenWithoutLeaveOrInDoubt(t *testing.T) {
+func TestNothingFailsOpenWithoutTheSettingOrInDoubt(t *testing.T) {
 	for name, prevent := range map[string]func(*fixture){
 		"the setting is off":             func(f *fixture) { f.FailOpenAfter = 0 },
 		"the stop switch is on":          func(f *fixture) { require.NoError(f.t, f.stopSwitch.Set(f.t.Context(), "ann", "an incident")) },

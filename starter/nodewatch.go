@@ -20,12 +20,12 @@ const (
 	// watchLife is short because a watch can end at the very machine that is dying, and then falls silent
 	// without failing.
 	watchLife = 15 * time.Second
-	// connectionLife is how long watches follow each other on a connection that answers. A sweep reads the Cluster for
-	// itself, so the starter need not do that more often for each of hundreds.
+	// connectionLife is how long a working connection is reused for one watch after another. A sweep reads the Cluster
+	// for itself, so the starter need not read each of hundreds of Clusters more often than this.
 	connectionLife = 2 * time.Minute
 )
 
-// watch follows the control-plane Nodes of a Machine's cluster, unless that is done already.
+// watch starts to watch the control-plane Nodes of a Machine's cluster, unless they are watched already.
 func (s *sweeps) watch(ctx context.Context, m teardown.Machine) {
 	if !m.ControlPlane || m.Mode != teardown.ModeEnforce || m.NodeName == "" {
 		return
@@ -40,28 +40,28 @@ func (s *sweeps) watch(ctx context.Context, m teardown.Machine) {
 	}
 	go func() {
 		defer s.watched.Delete(cluster)
-		_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) { return w.follow(ctx), nil })
+		_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) { return w.watchOnce(ctx), nil })
 	}()
 }
 
-// nodeWatch starts a cluster's sweep when a member may have lost what backed it.
+// nodeWatch starts a cluster's sweep when an etcd member may have lost its Node or its Machine.
 type nodeWatch struct {
 	*sweeps
 	cluster teardown.ClusterRef
-	// owed is set from such a loss until a sweep has been told.
-	owed atomic.Bool
+	// sweepDue is set from such a loss until a sweep has been started or signalled.
+	sweepDue atomic.Bool
 
 	mu sync.Mutex
 	// nodes are the UIDs last seen, by role.
 	nodes map[string][]string
 	// live names the Machines last seen not deleting, under an etcd operator. It is nil until a sweep could act.
 	live []string
-	// interrupt ends the current watchLife.
+	// interrupt ends the current watch before its watchLife is over.
 	interrupt context.CancelFunc
 }
 
-// follow watches for the life of one connection, and reports whether the cluster needs watching no more.
-func (w *nodeWatch) follow(ctx context.Context) (done bool) {
+// watchOnce watches for the life of one connection, and reports whether the cluster needs no more watching.
+func (w *nodeWatch) watchOnce(ctx context.Context) (done bool) {
 	life, cancel := context.WithTimeout(ctx, watchLife)
 	defer cancel()
 	controlPlane, err := w.clusters.ReadControlPlane(life, w.cluster)
@@ -75,7 +75,7 @@ func (w *nodeWatch) follow(ctx context.Context) (done bool) {
 		<-life.Done()
 		return false
 	}
-	if err := w.followNodes(ctx, life, controlPlane); err != nil && life.Err() == nil {
+	if err := w.watchNodes(ctx, life, controlPlane); err != nil && life.Err() == nil {
 		// The Schedule's next sweep reports a lasting fault.
 		w.Logger.Debug("Cannot watch the control-plane Nodes", "cluster", w.cluster.String())
 		select {
@@ -86,8 +86,8 @@ func (w *nodeWatch) follow(ctx context.Context) (done bool) {
 	return false
 }
 
-// noteMachines owes a sweep when one first becomes possible, and for each Machine that goes: under an etcd operator
-// no run removes a member, and the Node may have gone long before.
+// noteMachines makes a sweep due when one first becomes possible, and for each Machine that goes. Under an etcd
+// operator no run removes a member, and the Node may have gone long before its Machine.
 func (w *nodeWatch) noteMachines(controlPlane teardown.ControlPlane, interrupt context.CancelFunc) {
 	var live []string
 	for _, machine := range controlPlane.Machines {
@@ -98,7 +98,7 @@ func (w *nodeWatch) noteMachines(controlPlane teardown.ControlPlane, interrupt c
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.live == nil || lostAny(w.live, live) {
-		w.owed.Store(true)
+		w.sweepDue.Store(true)
 	}
 	w.live, w.interrupt = live, interrupt
 }
@@ -116,7 +116,7 @@ func lostAny(before, now []string) bool {
 	return slices.ContainsFunc(before, func(one string) bool { return !slices.Contains(now, one) })
 }
 
-func (w *nodeWatch) followNodes(ctx, life context.Context, controlPlane teardown.ControlPlane) error {
+func (w *nodeWatch) watchNodes(ctx, life context.Context, controlPlane teardown.ControlPlane) error {
 	config, err := w.machines.Workload(life, w.cluster.Target())
 	if err != nil {
 		return err
@@ -136,7 +136,8 @@ func (w *nodeWatch) followNodes(ctx, life context.Context, controlPlane teardown
 		life, cancel := context.WithTimeout(ctx, watchLife)
 		err := w.watchRoles(ctx, life, cluster, workload.ControlPlaneRole)
 		broke := life.Err() == nil
-		if cancel(); broke {
+		cancel()
+		if broke {
 			return err
 		}
 	}
@@ -147,9 +148,14 @@ func (w *nodeWatch) watchRoles(ctx, life context.Context, cluster *workload.Clus
 	watches, life := errgroup.WithContext(life)
 	for _, role := range roles {
 		watches.Go(func() error {
-			return cluster.FollowControlPlanes(life, role, func(now []string) {
-				if w.noteNodes(role, now); w.owed.Swap(false) && !w.startSweep(ctx) {
-					w.owed.Store(true)
+			return cluster.WatchControlPlanes(life, role, func(now []string) {
+				w.noteNodes(role, now)
+				due := w.sweepDue.Swap(false)
+				if !due {
+					return
+				}
+				if started := w.startSweep(ctx); !started {
+					w.sweepDue.Store(true)
 				}
 			})
 		})
@@ -157,7 +163,7 @@ func (w *nodeWatch) watchRoles(ctx, life context.Context, cluster *workload.Clus
 	return watches.Wait()
 }
 
-// noteTombstones owes a sweep for as long as a deleting Machine has no Node. Its member may die at any time, which
+// noteTombstones makes a sweep due for as long as a deleting Machine has no Node. Its member may die at any time, which
 // no object shows, and its run waits for the sweep.
 func (w *nodeWatch) noteTombstones(ctx context.Context, cluster *workload.Cluster, machines []teardown.Peer) error {
 	for _, machine := range machines {
@@ -169,7 +175,7 @@ func (w *nodeWatch) noteTombstones(ctx context.Context, cluster *workload.Cluste
 			return err
 		}
 		if node == nil {
-			w.owed.Store(true)
+			w.sweepDue.Store(true)
 		}
 	}
 	return nil
@@ -179,7 +185,7 @@ func (w *nodeWatch) noteNodes(role string, now []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if lostAny(w.nodes[role], now) {
-		w.owed.Store(true)
+		w.sweepDue.Store(true)
 	}
 	w.nodes[role] = now
 }

@@ -65,7 +65,7 @@ func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// watchCluster returns a cluster of three Nodes, and a function that follows it for one connection and returns
+// watchCluster returns a cluster of three Nodes, and a function that watches it for one connection and returns
 // how many sweeps that asked for.
 func watchCluster(t *testing.T) (*fakeCluster, *fakeTemporal, func() int) {
 	cluster, temporal := &fakeCluster{controlPlane: teardown.ControlPlane{Mode: teardown.ModeEnforce}, nodes: []string{"a", "b", "c"}}, newFakeTemporal()
@@ -77,51 +77,51 @@ func watchCluster(t *testing.T) (*fakeCluster, *fakeTemporal, func() int) {
 		server := httptest.NewServer(cluster)
 		defer server.Close()
 		cluster.url, temporal.signals = server.URL, nil
-		require.False(t, w.follow(t.Context()), "the cluster still needs watching")
+		require.False(t, w.watchOnce(t.Context()), "the cluster still needs watching")
 		return len(temporal.signals)
 	}
 }
 
 func TestOnlyTheLossOfAControlPlaneNodeStartsASweep(t *testing.T) {
-	cluster, temporal, follow := watchCluster(t)
-	assert.Zero(t, follow())
+	cluster, temporal, watchOnce := watchCluster(t)
+	assert.Zero(t, watchOnce())
 	cluster.nodes = []string{"a", "b", "c", "d"}
-	assert.Zero(t, follow(), "a Node has joined")
+	assert.Zero(t, watchOnce(), "a Node has joined")
 
 	cluster.leaving = "d"
-	follow()
+	watchOnce()
 	assert.Equal(t, []string{"node-gone to SweepMembers sweep:prod:demo:uid on queue"}, temporal.signals)
 
 	cluster.nodes, cluster.leaving = []string{"a", "b", "c"}, ""
-	assert.Zero(t, follow(), "that loss has had its sweep")
+	assert.Zero(t, watchOnce(), "that loss has had its sweep")
 	cluster.nodes = []string{"a", "b", "e"}
-	assert.Equal(t, 1, follow(), "a Node was replaced between two connections")
+	assert.Equal(t, 1, watchOnce(), "a Node was replaced between two connections")
 }
 
 func TestASweepStaysOwedWhileTemporalIsAway(t *testing.T) {
-	cluster, temporal, follow := watchCluster(t)
-	follow()
+	cluster, temporal, watchOnce := watchCluster(t)
+	watchOnce()
 	cluster.nodes = []string{"a", "b"}
 	temporal.setErr(errAway)
-	follow()
+	watchOnce()
 	temporal.setErr(nil)
-	assert.Equal(t, 1, follow())
-	assert.Zero(t, follow())
+	assert.Equal(t, 1, watchOnce())
+	assert.Zero(t, watchOnce())
 }
 
 func TestUnderAnEtcdOperatorADeletingMachineStartsSweeps(t *testing.T) {
-	cluster, _, follow := watchCluster(t)
+	cluster, _, watchOnce := watchCluster(t)
 	cluster.controlPlane.Operator.Present = true
 	cluster.controlPlane.Machines = []teardown.Peer{{Name: "cp-a", NodeName: "a"}, {Name: "cp-x", NodeName: "x"}}
-	assert.Equal(t, 1, follow(), "a member may have died while nobody watched")
-	assert.Zero(t, follow())
+	assert.Equal(t, 1, watchOnce(), "a member may have died while nobody watched")
+	assert.Zero(t, watchOnce())
 
 	dead := &cluster.controlPlane.Machines[1]
 	dead.DeletedAt = longAgo
-	assert.Equal(t, 1, follow())
-	assert.Equal(t, 1, follow(), "its Node is gone, so its member may die at any time")
+	assert.Equal(t, 1, watchOnce())
+	assert.Equal(t, 1, watchOnce(), "its Node is gone, so its member may die at any time")
 	dead.Served = true
-	assert.Zero(t, follow())
+	assert.Zero(t, watchOnce())
 }
 
 func TestAClusterIsWatchedWhileItHasControlPlaneNodesInModeEnforce(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 // observedRunLife ends a run that no worker takes.
 const observedRunLife = 15 * time.Minute
 
-// observe starts the run that an observed Machine is due. It does without a fresh reading, since nothing holds
-// the Machine and the run changes nothing. Temporal refuses a second run for the same trigger.
+// observe starts the run that a Machine in mode observe needs, if any. The cached reading is enough, since nothing
+// holds the Machine and the run changes nothing. Temporal refuses a second run for the same trigger.
 func (s *starter) observe(ctx context.Context, m teardown.Machine) (time.Duration, error) {
 	observation, workflowID, due := teardown.Observe(m)
 	if !due {

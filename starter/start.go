@@ -23,17 +23,18 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 	case open && cached.Record.Open == trigger:
 		return s.checks.note(cached, trigger, openRunCheck), nil
 	case open && s.checks.noted(cached, trigger):
-		// This starter started it, and it has yet to begin.
+		// This starter started the run, which has yet to begin.
 		return s.checks.note(cached, trigger, soon), nil
 	case open:
 		return soon, nil
 	}
-	// A run records that it has served its trigger before it closes, so reading second cannot miss that.
+	// A run records that it has served its trigger before it closes, so a reading made after the check cannot miss
+	// that.
 	request := teardown.Request{Machine: cached.Target, Trigger: teardown.Triage(s.fresh(ctx, cached)).Run}
 	if request.Trigger == "" {
 		return 0, nil
 	}
-	// That reading may have taken long, which is not the fault of Temporal.
+	// That reading may have taken long, so the call to Temporal gets a timeout of its own.
 	call, cancel = context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	run, err := runs.Start(call, s.Temporal, cached, client.StartWorkflowOptions{
@@ -44,7 +45,7 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 		WorkflowTaskTimeout:      5 * time.Second,
 		Memo:                     map[string]any{teardown.ReportMemo: teardown.NewReport(request)},
 		StaticSummary:            teardown.Headline(titles[request.Trigger], cached),
-		StaticDetails:            introduce(cached),
+		StaticDetails:            staticDetails(cached),
 	}, workflows.DecommissionName, request)
 	if err != nil {
 		return 0, cannotStart(request.Machine, err)
@@ -59,8 +60,8 @@ var titles = map[teardown.Trigger]string{
 	teardown.Remediation:   "Remediation",
 }
 
-// introduce words what the Temporal UI shows of a run even when no worker is alive.
-func introduce(m teardown.Machine) string {
+// staticDetails returns what the Temporal UI shows of a run even when no worker is alive.
+func staticDetails(m teardown.Machine) string {
 	facts := fmt.Sprintf("Cluster `%s`", m.Target.Cluster)
 	if m.NodeName != "" {
 		facts += fmt.Sprintf(", Node `%s`", teardown.Clip(m.NodeName, 253))

@@ -25,9 +25,9 @@ import (
 )
 
 const (
-	// A run that was terminated in Temporal brings no event in Kubernetes, so open runs are looked at again.
+	// A run that was terminated in Temporal causes no event in Kubernetes, so open runs are checked at this interval.
 	openRunCheck = 10 * time.Second
-	// soon is for a run that has yet to begin, or that must wait for another to close.
+	// soon is the interval for a run that has yet to begin, or that must wait for another run to close.
 	soon            = 2 * time.Second
 	temporalTimeout = 5 * time.Second
 )
@@ -47,7 +47,7 @@ type Options struct {
 	SystemNamespace string
 	// LeaderElect makes the starter stand by until it has the Lease decom-starter.
 	LeaderElect bool
-	// FailOpenAfter, if set, is how long Temporal may be away before deleting workers are released.
+	// FailOpenAfter, if set, is how long Temporal may be unavailable before deleting worker machines are released.
 	FailOpenAfter time.Duration
 	// SweepInterval is the time between scheduled sweeps for dead etcd members; the default is 5 min.
 	SweepInterval time.Duration
@@ -87,16 +87,16 @@ func Run(ctx context.Context, options Options) error {
 		stopSwitch: stop.Switch{Client: management, Namespace: options.SystemNamespace},
 	}
 	if s.FailOpenAfter > 0 {
-		// A starter that stands by keeps the time too, so that a hand-over does not begin the wait again.
+		// A starter on standby times the outage too, so that a change of leader does not begin the wait again.
 		go s.temporalOutage.Watch(ctx, func(ctx context.Context) error { return outage.Probe(ctx, s.Temporal) })
 	}
 	if s.LeaderElect {
-		return s.whileLeading(ctx, s.follow)
+		return s.whileLeading(ctx, s.watchMachines)
 	}
-	return s.follow(ctx)
+	return s.watchMachines(ctx)
 }
 
-func (s *starter) follow(ctx context.Context) error {
+func (s *starter) watchMachines(ctx context.Context) error {
 	s.metrics.Lead(true)
 	defer s.metrics.Lead(false)
 	sweeps := &sweeps{Options: s.Options, machines: s.machines, clusters: s.clusters}
@@ -121,9 +121,9 @@ func (s *starter) recountHolds(ctx context.Context) {
 	}
 }
 
-// uninstalled reports whether decom has left a Machine for good. It is asked after the Machine was read, so it
-// knows of any uninstall that took the holds off. A switch that cannot be read counts as it last was: holds only
-// protect, and runs do not act while they cannot read it.
+// uninstalled reports whether decom has left a Machine for good. It is called after the Machine was read, so it sees
+// any uninstall that took the holds off. If the switch cannot be read, its last state is used. That is safe, because
+// holds only protect, and runs do not act while they cannot read the switch.
 func (s *starter) uninstalled(ctx context.Context, m teardown.Machine) bool {
 	if state, err := s.stopSwitch.Read(ctx); err == nil {
 		s.lastSwitch.Store(&state)
@@ -140,11 +140,11 @@ func (s *starter) handle(ctx context.Context, m teardown.Machine) (time.Duration
 			"cluster", m.Target.Namespace+"/"+m.Target.Cluster, "value", m.Mode)
 	}
 	duty := teardown.Triage(m)
-	if rest := s.checks.rest(m, duty.Run); rest > 0 && duty == (teardown.Duty{Run: duty.Run}) {
-		return rest, nil
+	if remaining := s.checks.untilDue(m, duty.Run); remaining > 0 && duty == (teardown.Duty{Run: duty.Run}) {
+		return remaining, nil
 	}
 	if (duty.Hold || duty.Run != "") && s.uninstalled(ctx, m) {
-		// Lifting the switch brings no event.
+		// Turning the switch off causes no event on the Machine, so the starter must check again.
 		return openRunCheck, nil
 	}
 	if s.failOpenIsDue(m) {

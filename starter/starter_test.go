@@ -180,7 +180,7 @@ func TestAStarterAtWorkServesMachinesAndSetsUpTemporal(t *testing.T) {
 	withStarter(t, machine(held, deleting), func(t *testing.T, f *fixture) {
 		ctx, cancel := context.WithCancel(t.Context())
 		ended := make(chan error)
-		go func() { ended <- f.follow(ctx) }()
+		go func() { ended <- f.watchMachines(ctx) }()
 		advance(time.Second)
 		f.temporal.locked(func() {
 			assert.Len(t, f.temporal.started, 1)

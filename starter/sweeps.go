@@ -23,17 +23,19 @@ type sweeps struct {
 	Options
 	machines machines.API
 	clusters machines.Clusters
-	// watched has the *nodeWatch of each teardown.ClusterRef whose Nodes are followed.
+	// watched has the *nodeWatch of each teardown.ClusterRef whose Nodes are watched.
 	watched sync.Map
 }
 
-// keepSchedule sets the Schedule up, and again whenever it has vanished. That is how a Temporal that has lost its
-// database shows, and such a one lacks the search attributes too.
+// keepSchedule sets the Schedule up, and does so again whenever it has vanished. A missing Schedule suggests that
+// Temporal has lost its database, so the search attributes are registered again too.
 func (s *sweeps) keepSchedule(ctx context.Context) {
 	id := "decom-sweep:" + s.TaskQueue
-	for s.setUpSchedule(ctx, id); s.awaitLoss(ctx, id) == nil; s.setUpSchedule(ctx, id) {
+	s.setUpSchedule(ctx, id)
+	for s.awaitLoss(ctx, id) == nil {
 		s.Logger.Warn("The sweep's Schedule is gone, and is set up again. To stop sweeps, pause it", "schedule", id)
 		go runs.RegisterAttributes(ctx, s.Temporal, cmp.Or(s.TemporalNamespace, client.DefaultNamespace), s.Logger)
+		s.setUpSchedule(ctx, id)
 	}
 }
 
@@ -63,7 +65,7 @@ func (s *sweeps) setUpSchedule(ctx context.Context, id string) {
 			ID: id, Spec: spec, Action: action, Overlap: enums.SCHEDULE_OVERLAP_POLICY_SKIP, CatchupWindow: time.Minute,
 		})
 		if errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
-			// An operator's pause stays.
+			// The update leaves the Schedule paused if an operator has paused it.
 			err = s.Temporal.ScheduleClient().GetHandle(ctx, id).Update(ctx, client.ScheduleUpdateOptions{
 				DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
 					in.Description.Schedule.Spec, in.Description.Schedule.Action = &spec, action

@@ -26,7 +26,7 @@ import (
 
 const (
 	pollers = 8
-	// A blocked step keeps its slot, so there must be more slots than machines that can be stuck.
+	// A blocked step keeps its activity slot, so there must be more slots than machines that can be stuck.
 	activitySlots = 10000
 	startRetry    = 2 * time.Second
 )

@@ -36,12 +36,12 @@ func (w Workflows) decommission(ctx workflow.Context, request teardown.Request) 
 		return r.report, err
 	}
 	if request.Trigger == teardown.Remediation {
-		r.treat(ctx, teardown.Assess)
-		r.treat(ctx, teardown.DetachLB)
-		r.treat(ctx, teardown.Reboot)
-		r.treat(ctx, teardown.HandOver)
-		r.treat(ctx, teardown.Restore)
-		r.treat(ctx, teardown.AwaitWithdrawal)
+		r.remediate(ctx, teardown.Assess)
+		r.remediate(ctx, teardown.DetachLB)
+		r.remediate(ctx, teardown.Reboot)
+		r.remediate(ctx, teardown.HandOver)
+		r.remediate(ctx, teardown.Restore)
+		r.remediate(ctx, teardown.AwaitWithdrawal)
 	}
 	if r.trigger != teardown.Remediation {
 		r.do(ctx, teardown.MarkDeleting)

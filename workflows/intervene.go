@@ -11,22 +11,23 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// These bound a run's history against a script in a loop. Retries end first, to leave room for what matters more.
+// These limits keep a script in a loop from filling a run's history. Retries are refused first, to leave room for a
+// pause, a skip or an approval.
 const (
-	mostRetries       = 50
-	mostInterventions = 100
+	maxRetries       = 50
+	maxInterventions = 100
 )
 
-// order is an intervention that an activity must check against Kubernetes.
-type order struct {
-	// entry is its place in the report's interventions.
+// pendingIntervention is a skip or an approval that an activity must still check against Kubernetes.
+type pendingIntervention struct {
+	// entry is the intervention's index in the report.
 	entry          int
 	sent, answered bool
 }
 
-// listen takes operators' updates, and the steps' news of their blockers.
+// listen registers the handlers for operators' updates, and starts to receive the steps' blocker signals.
 func (r *run) listen(ctx workflow.Context) error {
-	workflow.Go(ctx, r.hearBlockers)
+	workflow.Go(ctx, r.receiveBlockers)
 	for _, update := range []struct {
 		action teardown.Action
 		does   string
@@ -80,13 +81,13 @@ func (r *run) admit(i teardown.Intervention) error {
 		return nil
 	case r.pause != nil:
 		return fmt.Errorf("the run is paused by %s. Fix: to go on, run `%s`", r.pause.By(), machine.Command(teardown.ActionResume))
-	case i.Action == teardown.ActionRetry && made >= mostRetries:
+	case i.Action == teardown.ActionRetry && made >= maxRetries:
 		return fmt.Errorf("the run has had %d interventions, and takes no more retries. Fix: wait, since a blocked step keeps trying by itself", made)
-	case made >= mostInterventions:
+	case made >= maxInterventions:
 		return fmt.Errorf("the run has had %d interventions, which is the limit. Fix: cancel it in Temporal, and the starter begins another", made)
 	case i.Action == teardown.ActionPause:
 		return nil
-	case len(r.tasks) == 0 || slices.ContainsFunc(r.tasks, func(t *task) bool { return t.order != nil }):
+	case len(r.tasks) == 0 || slices.ContainsFunc(r.tasks, func(t *task) bool { return t.pending != nil }):
 		return errors.New("the run is just starting, or is checking another operator's request. Fix: try again in a moment")
 	case i.Action == teardown.ActionApprove && r.trigger != teardown.Remediation:
 		return fmt.Errorf("only a remediation waits for approval, and the run serves the Machine's %s. Fix: see %s for what it waits for", r.trigger, status)
@@ -116,7 +117,8 @@ func (r *run) task(step teardown.Step) *task {
 
 // intervene records an admitted intervention, and returns once it is in effect.
 func (r *run) intervene(ctx workflow.Context, i teardown.Intervention) (teardown.Intervention, error) {
-	if i.At = workflow.Now(ctx); i.Action != teardown.ActionSkip {
+	i.At = workflow.Now(ctx)
+	if i.Action != teardown.ActionSkip {
 		i.Step = ""
 		if t := r.current(); t != nil {
 			i.Step = t.step
@@ -127,13 +129,16 @@ func (r *run) intervene(ctx workflow.Context, i teardown.Intervention) (teardown
 
 	affected := r.tasks
 	inEffect := func() bool {
-		return !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.interrupted || t.order != nil })
+		return !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.interrupted || t.pending != nil })
 	}
 	switch i.Action {
 	case teardown.ActionSkip, teardown.ActionApprove:
-		t, o := r.task(i.Step), &order{entry: entry}
+		t := r.task(i.Step)
+		pending := &pendingIntervention{entry: entry}
 		t.interrupt()
-		t.order, affected, inEffect = o, nil, func() bool { return o.answered }
+		t.pending = pending
+		affected = nil
+		inEffect = func() bool { return pending.answered }
 	case teardown.ActionPause:
 		r.pause, r.report.Paused = &i, true
 	case teardown.ActionResume:
@@ -157,28 +162,31 @@ func (r *run) intervene(ctx workflow.Context, i teardown.Intervention) (teardown
 	return i, nil
 }
 
-// interrupt lets an earlier order have its answer, which takes one attempt.
+// interrupt cancels the task's activity. It leaves alone one that is checking an earlier intervention, since that
+// activity ends after one attempt and its answer must not be lost.
 func (t *task) interrupt() {
-	if t.order == nil {
+	if t.pending == nil {
 		t.interrupted = true
 		t.cancel()
 	}
 }
 
-// answer settles a task's order by the result of its latest activity, unless the order is still to be sent.
+// answer settles a task's pending intervention from the result of its latest activity, unless the intervention has yet
+// to be sent to an activity.
 func (r *run) answer(t *task, result teardown.StepResult) {
-	o := t.order
-	if o == nil || !o.sent && result.Unfinished != nil {
+	pending := t.pending
+	if pending == nil || !pending.sent && result.Unfinished != nil {
 		return
 	}
-	entry := &r.report.Interventions[o.entry]
+	entry := &r.report.Interventions[pending.entry]
 	switch {
-	case !o.sent || result.Stop || result.Takeover:
+	case !pending.sent || result.Stop || result.Takeover:
 		entry.Refused = fmt.Sprintf("%s ended first: %s", t.step, result.Outcome.Summary)
 	case result.Refused != "":
 		entry.Refused = result.Refused
 	case entry.Action == teardown.ActionSkip:
 		r.skipped = append(r.skipped, t.step)
 	}
-	o.answered, t.order = true, nil
+	pending.answered = true
+	t.pending = nil
 }

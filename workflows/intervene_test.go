@@ -17,19 +17,19 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// steering is a run that is stuck at one step, and a script of what happens to it, a minute apart.
-type steering struct {
+// stuckRun is a run that is stuck at one step, and a script of what happens to it, a minute apart.
+type stuckRun struct {
 	*fakeSteps
 	clock time.Duration
-	// mended lets the step end, and verdict is why orders are refused. The script sets them while no activity runs.
+	// mended lets the step end, and verdict is why interventions are refused. The script sets them while no activity runs.
 	mended  bool
 	verdict string
 	// given is every input of the stuck step.
 	given []teardown.StepInput
 }
 
-func stuckAt(stuck teardown.Step) *steering {
-	s := &steering{fakeSteps: newFakeSteps()}
+func stuckAt(stuck teardown.Step) *stuckRun {
+	s := &stuckRun{fakeSteps: newFakeSteps()}
 	s.during = func(step teardown.Step, result *teardown.StepResult) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -51,7 +51,7 @@ func stuckAt(stuck teardown.Step) *steering {
 	return s
 }
 
-func (s *steering) then(do func()) {
+func (s *stuckRun) then(do func()) {
 	s.clock += time.Minute
 	s.env.RegisterDelayedCallback(do, s.clock)
 }
@@ -61,7 +61,7 @@ type reply struct {
 	done             bool
 }
 
-func (s *steering) ask(action teardown.Action, i teardown.Intervention) *reply {
+func (s *stuckRun) ask(action teardown.Action, i teardown.Intervention) *reply {
 	r := &reply{}
 	s.then(func() {
 		s.env.UpdateWorkflow(string(action), "", &testsuite.TestUpdateCallback{
@@ -74,12 +74,12 @@ func (s *steering) ask(action teardown.Action, i teardown.Intervention) *reply {
 }
 
 // letEnd comes last in every script.
-func (s *steering) letEnd() {
+func (s *stuckRun) letEnd() {
 	s.then(func() { s.mended = true })
 	s.ask(teardown.ActionRetry, onCall(""))
 }
 
-func (s *steering) details(t *testing.T) string {
+func (s *stuckRun) details(t *testing.T) string {
 	answer, err := s.env.QueryWorkflow("__temporal_workflow_metadata")
 	require.NoError(t, err)
 	var metadata sdkpb.WorkflowMetadata
@@ -87,12 +87,12 @@ func (s *steering) details(t *testing.T) string {
 	return metadata.GetCurrentDetails()
 }
 
-func (s *steering) signal(blocker *teardown.Blocker) {
+func (s *stuckRun) signal(blocker *teardown.Blocker) {
 	s.env.SignalWorkflow(teardown.BlockerSignal, teardown.BlockerUpdate{Step: teardown.Drain, Blocker: blocker})
 }
 
 // positions notes every change of the search attributes.
-func (s *steering) positions(t *testing.T, startedWithThem bool) *[]string {
+func (s *stuckRun) positions(t *testing.T, startedWithThem bool) *[]string {
 	step, blocked := temporal.NewSearchAttributeKeyKeyword("DecomStep"), temporal.NewSearchAttributeKeyBool("DecomBlocked")
 	if startedWithThem {
 		require.NoError(t, s.env.SetTypedSearchAttributesOnStart(temporal.NewSearchAttributes(blocked.ValueSet(false))))
@@ -174,7 +174,7 @@ func TestASkipEndsTheStepOnlyIfItsActivityAgrees(t *testing.T) {
 	assert.ErrorContains(t, refused.failed, "it is the last backend")
 	assert.True(t, accepted.done)
 	require.Len(t, s.given, 4)
-	assert.Nil(t, s.given[2].Intervention, "a refused order is not sent again")
+	assert.Nil(t, s.given[2].Intervention, "a refused intervention is not sent again")
 	assert.Empty(t, s.given[2].Skipped)
 	assert.Equal(t, 7, s.given[2].Progress.Affected)
 	assert.Equal(t, []teardown.Step{teardown.DetachLB}, s.inputs[teardown.LeaveEtcd].Skipped)
@@ -223,14 +223,14 @@ func TestARejectedUpdateSaysWhyAndDisturbsNothing(t *testing.T) {
 func TestEndlessRetriesLeaveRoomForAPause(t *testing.T) {
 	s := stuckAt(teardown.Drain)
 	var last *reply
-	for range mostRetries + 1 {
+	for range maxRetries + 1 {
 		last = s.ask(teardown.ActionRetry, onCall(""))
 	}
 	paused := s.ask(teardown.ActionPause, onCall(""))
 	s.then(func() { s.mended = true })
 	s.ask(teardown.ActionResume, onCall(""))
 
-	assert.Len(t, s.report(t).Interventions, mostRetries+2)
+	assert.Len(t, s.report(t).Interventions, maxRetries+2)
 	assert.ErrorContains(t, last.rejected, "no more retries")
 	assert.True(t, paused.done)
 }
@@ -274,15 +274,15 @@ func TestABlockerThatFlapsForThirtyDaysKeepsTheHistoryShort(t *testing.T) {
 	upserts, memos, signals := s.positions(t, true), 0, 0
 	s.env.OnUpsertMemo(mock.Anything).Return(nil).Run(func(mock.Arguments) { memos++ })
 
-	var told teardown.LastSignal
+	var lastSignal teardown.LastSignal
 	for start := time.Now(); s.clock < month; s.clock += time.Second {
 		// The worst blocker is always the opposite of what the run was last told.
 		var blocker *teardown.Blocker
-		if told.Digest == "" {
+		if lastSignal.Digest == "" {
 			blocker = &teardown.Blocker{Reason: teardown.ReasonEviction}
 		}
-		if now := start.Add(s.clock); told.Due(blocker, now) {
-			told, signals = told.After(blocker, now), signals+1
+		if now := start.Add(s.clock); lastSignal.Due(blocker, now) {
+			lastSignal, signals = lastSignal.After(blocker, now), signals+1
 			s.env.RegisterDelayedCallback(func() { s.signal(blocker) }, s.clock+time.Second)
 		}
 	}

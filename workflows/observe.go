@@ -15,9 +15,9 @@ import (
 const ObserveName = "Observe"
 
 const (
-	// lookTimeout is longer than every step of a plan waiting for a system that hangs.
+	// lookTimeout is long enough for every step of a plan to time out on a system that hangs.
 	lookTimeout = 4 * time.Minute
-	// lookDeadline bounds the wait for a worker too. What a later look saw would have little to do with the trigger.
+	// lookDeadline includes the wait for a worker. A plan that was made any later would say little about the trigger.
 	lookDeadline = 10 * time.Minute
 	lookTries    = 3
 )
@@ -40,7 +40,8 @@ func observe(ctx workflow.Context, observation teardown.Observation) (teardown.P
 		plan.Abandon("decom could not look: " + teardown.Clip(rootCause(err).Error(), 500))
 	}
 	workflow.SetCurrentDetails(ctx, describePlan(plan))
-	return plan, workflow.UpsertMemo(ctx, map[string]any{teardown.ReportMemo: plan.Report})
+	err := workflow.UpsertMemo(ctx, map[string]any{teardown.ReportMemo: plan.Report})
+	return plan, err
 }
 
 func describePlan(plan teardown.Plan) string {

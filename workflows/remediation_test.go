@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	aRemediation = teardown.Request{Machine: aDeletion.Machine, Trigger: teardown.Remediation}
-	theTreatment = []teardown.Step{"assess", "detach-lb", "reboot", "hand-over", "restore", "await-withdrawal"}
+	aRemediation     = teardown.Request{Machine: aDeletion.Machine, Trigger: teardown.Remediation}
+	remediationSteps = []teardown.Step{"assess", "detach-lb", "reboot", "hand-over", "restore", "await-withdrawal"}
 )
 
 func stepsOf(report teardown.Report) (steps []teardown.Step) {
@@ -26,8 +26,8 @@ func TestARemediationThatKeepsItsMachineRunsNoStepOfARemoval(t *testing.T) {
 	f := newFakeSteps()
 	report := f.reportOf(t, aRemediation)
 
-	assert.Equal(t, append(slices.Clone(theTreatment), teardown.Finish), f.order)
-	assert.Equal(t, theTreatment, stepsOf(report))
+	assert.Equal(t, append(slices.Clone(remediationSteps), teardown.Finish), f.order)
+	assert.Equal(t, remediationSteps, stepsOf(report))
 	for step, input := range f.inputs {
 		assert.Equal(t, aRemediation, input.Request, step)
 	}
@@ -35,7 +35,7 @@ func TestARemediationThatKeepsItsMachineRunsNoStepOfARemoval(t *testing.T) {
 }
 
 func TestADeletionTakesOverAtAnyStepOfARemediation(t *testing.T) {
-	for i, last := range theTreatment {
+	for i, last := range remediationSteps {
 		t.Run(string(last), func(t *testing.T) {
 			f := newFakeSteps()
 			f.during = func(_ teardown.Step, result *teardown.StepResult) error {
@@ -46,10 +46,10 @@ func TestADeletionTakesOverAtAnyStepOfARemediation(t *testing.T) {
 			}
 			report := f.reportOf(t, aRemediation)
 
-			treated := theTreatment[:i+1]
-			require.Len(t, f.order, len(treated)+9)
-			assert.Equal(t, slices.Concat(treated, beforeTheVMIsGone), f.order[:len(treated)+6])
-			assert.Equal(t, slices.Concat(treated, teardown.Steps()), stepsOf(report))
+			remediated := remediationSteps[:i+1]
+			require.Len(t, f.order, len(remediated)+9)
+			assert.Equal(t, slices.Concat(remediated, beforeTheVMIsGone), f.order[:len(remediated)+6])
+			assert.Equal(t, slices.Concat(remediated, teardown.Steps()), stepsOf(report))
 			assert.Equal(t, "taken over", report.Steps[i].Summary, "a step that runs twice keeps both outcomes")
 			for _, outcome := range report.Steps[i+1:] {
 				assert.Equal(t, teardown.Done, outcome.State, outcome.Step)
@@ -62,7 +62,7 @@ func TestADeletionTakesOverAtAnyStepOfARemediation(t *testing.T) {
 }
 
 func TestAStoppedRemediationNeverBecomesARemoval(t *testing.T) {
-	for i, last := range theTreatment {
+	for i, last := range remediationSteps {
 		t.Run(string(last), func(t *testing.T) {
 			f := newFakeSteps()
 			f.during = func(step teardown.Step, result *teardown.StepResult) error {
@@ -73,7 +73,7 @@ func TestAStoppedRemediationNeverBecomesARemoval(t *testing.T) {
 			}
 			report := f.reportOf(t, aRemediation)
 
-			assert.Equal(t, append(slices.Clone(theTreatment[:i+1]), teardown.Finish), f.order)
+			assert.Equal(t, append(slices.Clone(remediationSteps[:i+1]), teardown.Finish), f.order)
 			assert.Equal(t, "released", report.Stopped)
 			assert.False(t, f.inputs[teardown.Finish].Completed)
 		})

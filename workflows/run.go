@@ -42,20 +42,20 @@ type task struct {
 	cancel   workflow.CancelFunc
 	// interrupted is set from an intervention until the activity has ended.
 	interrupted bool
-	// order is a skip or an approval that has no answer yet.
-	order    *order
+	// pending is a skip or an approval that has no answer yet.
+	pending  *pendingIntervention
 	progress teardown.Progress
-	// blocker is the latest that the step has signalled, at the time heard.
-	blocker *teardown.Blocker
-	heard   time.Time
+	// blocker is the latest one that the step has signalled, and signalledAt is when that signal arrived.
+	blocker     *teardown.Blocker
+	signalledAt time.Time
 }
 
 func newRun(request teardown.Request, index *index) *run {
 	return &run{report: teardown.NewReport(request), trigger: request.Trigger, index: index}
 }
 
-// stepOptions hold for every step. A step waits inside its activity for as long as it must, so only the
-// heartbeat tells a dead worker from a blocked step.
+// stepOptions apply to every step. A step waits inside its activity for as long as it must, so only the heartbeat
+// distinguishes a dead worker from a blocked step.
 func stepOptions(ctx workflow.Context) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: 24 * time.Hour,
@@ -65,8 +65,8 @@ func stepOptions(ctx workflow.Context) workflow.Context {
 	})
 }
 
-// treat runs a step of a remediation, unless a deletion has taken over.
-func (r *run) treat(ctx workflow.Context, step teardown.Step) {
+// remediate runs a step of a remediation, unless a deletion has taken over.
+func (r *run) remediate(ctx workflow.Context, step teardown.Step) {
 	if r.trigger == teardown.Remediation {
 		r.do(ctx, step)
 	}
@@ -102,24 +102,27 @@ func (r *run) launch(ctx workflow.Context, t *task) {
 		Inventory: r.inventory, VM: r.vm, Skipped: r.skipped, Progress: t.progress,
 		Completed: t.step == teardown.Finish && r.report.Stopped == "",
 	}
-	if t.order != nil {
-		input.Intervention, t.order.sent = new(r.report.Interventions[t.order.entry]), true
+	if t.pending != nil {
+		input.Intervention = new(r.report.Interventions[t.pending.entry])
+		t.pending.sent = true
 	} else {
 		input.Pause = r.pause
 	}
 	ctx, t.cancel = workflow.WithCancel(stepOptions(ctx))
 	options := workflow.GetActivityOptions(ctx)
 	options.Summary = r.summarise(t.step, input)
-	t.activity, t.interrupted = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(t.step), input), false
+	t.activity = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(t.step), input)
+	t.interrupted = false
 }
 
-// returned ends a task whose activity has ended, or goes on with it after an intervention.
+// returned handles the end of a task's activity. It records the step's outcome, or starts the activity again if an
+// intervention interrupted it.
 func (r *run) returned(ctx workflow.Context, t *task) {
 	var result teardown.StepResult
 	err := t.activity.Get(ctx, &result)
 	switch {
 	case err != nil && t.interrupted && ctx.Err() == nil:
-		result = r.salvage(t, err)
+		result = r.interruptedResult(t, err)
 	case err != nil:
 		r.err = err
 		result = teardown.StepResult{Outcome: teardown.Skip("the run was cancelled"), Inventory: r.inventory, Stop: true}
@@ -149,8 +152,9 @@ func (r *run) returned(ctx workflow.Context, t *task) {
 	}
 }
 
-// salvage returns what an interrupted activity handed back. One whose worker died hands back nothing.
-func (r *run) salvage(t *task, err error) teardown.StepResult {
+// interruptedResult returns the result that a cancelled activity sent with its error. An activity whose worker died
+// sends none, so the step resumes from its last known progress.
+func (r *run) interruptedResult(t *task, err error) teardown.StepResult {
 	var result teardown.StepResult
 	var cancelled *temporal.CanceledError
 	if errors.As(err, &cancelled) && cancelled.HasDetails() && cancelled.Details(&result) == nil && result.Unfinished != nil {
@@ -171,7 +175,9 @@ func (r *run) publish(ctx workflow.Context) {
 func (r *run) finish(ctx workflow.Context) (teardown.Report, error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	t := &task{step: teardown.Finish}
-	r.tasks, r.ending, r.pause, r.report.Paused = []*task{t}, true, nil, false
+	r.tasks = []*task{t}
+	r.ending = true
+	r.pause, r.report.Paused = nil, false
 	r.publish(ctx)
 	r.launch(ctx, t)
 	err := t.activity.Get(ctx, nil)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/decom/decom/internal/teardown"
@@ -47,15 +46,15 @@ func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 	return "Remove decom's marks. Steps: " + strings.Join(tally, ", ")
 }
 
-func (r *run) hearBlockers(ctx workflow.Context) {
+func (r *run) receiveBlockers(ctx workflow.Context) {
 	signals := workflow.GetSignalChannelWithOptions(ctx, teardown.BlockerSignal, workflow.SignalChannelOptions{
 		Description: "Sent by a step when its blocker changes. It changes only what is shown",
 	})
 	for {
-		var news teardown.BlockerUpdate
-		signals.Receive(ctx, &news)
-		if t := r.task(news.Step); t != nil && r.pause == nil {
-			t.blocker, t.heard = news.Blocker, workflow.Now(ctx)
+		var update teardown.BlockerUpdate
+		signals.Receive(ctx, &update)
+		if t := r.task(update.Step); t != nil && r.pause == nil {
+			t.blocker, t.signalledAt = update.Blocker, workflow.Now(ctx)
 			r.show(ctx)
 		}
 	}
@@ -96,8 +95,8 @@ func (r *run) show(ctx workflow.Context) {
 
 func describeBlocker(machine teardown.Target, t *task) string {
 	what := teardown.Clip(t.blocker.What, 600) + ". Since " + clock(t.blocker.Since)
-	if t.heard.Sub(t.blocker.Since) > time.Minute {
-		what += ", last reported " + clock(t.heard)
+	if t.signalledAt.Sub(t.blocker.Since) > time.Minute {
+		what += ", last reported " + clock(t.signalledAt)
 	}
 	text := paragraph(fmt.Sprintf("Blocked at %s:", t.step), what)
 	text += paragraph("Fix:", teardown.Clip(t.blocker.Fix, 600))
@@ -143,42 +142,3 @@ func paragraph(label, text string) string {
 }
 
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
-
-// position is what a run's changing search attributes say.
-type position struct {
-	step    string
-	blocked bool
-}
-
-// index keeps a run's search attributes. Setting one that Temporal does not know fails the workflow task, again
-// and again, so it sets them only if the start had them and the worker has not seen them removed.
-type index struct {
-	started    bool
-	searchable func() bool
-	last       position
-}
-
-func newIndex(ctx workflow.Context, searchable func() bool) *index {
-	_, started := workflow.GetTypedSearchAttributes(ctx).GetBool(temporal.NewSearchAttributeKeyBool(teardown.BlockedAttribute))
-	return &index{started: started, searchable: searchable, last: position{step: teardown.NoStep}}
-}
-
-func (x *index) set(ctx workflow.Context, at position) {
-	if !x.started || at == x.last {
-		return
-	}
-	// A failed task is not recorded, so its next attempt asks the worker again. Only a changed answer adds an event.
-	var searchable bool
-	answer := workflow.MutableSideEffectWithOptions(ctx, "searchable", workflow.MutableSideEffectOptions{Summary: "Note whether Temporal has decom's search attributes"},
-		func(workflow.Context) any { return x.searchable == nil || x.searchable() }, func(a, b any) bool { return a == b })
-	if err := answer.Get(&searchable); err != nil || !searchable {
-		return
-	}
-	if err := workflow.UpsertTypedSearchAttributes(ctx,
-		temporal.NewSearchAttributeKeyKeyword(teardown.StepAttribute).ValueSet(at.step),
-		temporal.NewSearchAttributeKeyBool(teardown.BlockedAttribute).ValueSet(at.blocked),
-	); err != nil {
-		workflow.GetLogger(ctx).Warn("Could not set the search attributes", "error", err)
-	}
-	x.last = at
-}

@@ -15,11 +15,11 @@ const (
 	SweepMembersName = "SweepMembers"
 	// SweepClustersName is the workflow type that a Schedule runs. It starts SweepMembers for every opted-in Cluster.
 	SweepClustersName = "SweepClusters"
-	// NodeGoneSignal tells SweepMembers to look again before it ends.
+	// NodeGoneSignal tells SweepMembers to sweep once more before it ends.
 	NodeGoneSignal = "node-gone"
 )
 
-// sweepOptions give up where a step's would not: the next sweep is never far off.
+// sweepOptions limit the attempts, unlike stepOptions, because the next sweep soon tries again.
 func sweepOptions(ctx workflow.Context, heartbeat time.Duration) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: 5 * time.Minute,
@@ -31,16 +31,17 @@ func sweepOptions(ctx workflow.Context, heartbeat time.Duration) workflow.Contex
 // sweepMembers returns what it found of each member that has no Node.
 func sweepMembers(ctx workflow.Context, cluster teardown.ClusterRef) (teardown.SweepReport, error) {
 	signals := workflow.GetSignalChannel(ctx, NodeGoneSignal)
-	drain := func() (signalled bool) {
+	takeSignals := func() (signalled bool) {
 		for signals.ReceiveAsync(nil) {
 			signalled = true
 		}
 		return signalled
 	}
-	drain()
+	takeSignals()
 	var report teardown.SweepReport
 	err := workflow.ExecuteActivity(sweepOptions(ctx, heartbeatTimeout), teardown.SweepMembers, cluster).Get(ctx, &report)
-	if drain() && ctx.Err() == nil {
+	signalled := takeSignals()
+	if signalled && ctx.Err() == nil {
 		return report, workflow.NewContinueAsNewError(ctx, SweepMembersName, cluster)
 	}
 	return report, err

@@ -8,13 +8,13 @@ import (
 	"net/http"
 )
 
-// MiB is a limit.
+// MiB is a size limit in mebibytes.
 type MiB int
 
 // Bytes returns the largest size that is accepted.
 func (m MiB) Bytes() int64 { return int64(m) << 20 }
 
-// TooLargeError is a refusal.
+// TooLargeError reports a reply that exceeds its limit.
 type TooLargeError struct {
 	What  string
 	Limit MiB

@@ -25,7 +25,7 @@ const (
 // Name says what was checked.
 type Name string
 
-// Programs select findings by these.
+// Scripts select findings by these names, so they must not change.
 const (
 	Temporal         Name = "temporal"
 	Workers          Name = "workers"
@@ -40,7 +40,7 @@ const (
 	Balancer         Name = "load-balancer"
 )
 
-// Finding is one line of `decom check`. Its JSON form is a promise.
+// Finding is one line of `decom check`. Its JSON form must stay compatible.
 type Finding struct {
 	// Cluster is namespace/name, or empty for the installation itself.
 	Cluster string `json:"cluster,omitempty"`

@@ -82,7 +82,7 @@ func samples(all []teardown.Machine) map[teardown.ClusterRef][]teardown.Machine 
 	return clusters
 }
 
-// cluster returns nothing for one that has not opted in.
+// cluster checks one cluster. It returns no findings for a cluster that has not opted in.
 func (c Clusters) cluster(ctx context.Context, machines []teardown.Machine) []Finding {
 	first, err := c.Steps.Survey(ctx, machines[0].Target)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// Accounts holds accounts of the management cluster against the roles that decom ships.
+// Accounts compares the rights of the management cluster's accounts with the roles that decom ships.
 type Accounts struct {
 	Client kubernetes.Interface
 	APIs   []teardown.MachineAPI
@@ -30,7 +30,7 @@ type Accounts struct {
 // Check returns one finding for each role.
 func (a Accounts) Check(ctx context.Context, roles ...deploy.Role) []Finding {
 	_, lists, err := a.Client.Discovery().ServerGroupsAndResources()
-	// An aggregated API that is down, such as metrics, is none of decom's.
+	// decom uses no aggregated API, so one that is down, such as metrics, does not fail the check.
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return []Finding{Fail(RBAC, fmt.Errorf("listing the management cluster's kinds: %w", err))}
 	}
@@ -76,7 +76,8 @@ func servedResources(lists []*metav1.APIResourceList) []metav1.APIResource {
 			group = ""
 		}
 		for _, resource := range list.APIResources {
-			if resource.Group = group; !strings.Contains(resource.Name, "/") {
+			resource.Group = group
+			if !strings.Contains(resource.Name, "/") {
 				served = append(served, resource)
 			}
 		}
@@ -84,7 +85,7 @@ func servedResources(lists []*metav1.APIResourceList) []metav1.APIResource {
 	return served
 }
 
-// needed spells the rules out. It leaves out those for kinds that are not installed, such as another cloud's.
+// needed expands the rules into single rights. It leaves out kinds that are not installed, such as another cloud's.
 func (a Accounts) needed(grants []deploy.Grant, served []metav1.APIResource) []right {
 	var rights []right
 	for _, grant := range grants {

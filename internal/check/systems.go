@@ -112,7 +112,7 @@ func cloudAccess(ctx context.Context, survey activities.Survey) []Finding {
 		flawed(Cloud, Unproven, audit.Unproven), balancers(ctx, instance, session), flawed(Balancer, Warning, audit.TCPOnly...))
 }
 
-// restarts only warns, since a deletion needs none.
+// restarts checks that the cloud can restart the VM. It only warns, since a deletion needs no restart.
 func restarts(ctx context.Context, session cloud.Session) []Finding {
 	if _, err := session.Restarts(ctx); err != nil {
 		finding := Fail(Cloud, err)

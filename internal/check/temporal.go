@@ -12,7 +12,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// pollLife is longer than one long poll. Temporal goes on listing a worker for minutes after its last.
+// pollLife is longer than one long poll. Temporal goes on listing a worker for minutes after its last poll.
 const pollLife = 90 * time.Second
 
 // Pollers finds out whether a worker serves the task queue.

@@ -60,15 +60,16 @@ Clusters and clouds are reached from where this command runs, which may not be w
 		out, all := command.OutOrStdout(), []check.Finding{}
 		var err error
 		p.run(command.Context(), command.ErrOrStderr(), func(findings []check.Finding) {
-			if all = append(all, findings...); !output.isJSON() {
-				err = cmp.Or(err, writeFindings(out, findings))
+			all = append(all, findings...)
+			if err == nil && !output.isJSON() {
+				err = writeFindings(out, findings)
 			}
 		})
 		if output.isJSON() {
 			slices.SortStableFunc(all, func(a, b check.Finding) int { return cmp.Compare(a.Cluster, b.Cluster) })
 			err = writeJSON(out, all)
-		} else {
-			err = cmp.Or(err, writeTally(out, all))
+		} else if err == nil {
+			err = writeTally(out, all)
 		}
 		if failed := check.Count(all, check.Failed); failed > 0 {
 			return fmt.Errorf("%s failed", teardown.Count(failed, "check"))
@@ -146,7 +147,7 @@ func (p *preflight) checkManagement(ctx context.Context, logger *slog.Logger) ([
 	return append(findings, check.Pass(check.StopSwitch, "off: there is no "+stopSwitch.String())), clusters
 }
 
-// writeFindings writes those of the installation, or of one cluster.
+// writeFindings writes the findings of the installation, or of one cluster.
 func writeFindings(out io.Writer, findings []check.Finding) error {
 	heading := "Installation"
 	if cluster := findings[0].Cluster; cluster != "" {

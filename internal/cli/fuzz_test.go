@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func FuzzACellCannotSteerTheTerminal(f *testing.F) {
+func FuzzACellCannotControlTheTerminal(f *testing.F) {
 	for _, cell := range []string{"", "plain", "two\r\nlines", "\x1b]0;title\a", "\x9b2J\u009b2J", "\u202egone\u2028"} {
 		f.Add(cell)
 	}

@@ -82,7 +82,7 @@ type interventionCommand struct {
 	output  *outputFormat
 }
 
-// interventionResult is what -o json prints. Its form is a promise.
+// interventionResult is what -o json prints. Its JSON form must stay compatible.
 type interventionResult struct {
 	Machine    teardown.Target `json:"machine"`
 	WorkflowID string          `json:"workflowID"`
@@ -165,7 +165,8 @@ func (c *interventionCommand) run(command *cobra.Command, args []string) error {
 	return err
 }
 
-// kubernetesUser returns who the management cluster takes the caller for, or "". It may be what is broken.
+// kubernetesUser returns the caller's name in the management cluster. It returns "" on an error, since the cluster may
+// be the very thing that is broken.
 func (g *globals) kubernetesUser(ctx context.Context) string {
 	management, _, err := g.kubernetes.Load()
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/decom/decom/internal/config"
 )
 
-// newCommandLogger is for a command that ends, whose output only errors may disturb.
+// newCommandLogger returns the logger of a short-lived command. It logs only errors, to keep the output readable.
 func newCommandLogger(out io.Writer) *slog.Logger {
 	return newLogger(config.LogText, out, slog.LevelError)
 }

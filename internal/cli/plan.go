@@ -60,7 +60,10 @@ The exit code is 3 if a step would be blocked.`,
 		if output.isJSON() {
 			write = writeJSON[teardown.Plan]
 		}
-		return cmp.Or(write(command.OutOrStdout(), plan), planVerdict(plan))
+		if err := write(command.OutOrStdout(), plan); err != nil {
+			return err
+		}
+		return planVerdict(plan)
 	}
 	return command
 }
@@ -106,7 +109,7 @@ func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name strin
 	return plan, nil
 }
 
-// previewSteps are the worker's, except that they read on while the stop switch is on.
+// previewSteps returns the worker's steps, except that these go on reading while the stop switch is on.
 func (g *globals) previewSteps(ctx context.Context, management *rest.Config, logger *slog.Logger) (*activities.Activities, *registry.Registry, error) {
 	api, _, err := registry.Connect(ctx, management)
 	if err != nil {

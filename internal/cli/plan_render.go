@@ -38,13 +38,18 @@ func writePlan(out io.Writer, plan teardown.Plan) error {
 		}
 		steps = append(steps, []string{string(step.Step), string(step.State), string(step.Actor), detail})
 	}
-	err := table(out, head)
+	if err := table(out, head); err != nil {
+		return err
+	}
 	for _, rows := range slices.Concat([][][]string{steps, plannedFacts(plan), plannedMembers(plan.Etcd), plannedPods(plan.Drain), plannedBudgets(plan.Drain)}, blockers) {
-		if len(rows) > 0 {
-			err = cmp.Or(err, table(out, slices.Concat([][]string{{}}, rows)))
+		if len(rows) == 0 {
+			continue
+		}
+		if err := table(out, slices.Concat([][]string{{}}, rows)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func plannedFacts(plan teardown.Plan) (rows [][]string) {

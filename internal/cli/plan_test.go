@@ -64,7 +64,7 @@ func TestPlanAndCheckMatchTheirGoldenFiles(t *testing.T) {
 	})
 }
 
-func TestAPlanOrAFindingCannotSteerTheTerminal(t *testing.T) {
+func TestAPlanOrAFindingCannotControlTheTerminal(t *testing.T) {
 	const hostile = "a\x1bb\rc\nd"
 	plan := blockedPlan()
 	plan.Etcd.Members[0].Name, plan.Notes = hostile, []string{hostile}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -59,7 +58,13 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	for _, i := range run.Interventions {
 		interventions = append(interventions, []string{clock(i.At), i.Who, strings.TrimSpace(string(i.Action) + " " + string(i.Step)), reasonAndAnswer(i)})
 	}
-	return cmp.Or(table(out, steps), table(out, interventions), table(out, blockers))
+	if err := table(out, steps); err != nil {
+		return err
+	}
+	if err := table(out, interventions); err != nil {
+		return err
+	}
+	return table(out, blockers)
 }
 
 func reasonAndAnswer(i teardown.Intervention) string {

@@ -68,7 +68,7 @@ func TestOutputMatchesItsGoldenFile(t *testing.T) {
 	})
 }
 
-func TestTextFromOutsideCannotSteerTheTerminal(t *testing.T) {
+func TestTextFromOutsideCannotControlTheTerminal(t *testing.T) {
 	run := blockedBy("a\x1bb\rc\nd\te\u009bf\u202eg\x00h")
 	var one, list strings.Builder
 	require.NoError(t, writeRun(&one, run, noon))

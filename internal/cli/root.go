@@ -136,7 +136,8 @@ func version() string {
 func machineName(arg string) (string, error) {
 	name := arg
 	if kind, rest, found := strings.Cut(arg, "/"); found {
-		if kind, _, _ = strings.Cut(strings.ToLower(kind), "."); kind != "machine" && kind != "machines" {
+		kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+		if kind != "machine" && kind != "machines" {
 			return "", usagef("%q is not the name of a Machine; give its namespace with -n", arg)
 		}
 		name = rest

@@ -22,8 +22,8 @@ import (
 	"github.com/decom/decom/worker"
 )
 
-// switchLook is how often a service reads the stop switch for its log and its metrics. Runs read it for themselves.
-const switchLook = 5 * time.Second
+// switchPollInterval is how often a service reads the stop switch for its log and its metrics. Runs read it for themselves.
+const switchPollInterval = 5 * time.Second
 
 // starterGCPercent suits a heap that is mostly a lasting cache. Go's default would let it grow to twice that.
 const starterGCPercent = 25
@@ -172,7 +172,7 @@ func (s *service) run(ctx context.Context, logger *slog.Logger) error {
 func (s *service) monitorSwitch(ctx context.Context, stopSwitch stop.Switch, process *metrics.Process, logger *slog.Logger) {
 	last := metrics.SwitchOff
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		call, cancel := context.WithTimeout(ctx, switchLook)
+		call, cancel := context.WithTimeout(ctx, switchPollInterval)
 		defer cancel()
 		state, err := stopSwitch.Read(call)
 		now, why := metrics.SwitchOff, state.Blocker()
@@ -186,7 +186,8 @@ func (s *service) monitorSwitch(ctx context.Context, stopSwitch stop.Switch, pro
 		case state.On:
 			now = metrics.SwitchStopped
 		}
-		switch process.SawSwitch(now); {
+		process.SawSwitch(now)
+		switch {
 		case now == last:
 		case why == nil:
 			logger.Info("The stop switch is off")
@@ -194,5 +195,5 @@ func (s *service) monitorSwitch(ctx context.Context, stopSwitch stop.Switch, pro
 			logger.Warn("No run and no sweep will change anything", "stopSwitch", now, "why", why.Error())
 		}
 		last = now
-	}, switchLook)
+	}, switchPollInterval)
 }

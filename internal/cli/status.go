@@ -71,7 +71,7 @@ func (s *statusCommand) run(command *cobra.Command, args []string) error {
 	}
 	defer temporal.Close()
 	if s.watch {
-		return s.follow(ctx, command, temporal, name)
+		return s.watchRun(ctx, command, temporal, name)
 	}
 	run, err := s.latestRun(ctx, temporal, name)
 	if err != nil {

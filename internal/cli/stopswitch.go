@@ -58,7 +58,8 @@ is, and sweeps are skipped. A request that a cloud has accepted already is not t
 Machines stay held, so their deletions wait. decom release and decom uninstall still work.`,
 		Example: `  decom stop --reason "the cloud's API is returning wrong answers"`,
 		PreRunE: func(*cobra.Command, []string) error {
-			if reason = strings.TrimSpace(reason); reason == "" || len(reason) > longestStopReason {
+			reason = strings.TrimSpace(reason)
+			if reason == "" || len(reason) > longestStopReason {
 				return usagef("stop needs a --reason of at most %d bytes, which every blocked run will show", longestStopReason)
 			}
 			return nil
@@ -85,7 +86,7 @@ func newStart(g *globals) *cobra.Command {
 	})
 }
 
-// switchCommand completes a command that works the stop switch and says what came of it.
+// switchCommand completes a command that changes the stop switch and prints the result.
 func (g *globals) switchCommand(command *cobra.Command, work func(context.Context, managementCluster) (string, error)) *cobra.Command {
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {

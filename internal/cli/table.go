@@ -12,7 +12,7 @@ import (
 	"github.com/decom/decom/internal/runs"
 )
 
-// printable keeps text from a cluster or a cloud from steering the terminal.
+// printable keeps text from a cluster or a cloud from sending control codes to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '\n' || unicode.IsGraphic(r) {
@@ -59,19 +59,19 @@ func wantsColour(terminal bool) bool {
 	return terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
-// paint colours a cell that is a state. The word alone says as much.
+// paint colours a cell that is a state. The colour adds no information, so output without it loses nothing.
 func paint(cell string, colour bool) string {
-	const red, green, yellow, plain = "\x1b[31m", "\x1b[32m", "\x1b[33m", "\x1b[0m"
+	const red, green, yellow, reset = "\x1b[31m", "\x1b[32m", "\x1b[33m", "\x1b[0m"
 	if !colour {
 		return cell
 	}
 	switch runs.State(cell) {
 	case runs.Blocked, runs.Aborted:
-		return red + cell + plain
+		return red + cell + reset
 	case runs.LeftOver, runs.Paused, runs.Stopped:
-		return yellow + cell + plain
+		return yellow + cell + reset
 	case runs.Done:
-		return green + cell + plain
+		return green + cell + reset
 	default:
 		return cell
 	}

@@ -19,7 +19,7 @@ const (
 	temporalReminder = 15 * time.Second
 )
 
-// temporalConnection is a client that connects on first use, and knows how to word its faults.
+// temporalConnection is a client that connects on first use, and turns its errors into messages with a fix.
 type temporalConnection struct {
 	client.Client
 	options client.Options

@@ -22,7 +22,7 @@ const wasBlocked = "was-blocked"
 
 func (m moment) row() []string { return []string{clock(m.at), string(m.step), m.state, m.text} }
 
-// timeline tells a run in the order in which it happened.
+// timeline returns a run's events in the order in which they happened.
 func timeline(run runs.Run) []moment {
 	moments := []moment{{at: run.Started, state: "started",
 		text: fmt.Sprintf("%s (Machine %s, UID %s)", describeTrigger(run), run.Machine, run.Machine.UID)}}

@@ -32,7 +32,7 @@ type watcher struct {
 	note  string
 }
 
-func (s *statusCommand) follow(ctx context.Context, command *cobra.Command, temporal temporalConnection, name string) error {
+func (s *statusCommand) watchRun(ctx context.Context, command *cobra.Command, temporal temporalConnection, name string) error {
 	m := s.lookUp(ctx, name)
 	id := m.Target.WorkflowID()
 	if m.Target.UID == "" {
@@ -57,7 +57,7 @@ func (w *watcher) watch(ctx context.Context, waiting string) error {
 		call, cancel := context.WithTimeout(ctx, temporalTimeout)
 		run, err := w.get(call)
 		cancel()
-		// No run follows a deletion's, unless that was aborted.
+		// The run for a deletion is a Machine's last, unless that run was aborted.
 		final := run.Trigger == teardown.Deletion && run.State != runs.Aborted
 		if err == nil && first && w.awaitNext && !run.Open() && !final {
 			past = run.RunID
@@ -102,20 +102,23 @@ func (w *watcher) show(run runs.Run) error {
 	if reflect.DeepEqual(run, w.last) {
 		return nil
 	}
-	if w.last = run; w.json {
+	w.last = run
+	if w.json {
 		encoder := json.NewEncoder(w.out)
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(run)
 	}
 	colour := wantsColour(isTerminal(w.out))
 	for _, m := range timeline(run) {
-		// A running step with nothing to say is not news, and neither is a blocker that was shown while it lasted.
+		// A running step that has no text is not printed, and neither is a past blocker that was printed while it
+		// lasted.
 		running := m.state == string(teardown.Running)
 		if w.shown[m] || running && m.text == "" || m.state == wasBlocked && begun {
 			w.shown[m] = true
 			continue
 		}
-		if w.shown[m] = true; running && begun {
+		w.shown[m] = true
+		if running && begun {
 			m.at = w.now()
 		}
 		state := oneLine(m.state)

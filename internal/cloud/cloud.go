@@ -20,8 +20,8 @@ type Provider interface {
 	Connect(ctx context.Context, instance teardown.Instance) (Session, error)
 }
 
-// GardenerProvider is a Provider whose controller decom cannot hold. It connects to any instance that has a Scope, with or
-// without an ID, and its Sessions are Seekers.
+// GardenerProvider is a Provider for Gardener, whose machine controller decom cannot hold. It connects to any instance
+// that has a Scope, with or without an ID, and its Sessions are Seekers.
 type GardenerProvider interface {
 	Provider
 	// Stall returns a blocker if the controller is known to be unable to delete this instance. It makes no cloud call.

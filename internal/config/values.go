@@ -15,7 +15,8 @@ import (
 // longestName leaves room for the prefixes of IDs that are made from a name, within Temporal's 1000 bytes.
 const longestName = 255
 
-// field stores a setting's text. Its errors continue a sentence that begins with the setting and its value.
+// field stores a setting's text. Its errors have no subject, so that the caller can put the setting and its value
+// before them.
 type field struct {
 	// kind is the type that help shows.
 	kind string

@@ -14,7 +14,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// forecastBudgets follows the API server's rules for an eviction, since asking it would be a write.
+// forecastBudgets applies the API server's rules for an eviction itself, since asking the server would be a write.
 func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets []teardown.Budget, refused []string, _ error) {
 	if len(pods) == 0 {
 		return nil, nil, nil
@@ -73,7 +73,8 @@ func stuckBehind(budget policyv1.PodDisruptionBudget, pods []*corev1.Pod) []*cor
 		if unreadyGoFree && !isReady(pod) {
 			continue
 		}
-		if needy = append(needy, pod); metav1.GetControllerOf(pod) == nil {
+		needy = append(needy, pod)
+		if metav1.GetControllerOf(pod) == nil {
 			unowned++
 		}
 	}

@@ -28,7 +28,8 @@ func (n Node) Forecast(ctx context.Context) (facts teardown.DrainFacts, err erro
 		facts.Volumes = slices.Compact(slices.Sorted(slices.Values(volumes)))
 	}
 	var refused []string
-	if facts.Budgets, refused, err = n.forecastBudgets(ctx, evicted); err != nil || len(refused) == 0 {
+	facts.Budgets, refused, err = n.forecastBudgets(ctx, evicted)
+	if err != nil || len(refused) == 0 {
 		return facts, err
 	}
 	return facts, cannotEvict(refused)

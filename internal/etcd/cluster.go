@@ -17,7 +17,7 @@ import (
 
 // Cluster is a connection to every member that could be reached.
 type Cluster struct {
-	// probes have ended; pending more will arrive.
+	// probes are those that have ended, and pending counts those that have yet to arrive.
 	probes    []*probe
 	pending   int
 	arrivals  chan *probe
@@ -48,8 +48,8 @@ func (c *Cluster) Close() {
 	}()
 }
 
-// await takes in probes until enough holds or none is left. The Pod of a member that has left may still be
-// listed, and is not worth its timeout.
+// await collects probes until enough returns true or none is left. It need not wait for all, because the Pod of a
+// member that has left may still be listed, and its probe would only time out.
 func (c *Cluster) await(enough func() bool) {
 	for ; c.pending > 0 && !enough(); c.pending-- {
 		c.probes = append(c.probes, <-c.arrivals)

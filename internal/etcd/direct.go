@@ -12,7 +12,7 @@ import (
 
 // direct dials members at their own addresses.
 type direct struct {
-	// start probes an address. dialled has those that it was called with.
+	// start probes an address, and dialled has the addresses that it was called with.
 	start   func(address string)
 	dialled map[string]bool
 }

@@ -42,7 +42,8 @@ func newProbe(ctx context.Context, endpoint Endpoint) *probe {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	p := &probe{endpoint: endpoint, health: teardown.Unreachable}
-	if p.fault = p.connect(ctx); p.fault == nil {
+	p.fault = p.connect(ctx)
+	if p.fault == nil {
 		p.fault = p.examine(ctx)
 	}
 	return p

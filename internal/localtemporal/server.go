@@ -32,7 +32,7 @@ const (
 type Server struct {
 	// UI is the address of its web interface.
 	UI string
-	// Database is its file. Its log is beside that.
+	// Database is the path of the server's database. The log is beside it.
 	Database string
 
 	process *exec.Cmd
@@ -59,7 +59,7 @@ func Start(ctx context.Context, options client.Options, database string) (*Serve
 	}
 	defer func() { _ = log.Close() }()
 
-	// It outlives ctx, so that the worker can stop in good order first.
+	// The server outlives ctx, so that the worker can shut down cleanly first.
 	s.process = exec.CommandContext(context.WithoutCancel(ctx), program, "server", "start-dev",
 		"--ip", loopback, "--port", strconv.Itoa(port), "--ui-port", strconv.Itoa(port+uiPortOffset),
 		"--db-filename", s.Database, "--namespace", options.Namespace,
@@ -172,7 +172,8 @@ func prepareDatabase(path string) (string, error) {
 		}
 		path = filepath.Join(state, "decom", "temporal.db")
 	}
-	return path, os.MkdirAll(filepath.Dir(path), 0o700)
+	err := os.MkdirAll(filepath.Dir(path), 0o700)
+	return path, err
 }
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }

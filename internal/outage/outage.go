@@ -49,7 +49,8 @@ func (c *Clock) Watch(ctx context.Context, check func(context.Context) error) {
 		if ctx.Err() != nil {
 			return
 		}
-		if c.note(began, err == nil); err != nil {
+		c.note(began, err == nil)
+		if err != nil {
 			pause = whileDown
 		}
 		select {
@@ -63,7 +64,8 @@ func (c *Clock) Watch(ctx context.Context, check func(context.Context) error) {
 func (c *Clock) note(began time.Time, up bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.up = up; up {
+	c.up = up
+	if up {
 		c.began, c.lasted = time.Time{}, 0
 		return
 	}

@@ -56,7 +56,7 @@ func isInvalid(err error) bool {
 	return errors.As(err, &invalid)
 }
 
-// hasAttributes asks by a query, which needs no more rights than listing runs.
+// hasAttributes tests for the attributes with a list query, which needs no more rights than listing runs.
 func hasAttributes(ctx context.Context, c client.Client, names ...string) (bool, error) {
 	terms := []string{"WorkflowId = 'none'"}
 	for _, name := range names {
@@ -89,7 +89,7 @@ func MissingAttributes(ctx context.Context, c client.Client) ([]string, error) {
 	return missing, nil
 }
 
-// AttributesFix words how an administrator adds search attributes.
+// AttributesFix returns the advice that tells an administrator how to add search attributes.
 func AttributesFix(namespace string, missing []string) string {
 	command := "temporal operator search-attribute create --namespace " + namespace
 	for _, name := range missing {
@@ -138,8 +138,8 @@ func addAttributes(ctx context.Context, c client.Client, namespace string, names
 	return err
 }
 
-// WatchAttributes returns what reports whether the search attributes that runs set are still there, as of some
-// seconds ago. Unless Temporal has said that they are not, they are.
+// WatchAttributes returns a function that reports whether Temporal still had decom's search attributes some seconds
+// ago. The function returns true unless Temporal has said that they are missing.
 func WatchAttributes(ctx context.Context, c client.Client) func() bool {
 	var lost atomic.Bool
 	go func() {

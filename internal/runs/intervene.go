@@ -23,7 +23,7 @@ func Intervene(ctx context.Context, c client.Client, run Run, request teardown.I
 	ended := fmt.Errorf("its run has ended. Fix: see %s", status)
 	switch {
 	case run.Observed:
-		return request, errors.New("decom only observes it, so there is nothing to steer. Fix: set decom.dev/mode=enforce to have decom act")
+		return request, errors.New("decom only observes it, so there is nothing to intervene in. Fix: set decom.dev/mode=enforce to have decom act")
 	case !run.Open():
 		return request, ended
 	}
@@ -53,8 +53,8 @@ func Intervene(ctx context.Context, c client.Client, run Run, request teardown.I
 	return request, fmt.Errorf("sent, but not confirmed (%w), so it may still take effect. Fix: see %s", err, status)
 }
 
-// awaitWorker asks by a query. An update that nobody answers would stay with Temporal, and take effect whenever a
-// worker returns.
+// awaitWorker sends a query to find out whether a worker is alive. An update that nobody answers would stay with
+// Temporal, and take effect whenever a worker returns.
 func awaitWorker(ctx context.Context, c client.Client, run Run) error {
 	ctx, cancel := context.WithTimeout(ctx, workerTimeout)
 	defer cancel()

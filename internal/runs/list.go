@@ -45,7 +45,7 @@ func List(ctx context.Context, c client.Client, filter Filter) ([]Run, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentReads)
 	for i, info := range listed {
-		// Lists lag, and lack progress.
+		// Temporal's list of runs lags and has no heartbeats, so the run is read directly.
 		group.Go(func() error {
 			run, err := Get(ctx, c, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId())
 			if errors.Is(err, ErrNone) {
@@ -79,7 +79,8 @@ func (f Filter) search(ctx context.Context, c client.Client, status string, limi
 				found = append(found, info)
 			}
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			break
 		}
 	}

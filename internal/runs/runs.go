@@ -32,7 +32,7 @@ const (
 	Observed State = "observed"
 )
 
-// Run is what `decom status` shows. Its JSON form is a promise.
+// Run is what `decom status` shows. Its JSON form must stay compatible.
 type Run struct {
 	teardown.Report
 	State      State     `json:"state"`

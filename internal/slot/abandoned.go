@@ -14,8 +14,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// FreeAbandoned deletes those of a cluster's slot and reboot permits whose holder has no open run. A run that is lost
-// or terminated just as its Machine goes leaves them, since nothing starts it again.
+// FreeAbandoned deletes a cluster's slot and reboot permits if their holder has no open run. A run that is lost or
+// terminated just as its Machine goes leaves them behind, since nothing starts that run again.
 func FreeAbandoned(ctx context.Context, c client.Client, cluster teardown.Target, isOpen IsOpen) error {
 	var leases coordinationv1.LeaseList
 	if err := c.List(ctx, &leases, client.InNamespace(cluster.Namespace)); err != nil {

@@ -15,7 +15,7 @@ import (
 // permitLabel marks the Leases that are reboot permits.
 const permitLabel = "decom.dev/reboot-permit"
 
-// TakePermit returns nil when the target has one of its cluster's limit reboot permits.
+// TakePermit returns nil when the target holds a reboot permit. A cluster has limit such permits.
 func TakePermit(ctx context.Context, c client.Client, target teardown.Target, limit int, isOpen IsOpen) error {
 	return findPermit(ctx, c, target, limit, func(lease *coordinationv1.Lease) error { return claim(ctx, c, lease, target, isOpen) })
 }
@@ -25,7 +25,7 @@ func PeekPermit(ctx context.Context, c client.Client, target teardown.Target, li
 	return findPermit(ctx, c, target, limit, func(lease *coordinationv1.Lease) error { return available(ctx, lease, target, isOpen) })
 }
 
-// findPermit tries each permit until one is not another run's.
+// findPermit tries each permit until it finds one that no other run holds.
 func findPermit(ctx context.Context, c client.Client, target teardown.Target, limit int, try func(*coordinationv1.Lease) error) error {
 	if held, err := permitsOf(ctx, c, target); err != nil || len(held) > 0 {
 		return err
@@ -48,7 +48,8 @@ func findPermit(ctx context.Context, c client.Client, target teardown.Target, li
 func FreePermit(ctx context.Context, c client.Client, target teardown.Target) error {
 	held, err := permitsOf(ctx, c, target)
 	for _, lease := range held {
-		err = errors.Join(err, drop(ctx, c, lease, target))
+		dropErr := drop(ctx, c, lease, target)
+		err = errors.Join(err, dropErr)
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/decom/decom/internal/workload"
 )
 
-// sweepView is one look at a cluster, with the connections on which it was taken.
+// sweepView is one reading of a cluster, with the connections on which it was taken.
 type sweepView struct {
 	teardown.Evidence
 	workload remote.Cluster
@@ -38,7 +38,8 @@ func (s *sweep) observe(ctx context.Context) (*sweepView, error) {
 		return nil, err
 	}
 	view := &sweepView{workload: cluster}
-	if view.etcd, err = cluster.Etcd(ctx, controlPlane.Operator); err == nil {
+	view.etcd, err = cluster.Etcd(ctx, controlPlane.Operator)
+	if err == nil {
 		err = s.gather(ctx, view, controlPlane.Operator)
 	}
 	if err != nil {
@@ -82,8 +83,9 @@ func (s *sweep) controlPlane(ctx context.Context, members teardown.Membership) (
 	return controlPlane, controlPlane.Operator.Fault
 }
 
-// operatedNodesOf returns the Nodes that can back an operated member. A worker that has been given a dead member's
-// address, and on AWS its name with that, is none of them. A Node of the member's name that has lost its role is.
+// operatedNodesOf returns the Nodes on which an etcd operator can run a member. It leaves out a worker machine that has
+// been given a dead member's address, and with it on AWS the member's name. It includes a Node of the member's name
+// that has lost its role label.
 func operatedNodesOf(ctx context.Context, cluster remote.Cluster, members []teardown.Member) ([]teardown.Peer, error) {
 	var nodes []teardown.Peer
 	add := func(node *corev1.Node) {

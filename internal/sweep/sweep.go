@@ -132,7 +132,7 @@ func (s *sweep) remove(ctx context.Context, view *sweepView, id string) {
 	if err := view.etcd.Remove(ctx, id); err != nil {
 		finding.Verdict, finding.Why = teardown.Failed, fmt.Sprintf("it is dead, but could not be removed: %v", err)
 	}
-	// A member that failed starts over, behind the others.
+	// A member whose removal failed must be found dead again, so the other dead members go first.
 	delete(s.streaks, id)
 	s.note(ctx, finding)
 }

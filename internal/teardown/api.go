@@ -9,7 +9,8 @@ const (
 	ClusterAPI MachineAPI = ""
 	// On OpenShift, decom's hooks order the steps, while the native controller drains and terminates.
 	OpenShift MachineAPI = "openshift"
-	// On Gardener, nothing holds the native controller: decom keeps the object, and finishes what is left.
+	// On Gardener, nothing holds the native controller. decom keeps the Machine with a finalizer, and cleans up what
+	// the controller leaves.
 	Gardener MachineAPI = "gardener"
 )
 

@@ -23,14 +23,14 @@ func (m Machine) Unserved() (Trigger, bool) {
 	return "", false
 }
 
-// OptedIn reports whether decom is in charge of the Machine. What it holds or has begun, it finishes
-// even if the label is taken away.
+// OptedIn reports whether decom is in charge of the Machine. decom finishes a deletion that it holds, and a run that it
+// has begun, even if the label is taken away.
 func (m Machine) OptedIn() bool {
 	return !m.Pooled && (m.Mode == ModeEnforce || m.Record.Open != "" || m.Deleting() && m.Held())
 }
 
-// Authorise decides from a fresh reading whether a run may act. It returns nil, a Stop or a Blocker.
-// In a removal, a Machine that is gone passes: each step knows what little it may still do.
+// Authorise decides from a fresh reading whether a run may act. It returns nil, a Stop or a Blocker. In a removal, a
+// Machine that is gone passes, because each step decides for itself what it may still do then.
 func Authorise(m Machine, trigger Trigger) error {
 	if m.Gone && trigger == Remediation {
 		return &Stop{Why: "the Machine is gone"}
@@ -90,7 +90,7 @@ func (m Machine) deletingPeers() (n int) {
 	return n
 }
 
-// ReleaseHint words the way out of any blocker.
+// ReleaseHint returns the advice to release the Machine, which is the way out of any blocker.
 func ReleaseHint(t Target) string {
 	return fmt.Sprintf("hand the Machine back with `decom release -n %s %s`", t.Namespace, t.Name)
 }

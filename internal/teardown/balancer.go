@@ -12,9 +12,9 @@ type Pool struct {
 	ID string
 	// Attached means that the instance may get new connections.
 	Attached bool
-	// Draining means that it gets none, but the balancer still finishes old ones.
+	// Draining means that the instance gets no new connections, but the balancer still finishes old ones.
 	Draining bool
-	// DrainsFor is how long that goes on after a detach, in a cloud that does not show it.
+	// DrainsFor is how long draining lasts after a detach, in a cloud that does not show it.
 	DrainsFor time.Duration
 	// Others are the remaining backends that the cloud considers up.
 	Others []Backend
@@ -38,7 +38,8 @@ func GuardDetach(pools []Pool, peers []Peer, serving []string) error {
 	serves := func(backend Backend) bool {
 		i := slices.IndexFunc(peers, func(p Peer) bool { return p.Is(backend) })
 		if i < 0 {
-			// It is no Machine, unless it is one that has yet to learn its IDs.
+			// A backend that matches no Machine counts, unless it could be a new Machine that has no provider ID or
+			// address yet.
 			return !slices.ContainsFunc(peers, func(p Peer) bool { return p.ProviderID == "" && len(p.Addresses) == 0 && !p.Deleting() })
 		}
 		return slices.Contains(serving, peers[i].Name)

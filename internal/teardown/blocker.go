@@ -38,7 +38,7 @@ type Blocker struct {
 	Reason Reason `json:"reason"`
 	// What names the object and the fault.
 	What string `json:"what"`
-	// Fix says what would resolve it.
+	// Fix says what would resolve the blocker.
 	Fix   string    `json:"fix"`
 	Since time.Time `json:"since,omitzero"`
 	// Skippable means that `decom skip` is worth trying.
@@ -69,7 +69,7 @@ func HasReason(err error, reason Reason) bool {
 	return ok && blocker.Reason == reason
 }
 
-// Cause words an error without its fix.
+// Cause returns an error's message without its fix.
 func Cause(err error) string {
 	if blocker := AsBlocker(err); blocker != nil {
 		return blocker.What
@@ -80,11 +80,11 @@ func Cause(err error) string {
 // Waiting is a delay that ends without anybody's help.
 type Waiting struct {
 	For string
-	// AtMost, if set, bounds the time until the next look.
+	// AtMost, if set, bounds the time until the step checks again.
 	AtMost time.Duration
 }
 
-// Wait returns a Waiting as an error. The text continues "waiting for".
+// Wait returns a Waiting as an error. The text is shown after the words "waiting for".
 func Wait(format string, args ...any) error { return &Waiting{For: fmt.Sprintf(format, args...)} }
 
 func (w *Waiting) Error() string { return "waiting for " + w.For }
@@ -100,3 +100,11 @@ func (s *Stop) Error() string { return s.Why }
 
 // ErrChanged means that a decision was overtaken before it was carried out, and must be made again.
 var ErrChanged = errors.New("the object changed since it was read")
+
+// fixOf returns the advice that resolves an error.
+func fixOf(err error) string {
+	if blocker, ok := errors.AsType[*Blocker](err); ok {
+		return blocker.Fix
+	}
+	return "try again when that is over"
+}

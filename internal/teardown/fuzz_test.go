@@ -62,7 +62,7 @@ func addForeignText(f *testing.F) {
 	}
 }
 
-func FuzzTextCannotSteerATerminal(f *testing.F) {
+func FuzzTextCannotControlATerminal(f *testing.F) {
 	addForeignText(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		line := OneLine(text)

@@ -9,7 +9,7 @@ import (
 // Action is what an operator can ask of a run. Its value is also the name of the Temporal update.
 type Action string
 
-// Each is a command of decom's too.
+// Each action is also a decom command.
 const (
 	ActionApprove Action = "approve"
 	ActionRetry   Action = "retry"
@@ -21,7 +21,7 @@ const (
 // RefusedError is the type of the Temporal error with which a run turns an intervention down.
 const RefusedError = "Refused"
 
-// Each intervention is repeated in every later memo of its run.
+// The texts are limited because each intervention is repeated in every later memo of its run.
 const (
 	longestWho = 256
 	longestWhy = 500
@@ -30,9 +30,9 @@ const (
 // Intervention is one operator's request, as the run's history keeps it.
 type Intervention struct {
 	Action Action `json:"action"`
-	// Step is the step that it concerns, if any.
+	// Step is the step that the intervention concerns, if any.
 	Step Step `json:"step,omitempty"`
-	// Who is the sender's own word.
+	// Who is the name that the sender gives. Nothing verifies it.
 	Who string    `json:"who"`
 	Why string    `json:"why,omitempty"`
 	At  time.Time `json:"at,omitzero"`
@@ -55,7 +55,7 @@ func (i Intervention) Validate() error {
 	return nil
 }
 
-// By words who asked, and why.
+// By returns who asked, and why, for use in a message.
 func (i Intervention) By() string {
 	if i.Why == "" {
 		return i.Who
@@ -73,8 +73,8 @@ func PausedBy(pause Intervention, t Target) error {
 	return Block(ReasonPaused, "the run was paused by "+pause.By(), "run `"+t.Command(ActionResume)+"`")
 }
 
-// AwaitApproval returns nil unless the Machine's request still needs an operator's approval. The plan
-// continues "decom would".
+// AwaitApproval returns nil unless the Machine's request still needs an operator's approval. The plan is shown after
+// the words "decom would".
 func AwaitApproval(m Machine, plan string) error {
 	if !m.Health.Policy.RequireApproval || m.Health.Request == "" || m.Record.Approved == m.Health.Request {
 		return nil

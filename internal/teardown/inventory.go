@@ -49,7 +49,7 @@ type Instance struct {
 	ID    string `json:"id,omitempty"`
 	NoID  string `json:"noID,omitempty"`
 	Scope Scope  `json:"scope,omitzero"`
-	// Balancers are the API load balancers that it may be in. With none, NoBalancer says why.
+	// Balancers are the API load balancers that the instance may be in. If there are none, NoBalancer says why.
 	Balancers  []Balancer `json:"balancers,omitempty"`
 	NoBalancer string     `json:"noBalancer,omitempty"`
 	// OwnDisk describes the data disk that was made with the VM, if any.
@@ -81,22 +81,22 @@ type DiskKind struct {
 
 // ObservedState is what belongs to a VM that the cloud has shown.
 type ObservedState struct {
-	// Endpoint is the cloud that showed it. It is empty for a VM that was never seen.
+	// Endpoint is the address of the cloud that showed the VM. It is empty for a VM that was never seen.
 	Endpoint string `json:"endpoint,omitempty"`
-	// Owner is the account or project that it belonged to.
+	// Owner is the account or project that the VM belonged to.
 	Owner string   `json:"owner,omitempty"`
 	NICs  []string `json:"nics,omitempty"`
 	// Disks go with the VM. KeptDisks were attached too, but may be somebody's data.
 	Disks     []string `json:"disks,omitempty"`
 	KeptDisks []string `json:"keptDisks,omitempty"`
-	// Detail is the adapter's own.
+	// Detail is what else the adapter saw, in a format of its own.
 	Detail json.RawMessage `json:"detail,omitempty"`
 }
 
 // Power is what a cloud says of a VM.
 type Power string
 
-// The answers, from alive to gone.
+// These are the power states, from running to gone.
 const (
 	PowerOn  Power = "on"
 	PowerOff Power = "off"
@@ -104,7 +104,7 @@ const (
 	PowerUnknown Power = "unknown"
 	// PowerEnding is a VM that the cloud is destroying.
 	PowerEnding Power = "ending"
-	// PowerUnlisted is an empty answer from a scope that nothing proves right. It means nothing.
+	// PowerUnlisted is a VM missing from a list that may be of the wrong account or project, so it proves nothing.
 	PowerUnlisted Power = "unlisted"
 	// PowerDestroyed is a VM that will not run again, but still holds its NICs and addresses.
 	PowerDestroyed Power = "destroyed"

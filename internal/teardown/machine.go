@@ -5,7 +5,7 @@ import "time"
 // Mode is the value of the opt-in label.
 type Mode string
 
-// Any other value is a mistake.
+// Any other value of the label is a mistake, for which no hold is placed or removed.
 const (
 	ModeOff     Mode = ""
 	ModeEnforce Mode = "enforce"
@@ -17,7 +17,7 @@ type Machine struct {
 	Target Target
 	// Gone means that no Machine has the target's UID. Only Target, Cluster, Peers and Paused are set then.
 	Gone bool
-	// Revision changes whenever the record does. Writes are refused when it has.
+	// Revision changes whenever the record does. A write that is based on an older revision is refused.
 	Revision string
 	Labels   map[string]string
 	Mode     Mode
@@ -60,11 +60,11 @@ type Machine struct {
 
 // Holds are the hooks that keep the native controller from going on with a deletion.
 type Holds struct {
-	// Drain and Terminate are decom's.
+	// Drain and Terminate are decom's pre-drain and pre-terminate hooks.
 	Drain, Terminate bool
-	// Finalizer is decom's too. It keeps the object, and not the VM.
+	// Finalizer is decom's finalizer. It keeps the Machine object, and not the VM.
 	Finalizer bool
-	// OthersDrain and OthersTerminate are everybody else's, by name.
+	// OthersDrain and OthersTerminate name the hooks of all other parties.
 	OthersDrain, OthersTerminate []string
 	// OwnerRemovesMember means that one of OthersTerminate removes the etcd member.
 	OwnerRemovesMember bool
@@ -94,7 +94,7 @@ type Cluster struct {
 	Labels map[string]string
 	Infra  ObjectRef
 	Gone   bool
-	// Deleting is also set when only its control-plane object is.
+	// Deleting is also set when only the Cluster's control-plane object is being deleted.
 	Deleting bool
 	// NeverInitialised means that the cluster has had no working API server yet.
 	NeverInitialised bool
@@ -137,3 +137,11 @@ func (i Infra) Going() bool { return i.Gone || !i.DeletedAt.IsZero() }
 
 // Deleting reports whether the peer has been asked to go.
 func (p Peer) Deleting() bool { return !p.DeletedAt.IsZero() }
+
+// Role returns control-plane or worker.
+func (m Machine) Role() string {
+	if m.ControlPlane {
+		return "control-plane"
+	}
+	return "worker"
+}

@@ -146,7 +146,7 @@ func TestTheStartersDutyFollowsFromOneReading(t *testing.T) {
 	}
 }
 
-func TestGatesSkipWhatDoesNotApply(t *testing.T) {
+func TestAStepThatDoesNotApplyIsSkippedWithAReason(t *testing.T) {
 	type skips struct{ ending, etcd, drain bool }
 	for name, c := range map[string]struct {
 		machine Machine

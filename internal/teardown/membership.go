@@ -9,7 +9,7 @@ import (
 // Health is the result of probing one etcd member on a connection of its own.
 type Health string
 
-// Only Healthy counts towards quorum, and neither of the others means dead.
+// Only Healthy counts towards quorum. Neither of the other results proves that a member is dead.
 const (
 	Healthy     Health = "healthy"
 	Unhealthy   Health = "unhealthy"

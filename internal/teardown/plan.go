@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// Plan is what a run would do now. Each step's outcome is the one that it would have once every earlier step
-// has passed. Its JSON form is a promise.
+// Plan is what a run would do now. Each step's outcome is the one that it would have once every earlier step has
+// passed. Its JSON form must stay compatible.
 type Plan struct {
 	Report
 	// Notes are what the plan had to assume, or could not see.
 	Notes []string `json:"notes,omitempty"`
-	// The rest is what the steps decided from. A part that no step looked at is left out.
+	// The remaining fields are the facts from which the steps decided. Those that no step read are left out.
 	VM        *VMFacts    `json:"vm,omitempty"`
 	Balancers []PoolFacts `json:"balancers,omitempty"`
 	Turn      *TurnFacts  `json:"turn,omitempty"`
@@ -35,7 +35,7 @@ func (p Plan) FirstBlocked() *Outcome {
 	return nil
 }
 
-// Incomplete reports whether some step could not be foreseen, as when a cloud's API limit is used up.
+// Incomplete reports whether some step could not be planned, as when a cloud's API limit is used up.
 func (p Plan) Incomplete() bool {
 	return slices.ContainsFunc(p.Steps, func(o Outcome) bool { return o.State == Pending })
 }
@@ -105,22 +105,23 @@ type MemberFacts struct {
 	Learner bool   `json:"learner,omitempty"`
 }
 
-// Facts counts as the guard of a removal does, or for a Remediation, as that of a reboot.
-func (d MemberRemoval) Facts(trigger Trigger) *EtcdFacts {
+// Facts returns the numbers that the quorum guard uses: those for a reboot in a Remediation, and otherwise those for a
+// removal.
+func (r MemberRemoval) Facts(trigger Trigger) *EtcdFacts {
 	var leaving []string
-	if trigger != Remediation && d.OwnerRemoves() {
-		leaving = Leaving(d.Membership, d.Machine.Peers)
+	if trigger != Remediation && r.OwnerRemoves() {
+		leaving = Leaving(r.Membership, r.Machine.Peers)
 	}
-	t := count(d.Membership, d.Member.ID, leaving)
-	facts := &EtcdFacts{Cluster: d.Membership.ClusterID, Member: d.Member.ID, Voters: t.voters, HealthyOthers: len(t.healthy)}
+	t := count(r.Membership, r.Member.ID, leaving)
+	facts := &EtcdFacts{Cluster: r.Membership.ClusterID, Member: r.Member.ID, Voters: t.voters, HealthyOthers: len(t.healthy)}
 	switch {
-	case d.Member.ID == "" || d.Member.Learner || d.Machine.Target.API != ClusterAPI:
+	case r.Member.ID == "" || r.Member.Learner || r.Machine.Target.API != ClusterAPI:
 	case trigger == Remediation:
 		facts.Needed = Quorum(t.voters)
 	default:
 		facts.Needed = Quorum(t.voters - 1)
 	}
-	for _, m := range d.Membership.Members {
+	for _, m := range r.Membership.Members {
 		facts.Members = append(facts.Members, MemberFacts{ID: m.ID, Name: m.Name, Health: m.Health, Leader: m.Leader, Learner: m.Learner})
 	}
 	return facts
@@ -140,7 +141,7 @@ type DrainFacts struct {
 // Wave is the Pods that go together. The next begins when all of them have ended.
 type Wave struct {
 	Evict []string `json:"evict,omitempty"`
-	// Await are ending already, or are left to complete.
+	// Await are the Pods that are terminating already, or are left to complete.
 	Await []string `json:"await,omitempty"`
 }
 
@@ -151,7 +152,7 @@ type Budget struct {
 	Healthy int      `json:"healthy"`
 	Needed  int      `json:"needed"`
 	Allowed int      `json:"allowed"`
-	// Blocks means that no wait for replacements would get the Pods past it.
+	// Blocks means that the budget would refuse an eviction even after the evicted Pods have been replaced.
 	Blocks bool `json:"blocks,omitempty"`
 }
 

@@ -53,8 +53,8 @@ func (t tally) shortfall(action string, needed int) error {
 	return Block(ReasonQuorum, what, fix)
 }
 
-// Expendable reports whether a member casts no vote, so that removing it can only help.
-// It then needs neither its turn nor the slot: it may be what blocks the others.
+// Expendable reports whether a member casts no vote, so that removing it can only help. Such a member waits neither for
+// earlier deletions nor for the slot, since it may be what blocks them.
 func Expendable(member Member, vm Power) bool {
 	return member.Learner || vm.Down() && member.Health == Unreachable
 }

@@ -10,8 +10,8 @@ import (
 type RebootCase struct {
 	Machine  Machine
 	Instance Instance
-	// VM and Restarts are the cloud's word; Quorum is GuardReboot's. Each may be left empty at first, so that a
-	// reason that needs no call is found without one.
+	// VM and Restarts are what the cloud reports, and Quorum is the result of GuardReboot. Each may be left empty at
+	// first, so that a reason that needs no remote call is found without one.
 	VM       Power
 	Restarts Restarts
 	Quorum   error
@@ -62,18 +62,18 @@ func GuardReboot(ms Membership, target Member) error {
 	return nil
 }
 
-// Escalation returns the way to try when the last request brought no new boot. That is no second reboot,
-// since nothing shows that there was a first.
-func Escalation(t RemediationState, offered Restarts) (Restart, bool) {
-	i := slices.Index(offered.Ways, t.Way)
-	if t.Booted || i < 0 || i+1 == len(offered.Ways) {
+// Escalation returns the next kind of restart to try when the last request brought no new boot. It does not count as a
+// second reboot, since nothing shows that there was a first.
+func Escalation(state RemediationState, offered Restarts) (Restart, bool) {
+	i := slices.Index(offered.Ways, state.Way)
+	if state.Booted || i < 0 || i+1 == len(offered.Ways) {
 		return "", false
 	}
 	return offered.Ways[i+1], true
 }
 
-// Breaker returns nil unless so many Nodes are unhealthy that the fault is unlikely to be theirs.
-// One alone never trips it, so that the smallest cluster can repair a machine.
+// Breaker returns nil unless so many Nodes are unhealthy that they probably share a cause which no reboot cures. One
+// Node alone never trips it, so that the smallest cluster can repair a machine.
 func Breaker(unhealthy, total int) error {
 	if unhealthy < 2 || unhealthy*2 <= total {
 		return nil

@@ -114,7 +114,7 @@ func TestBreakerTripsOnAMajorityButNeverOnOneNode(t *testing.T) {
 	}
 }
 
-func TestFitnessWaitsForTheHealthCheckButNotForEver(t *testing.T) {
+func TestJudgeNodeWaitsForTheHealthCheckButNotForEver(t *testing.T) {
 	now := time.Unix(1000, 0)
 	justReady := teardown.NodeState{Exists: true, Ready: true, ReadySince: now.Add(-time.Second)}
 	longReady := teardown.NodeState{Exists: true, Ready: true, ReadySince: now.Add(-time.Hour)}

@@ -19,10 +19,10 @@ type Record struct {
 	// Released is when an operator told decom to leave this Machine alone.
 	Released  time.Time `json:"released,omitzero"`
 	Inventory Inventory `json:"inventory,omitzero"`
-	// DrainStarted and VolumesStarted are the clocks of the Machine's timeouts.
+	// DrainStarted and VolumesStarted are the times from which the Machine's drain and volume timeouts count.
 	DrainStarted   time.Time `json:"drainStarted,omitzero"`
 	VolumesStarted time.Time `json:"volumesStarted,omitzero"`
-	// Remediation is the remediation under way; LastReboot outlasts it.
+	// Remediation is the state of the remediation under way. LastReboot is kept after it ends, for the cool-down.
 	Remediation RemediationState `json:"treatment,omitzero"`
 	LastReboot  time.Time        `json:"lastReboot,omitzero"`
 	// Approved is the UID of the remediation request that an operator approved.

@@ -26,8 +26,8 @@ type MachineHealth struct {
 	BootID string
 	// Owner is the controller that would replace the Machine, or "".
 	Owner string
-	// OwnerAsked is set while a hand-over stands. OwnerRefuses then means that the owner holds back, and
-	// OwnerSays is its answer.
+	// OwnerAsked is set while the owner is asked to replace the Machine. OwnerRefuses then means that the owner will
+	// not do so yet, and OwnerSays is its answer.
 	OwnerAsked, OwnerRefuses bool
 	OwnerSays                string
 }
@@ -61,20 +61,21 @@ type Restarts struct {
 // RemediationState is the state of a remediation. It is kept on the Machine, since a request can be deleted and made
 // again, and written before each restart, so that no crash repeats one.
 type RemediationState struct {
-	// Request is the UID of the request that began it.
+	// Request is the UID of the request that began the remediation.
 	Request string `json:"request"`
 	// NoReboot is why there will be no further reboot.
 	NoReboot string `json:"noReboot,omitempty"`
 	// Tries counts the reboots begun; Proven, those that a new boot ID has shown.
 	Tries  int `json:"tries,omitempty"`
 	Proven int `json:"proven,omitempty"`
-	// Way, Sent and BootID describe the latest restart request. BootID is the one from before it.
+	// Way, Sent and BootID describe the latest restart request. BootID is the Node's boot ID from before that request.
 	Way    Restart   `json:"way,omitempty"`
 	Sent   time.Time `json:"sent,omitzero"`
 	BootID string    `json:"bootID,omitempty"`
-	// Timeout is the policy's at that time, for when the request is withdrawn.
+	// Timeout is the policy's reboot timeout at that time. It is copied, since the policy goes when the request is
+	// withdrawn.
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// Booted is set when that request has been proven.
+	// Booted is set once a new boot ID has shown that the latest restart took place.
 	Booted bool `json:"booted,omitempty"`
 	// Detached is set once decom may have taken the machine out of its load balancers.
 	Detached   bool `json:"detached,omitempty"`
@@ -83,8 +84,8 @@ type RemediationState struct {
 }
 
 // UnderWay reports whether a restart has been sent that may yet take the machine down.
-func (t RemediationState) UnderWay(now time.Time) bool {
-	return t.Tries > 0 && !t.Booted && now.Before(t.Sent.Add(t.Timeout))
+func (s RemediationState) UnderWay(now time.Time) bool {
+	return s.Tries > 0 && !s.Booted && now.Before(s.Sent.Add(s.Timeout))
 }
 
 // NodeState is one reading of a Machine's Node.
@@ -97,7 +98,7 @@ type NodeState struct {
 // NodeHealth is whether a machine needs help.
 type NodeHealth string
 
-// NodeRecovering is a Node that has just turned Ready, about which the health check has yet to speak.
+// NodeRecovering is a Node that has just turned Ready, and that the health check has yet to judge again.
 const (
 	NodeHealthy    NodeHealth = "fit"
 	NodeRecovering NodeHealth = "settling"
@@ -107,7 +108,7 @@ const (
 // checkLag is twice the least time between two passes of a health check.
 const checkLag = 30 * time.Second
 
-// JudgeNode combines a fresh look at the Node with the health check, which may watch more than readiness.
+// JudgeNode combines a fresh reading of the Node with the health check's verdict, which may cover more than readiness.
 func JudgeNode(health MachineHealth, node NodeState, now time.Time) NodeHealth {
 	switch {
 	case !node.Ready:

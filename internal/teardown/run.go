@@ -3,7 +3,6 @@ package teardown
 import (
 	"slices"
 	"strings"
-	"time"
 )
 
 // Target names the Machine of a run. The UID keeps a run away from a later Machine of the same name.
@@ -46,14 +45,15 @@ type Request struct {
 // StepInput is what every activity is given.
 type StepInput struct {
 	Request
-	// Inventory counts only once the Machine is gone. Until then the copy on the Machine does, so that
-	// write access to Temporal cannot point a step at another VM.
+	// Inventory is used only once the Machine is gone. Until then the copy on the Machine is used, so that write access
+	// to Temporal cannot point a step at another VM.
 	Inventory Inventory `json:"inventory,omitzero"`
 	// VM is what destroy-vm saw last.
 	VM Power `json:"vm,omitempty"`
 	// Completed tells Finish that the trigger was served.
 	Completed bool `json:"completed,omitempty"`
-	// Intervention is a skip or an approval to carry out instead of the step. It is a request, and never authority.
+	// Intervention is a skip or an approval to carry out instead of the step. The step checks it against Kubernetes
+	// first, since anybody with write access to Temporal can send one.
 	Intervention *Intervention `json:"order,omitempty"`
 	// Pause is set while an operator's pause lasts.
 	Pause *Intervention `json:"pause,omitempty"`
@@ -72,7 +72,8 @@ type StepResult struct {
 	Stop bool `json:"stop,omitempty"`
 	// Takeover says that the Machine of a remediation is deleting now.
 	Takeover bool `json:"takeover,omitempty"`
-	// Unfinished is set instead of an outcome when an intervention came between. The step goes on from there.
+	// Unfinished is set instead of an outcome when an intervention interrupted the step. The next activity resumes from
+	// this progress.
 	Unfinished *Progress `json:"unfinished,omitempty"`
 	// Refused is why the input's intervention was not carried out.
 	Refused string `json:"refused,omitempty"`
@@ -130,44 +131,6 @@ func (r *Report) Outcome(step Step) *Outcome {
 		}
 	}
 	return nil
-}
-
-// Progress is an activity's heartbeat: what a running step waits for.
-type Progress struct {
-	Detail       string   `json:"detail,omitempty"`
-	Blocker      *Blocker `json:"blocker,omitempty"`
-	WasBlockedBy []string `json:"wasBlockedBy,omitempty"`
-	// Acted is set once decom has sent the step's request. It decides only how the outcome is worded.
-	Acted bool `json:"acted,omitempty"`
-	// Affected counts the things acted on, such as evicted Pods.
-	Affected int `json:"affected,omitempty"`
-	// Clocks are when the step first saw the things that it times.
-	Clocks Clocks `json:"clocks,omitzero"`
-	// Signalled is what the workflow has heard of the blocker.
-	Signalled LastSignal `json:"told,omitzero"`
-}
-
-// Clocks time what a step has seen without a break. Each is zero while its condition does not hold.
-type Clocks struct {
-	// Detached is since when the machine has been outside its load balancers, and DetachChecked is the last look.
-	Detached      time.Time `json:"detached,omitzero"`
-	DetachChecked time.Time `json:"detachChecked,omitzero"`
-	// Drain stands in for the record's DrainStarted until that has been written.
-	Drain time.Time `json:"drain,omitzero"`
-	// LeaderUnreachable is since when the machine's etcd member has been the leader without answering decom.
-	LeaderUnreachable time.Time `json:"leaderUnreachable,omitzero"`
-	// QuorumInDoubt is since when the guard of a reboot has not passed.
-	QuorumInDoubt time.Time `json:"quorumInDoubt,omitzero"`
-	// RebootRefused is when the cloud first refused a restart.
-	RebootRefused time.Time `json:"rebootRefused,omitzero"`
-}
-
-// Elapsed starts a clock that is not running, and returns how long it has run.
-func Elapsed(clock *time.Time) time.Duration {
-	if clock.IsZero() {
-		*clock = time.Now().UTC()
-	}
-	return time.Since(*clock)
 }
 
 // Queued is the type of the failure with which a step has Temporal start it again later.

@@ -15,11 +15,12 @@ type SkipCase struct {
 	Machine Machine
 	Now     time.Time
 
-	// LastBackend is for detach-lb: GuardDetach's refusal, or why the load balancers could not be read.
+	// LastBackend applies to detach-lb. It is GuardDetach's refusal, or why the load balancers could not be read.
 	LastBackend error
-	// MemberListed is for destroy-vm under decom's pause: why etcd is not known to be rid of the member.
+	// MemberListed applies to destroy-vm under decom's pause. It says why etcd may still list the member.
 	MemberListed error
-	// ProviderTakesDisks is for destroy-vm too. VM and KeptDisks are then the cloud's word of just now, if it gave one.
+	// ProviderTakesDisks applies to destroy-vm, and means that the provider destroys every attached disk. VM and
+	// KeptDisks are then a fresh reading of the cloud, if it answered.
 	ProviderTakesDisks bool
 	VM                 Power
 	KeptDisks          []string
@@ -59,7 +60,7 @@ func MaySkip(c SkipCase) error {
 func maySkipDrain(m Machine) error {
 	switch {
 	case m.Target.API != ClusterAPI:
-		// On some machine APIs the switch that ends a drain also passes over the hook that protects etcd.
+		// On OpenShift, the annotation that ends a drain also bypasses the hook that protects etcd.
 		return refuseSkip(Drain, "the Machine's own controller drains, and decom only watches", "give the Pods' budgets room, or delete the Pods")
 	case !m.Deleting():
 		return refuseSkip(Drain, "no deleting Machine asks for a drain", "let it end by itself")
@@ -102,7 +103,7 @@ func refuseSkip(step Step, why, instead string) error {
 	return Block(ReasonBadInput, fmt.Sprintf("%s cannot be skipped: %s", Clip(string(step), 40), why), instead)
 }
 
-// SkipHelps reports whether a skip is worth offering against a blocker. MaySkip has the last word.
+// SkipHelps reports whether a skip is worth offering against a blocker. MaySkip may still refuse it.
 func SkipHelps(step Step, trigger Trigger, api MachineAPI, reason Reason) bool {
 	if step == Drain && (trigger != Deletion || api != ClusterAPI) {
 		return false

@@ -46,25 +46,25 @@ func TestASkipIsJudgedByTheCluster(t *testing.T) {
 		change  func(*SkipCase)
 		refusal string
 	}{
-		"the last backend":        {DetachLB, func(c *SkipCase) { c.LastBackend = GuardDetach([]Pool{{ID: "lb", Attached: true}}, nil, nil) }, "bring another"},
-		"an unreadable balancer":  {DetachLB, func(c *SkipCase) { c.LastBackend = errors.New("throttled") }, "throttled"},
-		"a voter's reboot":        {Reboot, rebooting, "a reboot has been sent"},
-		"a worker's reboot":       {Reboot, func(c *SkipCase) { rebooting(c); c.Machine.ControlPlane = false }, ""},
-		"a reboot that is over":   {Reboot, func(c *SkipCase) { rebooting(c); c.Machine.Record.Remediation.Booted = true }, ""},
-		"a reboot that timed out": {Reboot, func(c *SkipCase) { rebooting(c); c.Now = c.Now.Add(time.Hour) }, ""},
-		"a live Machine's drain":  {Drain, func(c *SkipCase) { c.Machine.DeletedAt = time.Time{} }, "no deleting Machine"},
-		"a gated drain":           {Drain, func(c *SkipCase) { c.Machine.Target.API = OpenShift }, "only watches"},
-		"a followed drain":        {Drain, func(c *SkipCase) { c.Machine.Target.API = Gardener }, "only watches"},
-		"another's drain hook":    {Drain, func(c *SkipCase) { c.Machine.Holds.OthersDrain = []string{"backup"} }, "backup"},
-		"a live Machine's VM":     {DestroyVM, func(c *SkipCase) { c.Machine.DeletedAt = time.Time{} }, "no deleting Machine"},
-		"a live InfraMachine":     {DestroyVM, func(c *SkipCase) { c.Machine.Infra = Infra{} }, "not due"},
-		"another's last hook":     {DestroyVM, func(c *SkipCase) { c.Machine.Holds.OthersTerminate = []string{"backup"} }, "backup"},
-		"a listed member":         {DestroyVM, func(c *SkipCase) { c.MemberListed = errors.New("still listed") }, "still listed"},
-		"a gated VM with a hook":  {DestroyVM, func(c *SkipCase) { c.Machine.Target.API, c.Machine.Holds.Terminate = OpenShift, true }, "hooks"},
-		"a gated VM of another's": {DestroyVM, func(c *SkipCase) {
+		"the last backend":            {DetachLB, func(c *SkipCase) { c.LastBackend = GuardDetach([]Pool{{ID: "lb", Attached: true}}, nil, nil) }, "bring another"},
+		"an unreadable balancer":      {DetachLB, func(c *SkipCase) { c.LastBackend = errors.New("throttled") }, "throttled"},
+		"a voter's reboot":            {Reboot, rebooting, "a reboot has been sent"},
+		"a worker's reboot":           {Reboot, func(c *SkipCase) { rebooting(c); c.Machine.ControlPlane = false }, ""},
+		"a reboot that is over":       {Reboot, func(c *SkipCase) { rebooting(c); c.Machine.Record.Remediation.Booted = true }, ""},
+		"a reboot that timed out":     {Reboot, func(c *SkipCase) { rebooting(c); c.Now = c.Now.Add(time.Hour) }, ""},
+		"a live Machine's drain":      {Drain, func(c *SkipCase) { c.Machine.DeletedAt = time.Time{} }, "no deleting Machine"},
+		"an OpenShift drain":          {Drain, func(c *SkipCase) { c.Machine.Target.API = OpenShift }, "only watches"},
+		"a Gardener drain":            {Drain, func(c *SkipCase) { c.Machine.Target.API = Gardener }, "only watches"},
+		"another's drain hook":        {Drain, func(c *SkipCase) { c.Machine.Holds.OthersDrain = []string{"backup"} }, "backup"},
+		"a live Machine's VM":         {DestroyVM, func(c *SkipCase) { c.Machine.DeletedAt = time.Time{} }, "no deleting Machine"},
+		"a live InfraMachine":         {DestroyVM, func(c *SkipCase) { c.Machine.Infra = Infra{} }, "not due"},
+		"another's last hook":         {DestroyVM, func(c *SkipCase) { c.Machine.Holds.OthersTerminate = []string{"backup"} }, "backup"},
+		"a listed member":             {DestroyVM, func(c *SkipCase) { c.MemberListed = errors.New("still listed") }, "still listed"},
+		"an OpenShift VM with a hook": {DestroyVM, func(c *SkipCase) { c.Machine.Target.API, c.Machine.Holds.Terminate = OpenShift, true }, "hooks"},
+		"an OpenShift VM of another's": {DestroyVM, func(c *SkipCase) {
 			c.Machine.Target.API, c.Machine.Holds.OthersTerminate = OpenShift, []string{"backup"}
 		}, "backup"},
-		"a followed VM": {DestroyVM, func(c *SkipCase) {
+		"a Gardener VM": {DestroyVM, func(c *SkipCase) {
 			c.Machine.Target.API, c.Machine.Holds.Finalizer, c.Machine.Infra = Gardener, true, Infra{}
 		}, ""},
 		"an attached volume":  {DestroyVM, func(c *SkipCase) { c.ProviderTakesDisks, c.VM, c.KeptDisks = true, PowerOn, []string{"disk-7"} }, "disk-7"},

@@ -19,7 +19,7 @@ type ClusterRef struct {
 	API       MachineAPI `json:"api,omitempty"`
 }
 
-// Target names the cluster to what takes a Machine's name.
+// Target returns a Target that names only the cluster, for functions that take a Target but need no Machine.
 func (c ClusterRef) Target() Target {
 	return Target{Namespace: c.Namespace, Cluster: c.Name, API: c.API}
 }
@@ -59,7 +59,7 @@ func (c ControlPlane) NoSweep() string {
 // Verdict is what a sweep makes of a member.
 type Verdict string
 
-// Only a Dead member is removed. It is then Removed, or has Failed to be.
+// Only a Dead member is removed. Its verdict then becomes Removed, or Failed if the removal fails.
 const (
 	HasNode      Verdict = "has-node"
 	Misnamed     Verdict = "misnamed"
@@ -89,7 +89,7 @@ func (f Finding) NeedsPerson() bool {
 
 // SweepReport is the result of a sweep.
 type SweepReport struct {
-	// Skipped is why the sweep did not look; Fault, why it could not.
+	// Skipped is why the sweep left the cluster alone, and Fault is why it could not read the cluster.
 	Skipped string `json:"skipped,omitempty"`
 	Fault   string `json:"fault,omitempty"`
 	// Findings cover every member that has no Node of its name.
@@ -143,8 +143,9 @@ func Judge(member Member, e Evidence) Finding {
 	return find(judgeDead(member, e, "no other member hears from it"))
 }
 
-// judgeOperated is Judge where the member is dialled at its own address, as the healthy ones are. Its failure is
-// evidence then, and the survivors' connections, which not every etcd shows, can only save it.
+// judgeOperated judges a member under an etcd operator. Such a member is dialled at its own address, as the healthy
+// ones are, so a failed probe is evidence. The other members' connections, which not every etcd shows, can then only
+// show that it is alive.
 func judgeOperated(member Member, e Evidence) (Verdict, string) {
 	claims := func(p Peer) bool { return p.Claims(member) }
 	leaving := slices.ContainsFunc(e.Machines, claims)

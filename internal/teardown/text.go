@@ -9,7 +9,7 @@ import (
 
 const namesShown = 5
 
-// Some words a list of names. It is sorted and capped, so that a message neither churns nor grows.
+// Some formats a list of names. The list is sorted and capped, so that a message neither churns nor grows.
 func Some(names []string) string {
 	sorted := slices.Compact(slices.Sorted(slices.Values(names)))
 	if len(sorted) <= namesShown {
@@ -18,7 +18,7 @@ func Some(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(sorted[:namesShown], ", "), len(sorted)-namesShown)
 }
 
-// Count words a number of things whose plural ends in s.
+// Count formats a number with a noun whose plural ends in s.
 func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -34,7 +34,7 @@ func Clip(text string, limit int) string {
 	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
-// OneLine keeps text that came from outside from breaking a line or steering a terminal.
+// OneLine keeps text that came from outside from breaking a line or sending control codes to a terminal.
 func OneLine(text string) string {
 	// A stray byte can be a control code to a terminal.
 	text = strings.ToValidUTF8(text, "\uFFFD")

@@ -1,6 +1,6 @@
 package teardown
 
-// Duty is what the starter owes a Machine.
+// Duty is what the starter has to do for a Machine.
 type Duty struct {
 	// Run is the trigger for which a run must be open.
 	Run Trigger
@@ -8,7 +8,7 @@ type Duty struct {
 	Hold bool
 	// LetGo removes the hooks, and with Forget the record too.
 	LetGo, Forget bool
-	// Tidy removes marks that no run answers for.
+	// Tidy removes the marks of a run that is not open any more.
 	Tidy bool
 }
 

@@ -45,7 +45,7 @@ func (d *disruptions) peers(except *node) (peers []Peer) {
 	return peers
 }
 
-func (d *disruptions) departure(n *node) MemberRemoval {
+func (d *disruptions) memberRemoval(n *node) MemberRemoval {
 	m := Machine{Target: Target{Name: n.id}, NodeName: n.id, DeletedAt: n.deletedAt, Peers: d.peers(n), Holds: Holds{OwnerRemovesMember: d.owned}}
 	return MemberRemoval{Machine: m, Membership: d.membership(), Member: n.member(), Silent: !n.running}
 }
@@ -74,8 +74,8 @@ func (d *disruptions) step(t *rapid.T, n *node) {
 	case Expendable(n.member(), n.vm):
 		d.plans[n] = remove
 	default:
-		departure := d.departure(n)
-		d.admit(n, cmp.Or(departure.Guard(), departure.Turn(d.now)), remove)
+		memberRemoval := d.memberRemoval(n)
+		d.admit(n, cmp.Or(memberRemoval.Guard(), memberRemoval.Turn(d.now)), remove)
 	}
 }
 
@@ -241,11 +241,11 @@ func TestTheOwnerIsLeftOnlyTheMembersThatItCanRemove(t *testing.T) {
 		"a leader nobody can reach": func(d *MemberRemoval) { d.Member.Leader, d.Member.Health = true, Unreachable },
 	} {
 		w := world{{id: "a", running: true, deletedAt: noon}, {id: "b", running: true, deletedAt: noon}, {id: "c", running: true}}
-		departure := (&disruptions{world: w, owned: true}).departure(w[0])
-		assert.True(t, departure.OwnerRemoves())
-		assert.ErrorContains(t, departure.Guard(), "also being deleted: b. Fix: the control plane's controller adds no machine")
-		change(&departure)
-		assert.False(t, departure.OwnerRemoves(), name)
-		assert.NoError(t, departure.Guard(), name)
+		memberRemoval := (&disruptions{world: w, owned: true}).memberRemoval(w[0])
+		assert.True(t, memberRemoval.OwnerRemoves())
+		assert.ErrorContains(t, memberRemoval.Guard(), "also being deleted: b. Fix: the control plane's controller adds no machine")
+		change(&memberRemoval)
+		assert.False(t, memberRemoval.OwnerRemoves(), name)
+		assert.NoError(t, memberRemoval.Guard(), name)
 	}
 }

@@ -8,13 +8,15 @@ import (
 )
 
 const (
-	// MostPasses is how many passes of one cluster's steps may run at once.
+	// MostPasses is how many passes of one cluster's steps may run at once. A pass is one attempt of a step to read and
+	// act.
 	MostPasses = 8
 	// PassTimeout is how long a pass counts towards the limit, so that passes that hang do not starve the others.
 	PassTimeout = 2 * time.Second
 )
 
-// PassLimit lets the passes of each cluster, which is the key, run a few at a time, in the order of their coming. The zero value is ready.
+// PassLimit lets each cluster's passes run a few at a time, in the order in which they arrive. The key names the
+// cluster. The zero value is ready to use.
 type PassLimit struct {
 	mu    sync.Mutex
 	byKey map[string]*passGroup
@@ -63,7 +65,8 @@ func (l *PassLimit) count(key string, change int) (places chan struct{}) {
 		l.byKey[key] = &passGroup{places: make(chan struct{}, MostPasses)}
 	}
 	s := l.byKey[key]
-	if s.users += change; s.users == 0 {
+	s.users += change
+	if s.users == 0 {
 		delete(l.byKey, key)
 	}
 	return s.places

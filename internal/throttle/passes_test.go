@@ -12,64 +12,64 @@ import (
 
 // These tests run on synctest's clock, so their durations are exact.
 
-func enter(t *testing.T, turnstiles *PassLimit, key string) (release func(), waited time.Duration) {
+func acquire(t *testing.T, limit *PassLimit, key string) (release func(), waited time.Duration) {
 	t.Helper()
 	began := time.Now()
-	release, err := turnstiles.Acquire(t.Context(), key)
+	release, err := limit.Acquire(t.Context(), key)
 	require.NoError(t, err)
 	return release, time.Since(began)
 }
 
-func fill(t *testing.T, turnstiles *PassLimit, key string) (leaves []func()) {
+func fill(t *testing.T, limit *PassLimit, key string) (releases []func()) {
 	for range MostPasses {
-		require.False(t, turnstiles.Full(key))
-		release, waited := enter(t, turnstiles, key)
+		require.False(t, limit.Full(key))
+		release, waited := acquire(t, limit, key)
 		require.Zero(t, waited)
-		leaves = append(leaves, release)
+		releases = append(releases, release)
 	}
-	require.True(t, turnstiles.Full(key))
-	return leaves
+	require.True(t, limit.Full(key))
+	return releases
 }
 
-func TestACrowdWaitsOnlyForItsOwn(t *testing.T) {
+func TestAPassWaitsOnlyForPassesOfItsOwnCluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var turnstiles PassLimit
-		leaves := fill(t, &turnstiles, "a")
-		_, waited := enter(t, &turnstiles, "b")
+		var limit PassLimit
+		releases := fill(t, &limit, "a")
+		_, waited := acquire(t, &limit, "b")
 		assert.Zero(t, waited)
 
-		time.AfterFunc(PassTimeout/4, leaves[0])
-		_, waited = enter(t, &turnstiles, "a")
+		time.AfterFunc(PassTimeout/4, releases[0])
+		_, waited = acquire(t, &limit, "a")
 		assert.Equal(t, PassTimeout/4, waited)
 	})
 }
 
-func TestThoseWhoAreStuckStopCounting(t *testing.T) {
+func TestAPassThatHangsStopsCounting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var turnstiles PassLimit
-		stuck := fill(t, &turnstiles, "a")
-		release, waited := enter(t, &turnstiles, "a")
+		var limit PassLimit
+		stuck := fill(t, &limit, "a")
+		release, waited := acquire(t, &limit, "a")
 		assert.Equal(t, PassTimeout, waited)
 		for _, late := range stuck {
 			late()
 		}
-		assert.Len(t, turnstiles.byKey["a"].places, 1, "a place is freed only once")
+		assert.Len(t, limit.byKey["a"].places, 1, "a place is freed only once")
 		release()
-		assert.Empty(t, turnstiles.byKey)
+		assert.Empty(t, limit.byKey)
 	})
 }
 
 func TestAWaitEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var turnstiles PassLimit
-		leaves := fill(t, &turnstiles, "a")
+		var limit PassLimit
+		releases := fill(t, &limit, "a")
 		ctx, cancel := context.WithTimeout(t.Context(), PassTimeout/2)
 		defer cancel()
-		_, err := turnstiles.Acquire(ctx, "a")
+		_, err := limit.Acquire(ctx, "a")
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		for _, release := range leaves {
+		for _, release := range releases {
 			release()
 		}
-		assert.Empty(t, turnstiles.byKey)
+		assert.Empty(t, limit.byKey)
 	})
 }

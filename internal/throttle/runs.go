@@ -12,12 +12,13 @@ const (
 	// A deletion stops counting towards the limit after StallTimeout without progress, so that blocked deletions do not
 	// starve new ones.
 	StallTimeout = 15 * time.Second
-	// Deletions that must wait are told to come back one after another, this far apart.
+	// Postponed deletions are retried one after another, this far apart, so that they do not all return at once.
 	spacing      = 400 * time.Millisecond
 	shortestWait = time.Second
 )
 
-// RunLimit holds new deletions back while many of their cluster, which is the key, are under way. The zero value is ready.
+// RunLimit holds a new deletion back while many deletions of its cluster are under way. The key names the cluster. The
+// zero value is ready to use.
 type RunLimit struct {
 	mu    sync.Mutex
 	byKey map[string]*runGroup
@@ -65,7 +66,7 @@ func (l *RunLimit) Postpone(key string) time.Duration {
 	return wait
 }
 
-// of returns a cluster's group, and first forgets every deletion that no longer counts. The caller holds mu.
+// of returns a cluster's group, and first forgets every deletion that has stalled. The caller holds mu.
 func (l *RunLimit) of(key string) *runGroup {
 	maps.DeleteFunc(l.byKey, func(_ string, group *runGroup) bool {
 		maps.DeleteFunc(group.progressed, func(_ string, last time.Time) bool { return time.Since(last) >= StallTimeout })

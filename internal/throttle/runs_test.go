@@ -10,50 +10,50 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func busyIntake(t *testing.T) *RunLimit {
-	in := &RunLimit{}
+func fullRunLimit(t *testing.T) *RunLimit {
+	limit := &RunLimit{}
 	for n := range MostRuns {
-		require.True(t, in.Admit("a", strconv.Itoa(n)))
+		require.True(t, limit.Admit("a", strconv.Itoa(n)))
 	}
-	require.False(t, in.Admit("a", "newcomer"))
-	return in
+	require.False(t, limit.Admit("a", "newcomer"))
+	return limit
 }
 
-func TestANewcomerWaitsUntilOneOfItsOwnIsDone(t *testing.T) {
+func TestANewDeletionWaitsUntilAnotherOfItsClusterIsDone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		in := busyIntake(t)
-		assert.True(t, in.Admit("b", "newcomer"))
-		assert.True(t, in.Admit("a", "0"), "it was admitted before")
-		in.Done("a", "0")
-		assert.True(t, in.Admit("a", "newcomer"))
-		assert.False(t, in.Admit("a", "another"))
+		limit := fullRunLimit(t)
+		assert.True(t, limit.Admit("b", "newcomer"))
+		assert.True(t, limit.Admit("a", "0"), "it was admitted before")
+		limit.Done("a", "0")
+		assert.True(t, limit.Admit("a", "newcomer"))
+		assert.False(t, limit.Admit("a", "another"))
 	})
 }
 
-func TestOnlyThoseWhoMakeProgressCount(t *testing.T) {
+func TestOnlyDeletionsThatMakeProgressCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		in := busyIntake(t)
+		limit := fullRunLimit(t)
 		time.Sleep(StallTimeout / 2)
 		for n := 1; n < MostRuns; n++ {
-			in.Progress("a", strconv.Itoa(n))
+			limit.Progress("a", strconv.Itoa(n))
 		}
 		time.Sleep(StallTimeout / 2)
-		assert.True(t, in.Admit("a", "newcomer"))
-		assert.False(t, in.Admit("a", "another"))
+		assert.True(t, limit.Admit("a", "newcomer"))
+		assert.False(t, limit.Admit("a", "another"))
 
 		time.Sleep(StallTimeout)
-		in.Admit("b", "newcomer")
-		assert.NotContains(t, in.byKey, "a")
+		limit.Admit("b", "newcomer")
+		assert.NotContains(t, limit.byKey, "a")
 	})
 }
 
-func TestThoseWhoWaitComeBackOneAfterAnother(t *testing.T) {
+func TestPostponedDeletionsAreRetriedOneAfterAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		in := busyIntake(t)
+		limit := fullRunLimit(t)
 		for n := range 3 {
-			assert.Equal(t, shortestWait+time.Duration(n)*spacing, in.Postpone("a"))
+			assert.Equal(t, shortestWait+time.Duration(n)*spacing, limit.Postpone("a"))
 		}
 		time.Sleep(StallTimeout / 2)
-		assert.Equal(t, shortestWait, in.Postpone("a"))
+		assert.Equal(t, shortestWait, limit.Postpone("a"))
 	})
 }

@@ -75,7 +75,8 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	return &Cluster{Config: config, Client: objects, Core: core, Policy: policy, Authorization: authorization, dialer: dialer}, nil
 }
 
-// limited keeps one cluster's API from using up the memory that all share. A watch has no end to wait for.
+// limited bounds the size of a reply, so that one cluster's API cannot use up the memory that all clusters share. A
+// watch is exempt, since its reply never ends.
 type limited struct{ next http.RoundTripper }
 
 func (l limited) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -100,7 +101,7 @@ var knownKinds = sync.OnceValue(func() meta.RESTMapper {
 // Close ends the connection.
 func (c *Cluster) Close() { c.dialer.CloseAll() }
 
-// Failed words an error from the workload API. A conflict becomes teardown.ErrChanged.
+// Failed turns an error from the workload API into a blocker. A conflict becomes teardown.ErrChanged.
 func (c *Cluster) Failed(action string, err error) error {
 	fix := "restore the workload cluster's API, or set the Machine's deletion timeouts"
 	switch {

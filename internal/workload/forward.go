@@ -27,7 +27,8 @@ func (c *Cluster) DialPod(ctx context.Context, pod string, port int, config *tls
 			return nil, err
 		}
 		secured := tls.Client(conn, config)
-		return secured, secured.HandshakeContext(ctx)
+		err = secured.HandshakeContext(ctx)
+		return secured, err
 	}
 
 	// A tunnel to a dead machine blocks in the dial, the handshake and even Close, whatever ctx says.

@@ -14,9 +14,9 @@ import (
 
 var yamlPlace = regexp.MustCompile(`yaml: line \d+`)
 
-// ParseKubeconfig reads a kubeconfig that somebody else wrote. It refuses one that would run a program or
-// read a file, since either would happen with decom's rights. Its errors never quote the input, and
-// continue a sentence that names it.
+// ParseKubeconfig reads a kubeconfig that somebody else wrote. It refuses one that would run a program or read a file,
+// since either would happen with decom's rights. Its errors never quote the input. They have no subject, so that the
+// caller can put the kubeconfig's name before them.
 func ParseKubeconfig(text []byte) (*rest.Config, error) {
 	config, err := clientcmd.Load(text)
 	if err != nil {

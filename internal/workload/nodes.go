@@ -37,15 +37,16 @@ func (c *Cluster) EachNode(ctx context.Context, visit func(*corev1.Node), option
 		for i := range page.Items {
 			visit(&page.Items[i])
 		}
-		if next = page.Continue; next == "" {
+		next = page.Continue
+		if next == "" {
 			return nil
 		}
 	}
 }
 
-// FollowControlPlanes calls seen with the UIDs of the Nodes of one role, now and whenever one comes or goes,
+// WatchControlPlanes calls seen with the UIDs of the Nodes of one role, now and whenever one comes or goes,
 // until ctx or the watch ends.
-func (c *Cluster) FollowControlPlanes(ctx context.Context, role string, seen func(uids []string)) error {
+func (c *Cluster) WatchControlPlanes(ctx context.Context, role string, seen func(uids []string)) error {
 	nodes := c.Core.Nodes()
 	// A server that has lost its etcd member keeps its connections, and lets a list hang.
 	listing, cancel := context.WithTimeout(ctx, connectTimeout)

@@ -51,7 +51,8 @@ func (c *Cluster) ServesAPI(ctx context.Context, nodeName string) (bool, error) 
 
 func (c *Cluster) apiServerPod(ctx context.Context, nodeName string) (*corev1.Pod, error) {
 	var pod corev1.Pod
-	return &pod, c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "kube-apiserver-" + nodeName}, &pod)
+	err := c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "kube-apiserver-" + nodeName}, &pod)
+	return &pod, err
 }
 
 // APIServerFault asks the API server on one Node for /readyz, and says what is wrong, or returns "".

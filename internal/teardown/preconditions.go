@@ -29,8 +29,8 @@ func (m Machine) NoEtcd() string {
 	return m.ClusterEnding()
 }
 
-// NoDrain says why the Node is not to be drained, or returns "". It follows Cluster API's own gate,
-// so that decom never waits where Cluster API would go on.
+// NoDrain says why the Node is not to be drained, or returns "". It applies Cluster API's own conditions, so that decom
+// never waits where Cluster API would go on.
 func (m Machine) NoDrain() string {
 	livePeer := slices.ContainsFunc(m.Peers, func(p Peer) bool { return !p.Deleting() })
 	switch {
@@ -50,7 +50,7 @@ func (m Machine) NoDrain() string {
 	return ""
 }
 
-// MayDestroy returns nil when Kubernetes has asked for the VM's end and nobody holds it any more.
+// MayDestroy returns nil when Kubernetes has asked for the VM to be destroyed and no hook holds the Machine any more.
 func (m Machine) MayDestroy() error {
 	switch {
 	case m.Gone || !m.Deleting():

@@ -8,7 +8,7 @@ const Look = "look"
 // Observation starts an observed run.
 type Observation struct {
 	Request
-	// Snapshot counts only if the Machine is gone when the run looks, since nothing holds it.
+	// Snapshot is used only if the Machine is gone when the run reads it, which can happen since nothing holds it.
 	Snapshot Snapshot `json:"glimpse"`
 }
 
@@ -44,9 +44,9 @@ func Observe(m Machine) (_ Observation, workflowID string, due bool) {
 	return Observation{}, "", false
 }
 
-// Restore fills in the reading of a Machine that is gone, so that what outlives it can be found.
-func (g Snapshot) Restore(m Machine) Machine {
-	m.Gone, m.Infra = false, Infra{Ref: g.Infra, Gone: true}
-	m.ControlPlane, m.NodeName, m.ProviderID, m.FailureDomain, m.Addresses = g.ControlPlane, g.NodeName, g.ProviderID, g.FailureDomain, g.Addresses
+// Restore fills in the reading of a Machine that is gone, so that its VM, Node and etcd member can still be found.
+func (s Snapshot) Restore(m Machine) Machine {
+	m.Gone, m.Infra = false, Infra{Ref: s.Infra, Gone: true}
+	m.ControlPlane, m.NodeName, m.ProviderID, m.FailureDomain, m.Addresses = s.ControlPlane, s.NodeName, s.ProviderID, s.FailureDomain, s.Addresses
 	return m
 }

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// ReasonStalled is a native controller that does not get on with a deletion which only it can carry out.
+// ReasonStalled means that the native controller makes no progress with a deletion that only it can carry out.
 const ReasonStalled Reason = "Stalled"
 
-// Stage is the work that a native controller has yet to do in a deletion.
+// Stage is the next piece of work that Gardener's machine controller has to do in a deletion.
 type Stage int
 
-// The stages, in order. From DeletingNode on, the controller takes the VM for gone.
+// These are the stages, in order. From DeletingNode on, the controller considers the VM gone.
 const (
 	NotBegun Stage = iota
 	FindingNode
@@ -22,7 +22,7 @@ const (
 	LettingGo
 )
 
-// GardenerState is how far a native controller that decom cannot hold has come.
+// GardenerState is how far Gardener's machine controller, which decom cannot hold, has come with a deletion.
 type GardenerState struct {
 	Stage Stage
 	// Holds means that the controller's own finalizer is on the Machine.
@@ -36,15 +36,15 @@ type GardenerState struct {
 const (
 	// startTimeout is how long the controller may take to begin before a person should look.
 	startTimeout = 10 * time.Minute
-	// These bound the time for which decom's finalizer alone keeps a Machine, and with it the Namespace.
+	// The clean-up timeouts bound how long decom's finalizer alone keeps a Machine, and with it the Namespace.
 	cleanUpTimeout       = 24 * time.Hour
 	endingCleanUpTimeout = 10 * time.Minute
-	// leastEffort is what a step gets even so, as after a long outage of decom's.
-	leastEffort = 5 * time.Minute
+	// minCleanUpTime is how long a step may try even if those timeouts have passed, as after a long outage of decom.
+	minCleanUpTime = 5 * time.Minute
 )
 
-// Abandoned reports whether the Machine was taken from its controller before that had ended the VM. This is how
-// a control plane is moved, so the VM must live on.
+// Abandoned reports whether the controller's finalizer was removed before the controller had deleted the VM. Gardener
+// does this to move a control plane, so the VM must live on.
 func (m Machine) Abandoned() bool {
 	return m.Target.API == Gardener && m.Deleting() && !m.Gardener.Holds && m.Gardener.Stage < DeletingNode
 }
@@ -52,7 +52,7 @@ func (m Machine) Abandoned() bool {
 // AwaitController returns nil once the native controller has reached a stage, and otherwise a Stop, a Blocker or
 // a Waiting. A Machine that is gone passes.
 func (m Machine) AwaitController(stage Stage, now time.Time) error {
-	f := m.Gardener
+	state := m.Gardener
 	switch {
 	case m.Gone:
 		return nil
@@ -61,19 +61,19 @@ func (m Machine) AwaitController(stage Stage, now time.Time) error {
 	case m.Abandoned():
 		return &Stop{Why: "the machine controller's finalizer was removed before it had deleted the VM, " +
 			"as when a control plane is moved, so decom leaves the cloud alone"}
-	case f.Stage >= stage:
+	case state.Stage >= stage:
 		return nil
-	case f.Failure != "" && f.Stage == DrainingNode:
-		return Block(ReasonEviction, "the machine controller cannot drain the Node: "+f.Failure,
+	case state.Failure != "" && state.Stage == DrainingNode:
+		return Block(ReasonEviction, "the machine controller cannot drain the Node: "+state.Failure,
 			"give the disruption budget room, or wait for the Machine's drainTimeout")
-	case f.Failure != "":
-		return Block(ReasonStalled, fmt.Sprintf("the machine controller fails to %s: %s", f.Stage.work(), f.Failure),
+	case state.Failure != "":
+		return Block(ReasonStalled, fmt.Sprintf("the machine controller fails to %s: %s", state.Stage.work(), state.Failure),
 			"remove that cause; the controller tries again by itself")
-	case f.Stage == NotBegun && now.Sub(m.DeletedAt) > startTimeout:
+	case state.Stage == NotBegun && now.Sub(m.DeletedAt) > startTimeout:
 		return Block(ReasonStalled, "the machine controller has not begun to delete the Machine",
 			"check that it runs for namespace "+m.Target.Namespace+", and read its log")
 	}
-	return Wait("the machine controller to %s", f.Stage.work())
+	return Wait("the machine controller to %s", state.Stage.work())
 }
 
 func (s Stage) work() string {
@@ -94,12 +94,12 @@ func (s Stage) work() string {
 }
 
 // ProviderFails reports whether the controller is stuck at a stage that calls the cloud's provider.
-func (f GardenerState) ProviderFails() bool {
-	return f.Failure != "" && (f.Stage == FindingNode || f.Stage == DeletingVM)
+func (s GardenerState) ProviderFails() bool {
+	return s.Failure != "" && (s.Stage == FindingNode || s.Stage == DeletingVM)
 }
 
-// CleanUpTimedOut reports whether a step that has been tried for so long must end with what is left. While the
-// controller holds the Machine too, giving up would free nothing.
+// CleanUpTimedOut reports whether a step that has been tried for this long must give up and report its leftovers. While
+// the controller's finalizer is on the Machine too, giving up would free nothing.
 func (m Machine) CleanUpTimedOut(tried time.Duration, now time.Time) bool {
 	limit, since := cleanUpTimeout, m.Gardener.Updated
 	if m.Cluster.Deleting {
@@ -108,5 +108,5 @@ func (m Machine) CleanUpTimedOut(tried time.Duration, now time.Time) bool {
 	if since.Before(m.DeletedAt) {
 		since = m.DeletedAt
 	}
-	return !m.Gardener.Holds && tried >= leastEffort && (m.Gone || now.Sub(since) >= limit)
+	return !m.Gardener.Holds && tried >= minCleanUpTime && (m.Gone || now.Sub(since) >= limit)
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// gatedScene is the deletion of master 0 of three healthy ones, held by decom and by the etcd operator.
-type gatedScene struct{ teardown.OpenShiftRemoval }
+// masterDeletion is the deletion of master 0 of three healthy ones, held by decom and by the etcd operator.
+type masterDeletion struct{ teardown.OpenShiftRemoval }
 
-func newGatedScene() *gatedScene {
-	s := &gatedScene{}
+func newMasterDeletion() *masterDeletion {
+	s := &masterDeletion{}
 	s.Machine = teardown.Machine{
 		Target: teardown.Target{Namespace: "machines", Name: "master-0", API: teardown.OpenShift}, Mode: teardown.ModeEnforce,
 		ControlPlane: true, NodeName: "node-0", DeletedAt: time.Unix(1, 0),
@@ -31,7 +31,7 @@ func newGatedScene() *gatedScene {
 	return s
 }
 
-func (s *gatedScene) addVoter() {
+func (s *masterDeletion) addVoter() {
 	n := len(s.Membership.Members)
 	address := fmt.Sprintf("192.0.2.%d", n)
 	s.Membership.Members = append(s.Membership.Members, operatedMember(fmt.Sprint(n), address))
@@ -39,22 +39,22 @@ func (s *gatedScene) addVoter() {
 	s.operator().Endpoints = append(s.operator().Endpoints, netip.MustParseAddr(address))
 }
 
-func (s *gatedScene) operator() *teardown.EtcdOperator { return &s.Machine.OpenShift.Operator }
-func (s *gatedScene) deletePeer()                      { s.Machine.Peers[0].DeletedAt = time.Unix(2, 0) }
-func (s *gatedScene) failPeer()                        { s.Membership.Members[1].Health = teardown.Unreachable }
-func (s *gatedScene) rollOut()                         { s.operator().RollingOut = true }
+func (s *masterDeletion) operator() *teardown.EtcdOperator { return &s.Machine.OpenShift.Operator }
+func (s *masterDeletion) deletePeer()                      { s.Machine.Peers[0].DeletedAt = time.Unix(2, 0) }
+func (s *masterDeletion) failPeer()                        { s.Membership.Members[1].Health = teardown.Unreachable }
+func (s *masterDeletion) rollOut()                         { s.operator().RollingOut = true }
 
-func (s *gatedScene) fail() {
+func (s *masterDeletion) fail() {
 	s.Member.Health = teardown.Unreachable
 	s.Membership.Members[0] = s.Member
 }
 
-func (s *gatedScene) leave() {
+func (s *masterDeletion) leave() {
 	s.Member, s.Listed, s.Membership.Members = teardown.Member{}, false, s.Membership.Members[1:]
 }
 
-// gateInWords is "go", or a wait or a blocker with its reason.
-func gateInWords(err error) string {
+// describeWait is "go", or a wait or a blocker with its reason.
+func describeWait(err error) string {
 	var blocker *teardown.Blocker
 	switch {
 	case err == nil:
@@ -65,14 +65,14 @@ func gateInWords(err error) string {
 	return err.Error()
 }
 
-func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *testing.T) {
-	type changes = []func(*gatedScene)
-	replace, deletePeer, failPeer := (*gatedScene).addVoter, (*gatedScene).deletePeer, (*gatedScene).failPeer
-	fail, leave, rollOut := (*gatedScene).fail, (*gatedScene).leave, (*gatedScene).rollOut
-	loseNode := func(s *gatedScene) { s.Node = teardown.ControlPlaneNode{} }
-	stopVM := func(s *gatedScene) { s.VM = teardown.PowerOff }
-	escape := func(s *gatedScene) { s.Machine.Holds = teardown.Holds{} }
-	exclude := func(s *gatedScene) { s.Machine.Drain.SkipPods = true }
+func TestAnOpenShiftMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *testing.T) {
+	type changes = []func(*masterDeletion)
+	replace, deletePeer, failPeer := (*masterDeletion).addVoter, (*masterDeletion).deletePeer, (*masterDeletion).failPeer
+	fail, leave, rollOut := (*masterDeletion).fail, (*masterDeletion).leave, (*masterDeletion).rollOut
+	loseNode := func(s *masterDeletion) { s.Node = teardown.ControlPlaneNode{} }
+	stopVM := func(s *masterDeletion) { s.VM = teardown.PowerOff }
+	escape := func(s *masterDeletion) { s.Machine.Holds = teardown.Holds{} }
+	exclude := func(s *masterDeletion) { s.Machine.Drain.SkipPods = true }
 	const noReplacement, removal = "^EtcdOperator: .*until a replacement votes", "^waiting for the etcd operator to remove member 0$"
 	for name, c := range map[string]struct {
 		arrange      changes
@@ -82,17 +82,17 @@ func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *te
 		"no replacement":       {nil, false, false, noReplacement},
 		"a replacement votes":  {changes{replace}, true, false, removal},
 		"its revision rolls":   {changes{replace, rollOut}, true, false, "^EtcdOperator: .*revision"},
-		"the endpoints lag":    {changes{replace, func(s *gatedScene) { s.operator().Endpoints = s.operator().Endpoints[:3] }}, true, false, "^EtcdOperator: .*etcd-endpoints"},
-		"a replacement learns": {changes{replace, func(s *gatedScene) { s.Membership.Members[3].Learner = true }}, false, false, noReplacement + ".*not voting yet: master-3"},
+		"the endpoints lag":    {changes{replace, func(s *masterDeletion) { s.operator().Endpoints = s.operator().Endpoints[:3] }}, true, false, "^EtcdOperator: .*etcd-endpoints"},
+		"a replacement learns": {changes{replace, func(s *masterDeletion) { s.Membership.Members[3].Learner = true }}, false, false, noReplacement + ".*not voting yet: master-3"},
 		"another is unhealthy": {changes{replace, failPeer}, false, false, "^Quorum: .* 1 is not healthy"},
 		"the member has left":  {changes{replace, leave}, true, true, "^go$"},
-		"the size is unknown":  {changes{replace, func(s *gatedScene) { s.operator().Size = 0 }}, false, false, "^EtcdOperator: .*how many"},
-		"the hook is off":      {changes{func(s *gatedScene) { s.Machine.OpenShift.OperatorHook = "" }}, false, false, "^EtcdOperator: .*hook"},
-		"no Machine runs":      {changes{func(s *gatedScene) { s.operator().NoRunningMachine = true }}, false, false, "^EtcdOperator: .*Running"},
-		"a learner":            {changes{func(s *gatedScene) { s.Member.Learner = true }}, false, false, removal},
+		"the size is unknown":  {changes{replace, func(s *masterDeletion) { s.operator().Size = 0 }}, false, false, "^EtcdOperator: .*how many"},
+		"the hook is off":      {changes{func(s *masterDeletion) { s.Machine.OpenShift.OperatorHook = "" }}, false, false, "^EtcdOperator: .*hook"},
+		"no Machine runs":      {changes{func(s *masterDeletion) { s.operator().NoRunningMachine = true }}, false, false, "^EtcdOperator: .*Running"},
+		"a learner":            {changes{func(s *masterDeletion) { s.Member.Learner = true }}, false, false, removal},
 
 		"the member is down":            {changes{fail}, true, false, removal},
-		"it sits out an election":       {changes{func(s *gatedScene) { s.Member.Health = teardown.Unhealthy }}, false, false, removal},
+		"it sits out an election":       {changes{func(s *masterDeletion) { s.Member.Health = teardown.Unhealthy }}, false, false, removal},
 		"it restarts in a rollout":      {changes{fail, rollOut}, false, false, "^EtcdOperator: .*revision"},
 		"its VM is off in a rollout":    {changes{fail, rollOut, stopVM}, true, false, "^EtcdOperator: .*revision"},
 		"a tombstone in a rollout":      {changes{fail, rollOut, loseNode}, true, false, "^waiting for the sweep"},
@@ -104,7 +104,7 @@ func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *te
 		"two together, two replacements": {changes{deletePeer, replace, replace}, false, false, removal},
 		"two together, the other down":   {changes{deletePeer, failPeer}, false, false, "^Slot: an unhealthy member goes first"},
 		"two together, picked first":     {changes{deletePeer, replace, leave}, true, true, "^go$"},
-		"the other is served":            {changes{deletePeer, replace, func(s *gatedScene) { s.Machine.Peers[0].Served = true }}, true, false, removal},
+		"the other is served":            {changes{deletePeer, replace, func(s *masterDeletion) { s.Machine.Peers[0].Served = true }}, true, false, removal},
 
 		"excluded from draining":        {changes{exclude}, false, false, noReplacement},
 		"held only by the operator":     {changes{escape}, false, false, noReplacement},
@@ -112,39 +112,39 @@ func TestAGatedMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(t *te
 		"not held, its member has left": {changes{escape, leave}, true, false, "^go$"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newGatedScene()
+			s := newMasterDeletion()
 			for _, change := range c.arrange {
 				change(s)
 			}
 			assert.Equal(t, c.detach, s.MayDetach() == nil, "detach")
 			assert.Equal(t, c.slot, s.NeedsSlot(), "slot")
-			assert.Regexp(t, c.left, gateInWords(s.Left()))
+			assert.Regexp(t, c.left, describeWait(s.Left()))
 		})
 	}
 }
 
-func TestAGatedDrainGivesWayToACordonedNode(t *testing.T) {
-	s := newGatedScene()
+func TestAnOpenShiftDrainGivesWayToACordonedNode(t *testing.T) {
+	s := newMasterDeletion()
 	s.PeerNodes = []teardown.ControlPlaneNode{{Name: "node-1"}, {Name: "node-2"}}
 	assert.NoError(t, s.DrainTurn())
 	s.PeerNodes[1].Cordoned = true
-	assert.Regexp(t, "^Slot: .*node-2 is cordoned", gateInWords(s.DrainTurn()))
+	assert.Regexp(t, "^Slot: .*node-2 is cordoned", describeWait(s.DrainTurn()))
 	s.Node.Cordoned = true
 	assert.NoError(t, s.DrainTurn())
 }
 
-func TestAGatedTerminationNamesWhatHoldsIt(t *testing.T) {
-	m := newGatedScene().Machine
+func TestAnOpenShiftTerminationNamesWhatHoldsIt(t *testing.T) {
+	m := newMasterDeletion().Machine
 	m.Holds.OthersTerminate = []string{"Backup"}
-	assert.Regexp(t, "^ForeignHook: .*preDrain hook Quorum", gateInWords(m.AwaitRelease(false)))
+	assert.Regexp(t, "^ForeignHook: .*preDrain hook Quorum", describeWait(m.AwaitRelease(false)))
 	excluded := m
 	excluded.Drain.SkipPods = true
 	assert.NoError(t, excluded.AwaitDrained(true))
 	m.Holds.OthersDrain = nil
-	assert.Regexp(t, "^Eviction: .*draining Node node-0", gateInWords(m.AwaitRelease(true)))
-	assert.Equal(t, "waiting for the Machine API to drain Node node-0", gateInWords(m.AwaitRelease(false)))
+	assert.Regexp(t, "^Eviction: .*draining Node node-0", describeWait(m.AwaitRelease(true)))
+	assert.Equal(t, "waiting for the Machine API to drain Node node-0", describeWait(m.AwaitRelease(false)))
 	m.Holds.Drained = true
-	assert.Regexp(t, "^ForeignHook: .*preTerminate hook Backup", gateInWords(m.AwaitRelease(false)))
+	assert.Regexp(t, "^ForeignHook: .*preTerminate hook Backup", describeWait(m.AwaitRelease(false)))
 	m.Holds.OthersTerminate = nil
 	assert.NoError(t, m.AwaitRelease(false))
 }

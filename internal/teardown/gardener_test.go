@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestWhatFollowingTheControllerComesTo(t *testing.T) {
+func TestAwaitControllerStopsBlocksOrWaitsByGardenersStage(t *testing.T) {
 	now := time.Now()
 	verdict := func(err error) string {
 		var blocker *Blocker
@@ -23,9 +23,9 @@ func TestWhatFollowingTheControllerComesTo(t *testing.T) {
 		return "wait"
 	}
 	for name, c := range map[string]struct {
-		following GardenerState
-		age       time.Duration
-		want      string
+		state GardenerState
+		age   time.Duration
+		want  string
 	}{
 		"not begun":                         {GardenerState{Holds: true}, time.Minute, "wait"},
 		"not begun for long":                {GardenerState{Holds: true}, time.Hour, "Stalled"},
@@ -39,7 +39,7 @@ func TestWhatFollowingTheControllerComesTo(t *testing.T) {
 		"moved while the VM was still due":  {GardenerState{Stage: DeletingVM}, 0, "stop"},
 		"moved after the VM had been ended": {GardenerState{Stage: DeletingNode}, 0, "go on"},
 	} {
-		m := Machine{Target: Target{API: Gardener}, DeletedAt: now.Add(-c.age), Gardener: c.following}
+		m := Machine{Target: Target{API: Gardener}, DeletedAt: now.Add(-c.age), Gardener: c.state}
 		assert.Equal(t, c.want, verdict(m.AwaitController(DeletingNode, now)), name)
 		assert.Equal(t, c.want == "stop", m.Abandoned(), name)
 	}

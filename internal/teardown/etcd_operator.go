@@ -6,27 +6,31 @@ import (
 	"slices"
 )
 
-// bootstrapMember runs on the installer's temporary machine.
+// ReasonEtcdOperator means that OpenShift's etcd operator has yet to remove a member that only it may remove.
+const ReasonEtcdOperator Reason = "EtcdOperator"
+
+// bootstrapMember is the name of the etcd member on the installer's temporary machine.
 const bootstrapMember = "etcd-bootstrap"
 
-// EtcdOperator is one reading of a controller that adds and removes etcd's members by rules of its own.
-// The zero value is a cluster without one.
+// EtcdOperator is one reading of OpenShift's etcd operator, which adds and removes members by rules of its own. The
+// zero value stands for a cluster that has no such operator.
 type EtcdOperator struct {
 	Present bool
-	// Fault is why it could not be read in full.
+	// Fault is why the operator's state could not be read in full.
 	Fault error
 
 	Bootstrapping bool
 	// HandedOver means that Pacemaker manages the members now.
 	HandedOver bool
-	// NoRunningMachine means that the operator takes the machine API for out of order.
+	// NoRunningMachine means that no control-plane Machine is Running, so the operator considers the Machine API
+	// broken.
 	NoRunningMachine bool
 	// RollingOut means that some Node has yet to reach etcd's latest revision.
 	RollingOut bool
 	// Size is the desired number of voters, or 0 if it is unknown.
 	Size int
-	// Endpoints are the voters' addresses as the operator last published them. They say where to dial, and never
-	// who answers.
+	// Endpoints are the voters' addresses as the operator last published them. They say where to dial, and do not prove
+	// which member answers there.
 	Endpoints []netip.Addr
 }
 
@@ -46,7 +50,7 @@ func (o EtcdOperator) Idle(ms Membership) string {
 	return ""
 }
 
-// unsettled returns the gate that holds back the operator's own removals, or nil.
+// unsettled returns a blocker if a rollout or lagging endpoints keep the operator from removing any member.
 func (o EtcdOperator) unsettled(ms Membership) error {
 	const fix = "wait; if it lasts, `oc describe clusteroperator etcd` says why"
 	if o.RollingOut {

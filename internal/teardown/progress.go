@@ -1,0 +1,42 @@
+package teardown
+
+import "time"
+
+// Progress is an activity's heartbeat: what a running step waits for.
+type Progress struct {
+	Detail       string   `json:"detail,omitempty"`
+	Blocker      *Blocker `json:"blocker,omitempty"`
+	WasBlockedBy []string `json:"wasBlockedBy,omitempty"`
+	// Acted is set once decom has sent the step's request. It decides only how the outcome is worded.
+	Acted bool `json:"acted,omitempty"`
+	// Affected counts the things acted on, such as evicted Pods.
+	Affected int `json:"affected,omitempty"`
+	// Clocks are when the step first saw the things that it times.
+	Clocks Clocks `json:"clocks,omitzero"`
+	// Signalled records the last blocker signal that the step sent to its workflow.
+	Signalled LastSignal `json:"told,omitzero"`
+}
+
+// Clocks record since when a step has seen a condition without a break. Each is zero while its condition does not hold.
+type Clocks struct {
+	// Detached is since when the machine has been outside its load balancers, and DetachChecked is when that was last
+	// checked.
+	Detached      time.Time `json:"detached,omitzero"`
+	DetachChecked time.Time `json:"detachChecked,omitzero"`
+	// Drain stands in for the record's DrainStarted until that has been written.
+	Drain time.Time `json:"drain,omitzero"`
+	// LeaderUnreachable is since when the machine's etcd member has been the leader without answering decom.
+	LeaderUnreachable time.Time `json:"leaderUnreachable,omitzero"`
+	// QuorumInDoubt is since when the guard of a reboot has not passed.
+	QuorumInDoubt time.Time `json:"quorumInDoubt,omitzero"`
+	// RebootRefused is when the cloud first refused a restart.
+	RebootRefused time.Time `json:"rebootRefused,omitzero"`
+}
+
+// Elapsed starts a clock that is not running, and returns how long it has run.
+func Elapsed(clock *time.Time) time.Duration {
+	if clock.IsZero() {
+		*clock = time.Now().UTC()
+	}
+	return time.Since(*clock)
+}
