@@ -39,6 +39,15 @@ func TestAVMIsNeverLookedUpByName(t *testing.T) {
 	assert.Equal(t, teardown.Instance{NoID: "CloudStackMachine prod/cp-1 has no instance ID"}, instance)
 }
 
+func TestAProviderIDThatOnlyTheMachineHasChoosesNoVM(t *testing.T) {
+	f := newFixture(t, "")
+	f.machine.ProviderID = providerIDPrefix + f.vm.ID
+	f.patch(f.infra, `{"spec":{"instanceID":null}}`)
+	instance, err := f.Provider().Locate(t.Context(), f.machine)
+	require.NoError(t, err)
+	assert.Empty(t, instance.ID)
+}
+
 func TestANewSessionResumesAJobWithoutASecondRequest(t *testing.T) {
 	f := newFixture(t, "")
 	instance, op := cloudtest.Observe(t, f), cloudtest.Allowed()
