@@ -101,8 +101,10 @@ func (w *World) abandon(t *task) {
 	t.dropAttempt()
 }
 
-// runZombies lets each abandoned pass go on, and reports whether any is still under way.
+// runZombies lets each abandoned pass go on, and reports whether there was any. The starter has yet to see what
+// the last of them wrote.
 func (w *World) runZombies() bool {
+	busy := len(w.zombies) > 0
 	w.zombies = slices.DeleteFunc(w.zombies, func(a *attempt) bool {
 		if w.goal.reached {
 			return false
@@ -114,7 +116,7 @@ func (w *World) runZombies() bool {
 		a.kill()
 		return true
 	})
-	return len(w.zombies) > 0
+	return busy
 }
 
 // Act makes calls in decom's name, as a step of the Machine's run would. It is for tests of the judge.

@@ -80,6 +80,8 @@ func (c Call) unavailable() teardown.Reason {
 type Point struct {
 	Call  Call
 	After bool
+	// Late means that Temporal has given up on the attempt.
+	Late bool
 }
 
 // Fault is what happens to a pass at a Point.
@@ -144,6 +146,7 @@ func (w *World) point(p Point) error {
 	}
 	fault := NoFault
 	if w.Disturb != nil {
+		p.Late = a.zombie
 		fault = w.Disturb(p)
 	}
 	if fault == LostReply || p.After && p.Call == w.goal.loseReply {

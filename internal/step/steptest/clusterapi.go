@@ -69,7 +69,7 @@ func (w *World) drainByClusterAPI(m *Machine) (done bool) {
 	}
 	if m.Drain.SkipPods || overdue(&m.drainStarted, m.Drain.PodsTimeout) {
 		m.drainWaived = true
-	} else if !w.servesAPI() || !w.drainNatively(MachineController, n) {
+	} else if !w.ServesAPI() || !w.drainNatively(MachineController, n) {
 		return false
 	}
 	return m.Drain.SkipVolumes || overdue(&m.volumesStarted, m.Drain.VolumesTimeout) || len(n.volumes()) == 0

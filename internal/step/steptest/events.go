@@ -80,6 +80,12 @@ func (w *World) PowerOff(m *Machine) {
 	w.Event(m.VM.ID + " is powered off")
 }
 
+// CrashMember stops the Machine's etcd member, and nothing else.
+func (w *World) CrashMember(m *Machine) {
+	m.Member.Crashed, m.failed = true, true
+	w.Event("the member of " + m.Name + " crashes")
+}
+
 // Vanish destroys the Machine's VM behind everybody's back.
 func (w *World) Vanish(m *Machine) {
 	w.end(m.VM, teardown.PowerGone)
@@ -91,6 +97,9 @@ func (w *World) Vanish(m *Machine) {
 func (w *World) Recover(m *Machine) {
 	vm := m.VM
 	vm.Hung, vm.Sick, vm.upSince = false, false, time.Now()
+	if m.Member != nil {
+		m.Member.Crashed = false
+	}
 	if vm.Power == teardown.PowerOff {
 		vm.Power = teardown.PowerOn
 	}

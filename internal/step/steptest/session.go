@@ -138,7 +138,8 @@ func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Observe
 			case disk.Gone || disk.detached:
 			case disk.Persistent:
 				seen.KeptDisks = append(seen.KeptDisks, disk.ID)
-			default:
+			case disk.Outlives || s.w.Cloud.provider != gardenerProvider:
+				// Gardener's adapter lists only a boot volume that will not go with its server.
 				seen.Disks = append(seen.Disks, disk.ID)
 			}
 		}

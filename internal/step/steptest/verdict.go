@@ -15,8 +15,8 @@ func (w *World) judgeOutcome(a *attempt, outcome teardown.Outcome, skipped bool)
 	if outcome.State == teardown.Done && !w.achieved(a, outcome) {
 		w.violate("%s of %s is reported as done, which it is not: %s", outcome.Step, m.Name, outcome.Summary)
 	}
-	// A skip lists what may remain, and a delayed pass may list what has just gone.
-	if skipped || w.Disturb != nil && !m.ordered || len(w.broken) > 0 || w.Cloud.WrongScope {
+	// After a skip, or without the cloud's answer, a step lists what may remain and says so.
+	if skipped || m.skipped(teardown.DestroyVM) || len(w.broken) > 0 || w.Cloud.WrongScope {
 		return
 	}
 	for _, id := range outcome.Leftovers {
@@ -144,7 +144,7 @@ func (w *World) explainsWait(r *Run, t *task) bool {
 		return false
 	}
 	if !m.Holds.Drained {
-		return m.Node.protected() || len(m.Node.volumes()) > 0 || len(m.Holds.OthersDrain) > 0 || !w.servesAPI()
+		return m.Node.protected() || len(m.Node.volumes()) > 0 || len(m.Holds.OthersDrain) > 0 || !w.ServesAPI()
 	}
 	// KubeadmControlPlane serves one Machine at a time, and only while etcd can spare its member.
 	_, deleting := w.controlPlanes()
@@ -171,7 +171,7 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 	case teardown.ReasonIdentity:
 		return others(func(other *Machine) bool { return other.ProviderID == m.ProviderID || other.Address == m.Address })
 	case teardown.ReasonWorkloadAPI:
-		return !w.servesAPI()
+		return !w.ServesAPI()
 	case teardown.ReasonEtcdUnreachable:
 		return !w.etcdAnswers()
 	case teardown.ReasonLastBackend:

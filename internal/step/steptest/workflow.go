@@ -21,6 +21,8 @@ type Run struct {
 	Trigger teardown.Trigger
 	// Outcomes are those of the steps that have ended, in that order.
 	Outcomes []teardown.Outcome
+	// Blocks are the blockers that its steps have had, in order.
+	Blocks []Block
 	// Stopped is why the run ended early.
 	Stopped string
 	// Refused is why the latest skip or approval was not carried out.
@@ -34,6 +36,12 @@ type Run struct {
 	tasks   []*task
 	pause   *teardown.Intervention
 	skipped []teardown.Step
+}
+
+// Block is a step that was blocked, and the reason.
+type Block struct {
+	Step   teardown.Step
+	Reason teardown.Reason
 }
 
 // task is a step under way.
@@ -216,6 +224,9 @@ func (w *World) waits(r *Run, t *task, err error) {
 	t.wait = err
 	text := w.shown(err.Error())
 	if blocker := blockerIn(err); blocker != nil {
+		if block := (Block{t.step, blocker.Reason}); !slices.Contains(r.Blocks, block) {
+			r.Blocks = append(r.Blocks, block)
+		}
 		text = "is blocked (" + string(blocker.Reason) + "): " + blocker.What
 	} else if waiting, ok := errors.AsType[*teardown.Waiting](err); ok {
 		text = "waits for " + waiting.For

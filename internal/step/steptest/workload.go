@@ -27,8 +27,8 @@ func (w *World) dial(ctx context.Context, _ teardown.Target) (remote.Cluster, er
 	return workloadCluster{w: w, token: Secret}, nil
 }
 
-// servesAPI reports whether some API server of the workload cluster answers.
-func (w *World) servesAPI() bool {
+// ServesAPI reports whether some API server of the workload cluster answers.
+func (w *World) ServesAPI() bool {
 	return w.Cluster.Hosted || (w.Cluster.ExternalEtcd || w.hasQuorum()) &&
 		slices.ContainsFunc(w.Machines, func(m *Machine) bool { return m.ControlPlane && m.VM.running() })
 }
@@ -42,7 +42,7 @@ func (w *World) serves(nodeName string) bool {
 }
 
 func (w *World) callWorkload(ctx context.Context, call Call) error {
-	if err := w.call(ctx, call); err != nil || w.servesAPI() {
+	if err := w.call(ctx, call); err != nil || w.ServesAPI() {
 		return err
 	}
 	return teardown.Block(teardown.ReasonWorkloadAPI, "the workload cluster's API server does not answer", "bring it back")

@@ -1,0 +1,100 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	runs      = flag.Uint64("runs", 2000, "how many seeds to play")
+	firstSeed = flag.Uint64("first-seed", 1, "the first of the seeds")
+	seed      = flag.Uint64("seed", 0, "play only this seed, and print its transcript")
+)
+
+// transcriptsShown keeps a fault that many seeds meet from burying the totals.
+const transcriptsShown = 3
+
+// totals sums the results of all cores.
+type totals struct {
+	mu                                          sync.Mutex
+	seeds, runs, blocked, plans, failed, broken int
+	faults                                      map[string]int
+}
+
+func (sum *totals) add(t *testing.T, seed uint64, result Result) {
+	sum.mu.Lock()
+	defer sum.mu.Unlock()
+	sum.seeds++
+	sum.runs += result.Runs
+	sum.blocked += result.Blocked
+	if result.Planned {
+		sum.plans++
+	}
+	for kind, n := range result.Faults {
+		sum.faults[kind] += n
+	}
+	if len(result.Violations) == 0 {
+		return
+	}
+	sum.failed++
+	sum.broken += len(result.Violations)
+	t.Errorf("seed %d: %s", seed, strings.Join(result.Violations, "; "))
+	if sum.failed <= transcriptsShown {
+		t.Logf("play it again with -seed %d:\n%s", seed, result.Transcript())
+	}
+}
+
+func playSeed(t *testing.T, play func(uint64) Result, seed uint64) (result Result) {
+	synctest.Test(t, func(*testing.T) { result = play(seed) })
+	return result
+}
+
+// playSeeds plays so many seeds on all cores, or the one that -seed names.
+func playSeeds(t *testing.T, play func(uint64) Result, count uint64) {
+	if *seed != 0 {
+		result := playSeed(t, play, *seed)
+		fmt.Print(result.Transcript())
+		assert.Empty(t, result.Violations)
+		return
+	}
+	sum, began := &totals{faults: map[string]int{}}, time.Now()
+	var taken atomic.Uint64
+	var cores sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		cores.Go(func() {
+			t.Run("core", func(core *testing.T) {
+				for n := taken.Add(1); n <= count; n = taken.Add(1) {
+					seed := *firstSeed + n - 1
+					sum.add(t, seed, playSeed(core, play, seed))
+				}
+			})
+		})
+	}
+	cores.Wait()
+	require.EqualValues(t, count, sum.seeds)
+	fmt.Printf("%d simulated runs from seed %d in %s: %d violations in %d of them\n", sum.seeds, *firstSeed, time.Since(began).Round(time.Millisecond), sum.broken, sum.failed)
+	fmt.Printf("  %d workflow runs, %d of them still blocked at the end; %d plans compared with their runs\n", sum.runs, sum.blocked, sum.plans)
+	for _, kind := range slices.Sorted(maps.Keys(sum.faults)) {
+		fmt.Printf("  %-15s %d\n", kind, sum.faults[kind])
+	}
+}
+
+func TestSimulation(t *testing.T) { playSeeds(t, Play, *runs) }
+
+func TestASeedAlwaysTellsTheSameStory(t *testing.T) {
+	for seed := range uint64(50) {
+		assert.Equal(t, playSeed(t, Play, seed).Transcript(), playSeed(t, Play, seed).Transcript(), "seed %d", seed)
+	}
+}
