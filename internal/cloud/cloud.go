@@ -14,7 +14,7 @@ import (
 // hold a credential.
 type Provider interface {
 	Traits() Traits
-	// Locate reads the provider's objects in Kubernetes. It makes no cloud call, and leaves ObservedState empty.
+	// Locate reads the provider's objects in Kubernetes. It makes no cloud call, and leaves Observed empty.
 	Locate(ctx context.Context, m teardown.Machine) (teardown.Instance, error)
 	// Connect reads the credentials afresh.
 	Connect(ctx context.Context, instance teardown.Instance) (Session, error)
@@ -51,15 +51,19 @@ type Traits struct {
 	// ProvesOwnership is set when Destroy refuses a VM that the cloud's own tags do not tie to this machine.
 	// Only then may a run finish a destroy after the Machine is gone.
 	ProvesOwnership bool
-	// PollInterval is the least time between two looks at the cloud while a step waits. During its first interval
-	// a step looks three times.
+	// PollInterval is the least time between two reads of the cloud while a step waits. During its first interval
+	// a step reads three times.
 	PollInterval time.Duration
 }
 
 // Session acts on one instance, by its ID. Every method makes one pass, may be repeated, and may run twice
 // at once. A method whose work is under way returns teardown.Waiting, and is called again.
+//
+// The instance's Observed state comes from the Machine's record, which anybody who may edit the Machine can forge.
+// It says where to look, but only the cloud can show that a VM, disk or NIC is this machine's. What is recorded
+// and not proven is returned as remaining.
 type Session interface {
-	// Inspect reads the VM. For one that is no longer listed it returns the last sighting.
+	// Inspect reads the VM. For one that is no longer listed it returns the state that was last observed.
 	Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error)
 	// Pools reads the instance's load balancers. One that no longer exists is left out.
 	Pools(ctx context.Context) ([]teardown.Pool, error)
@@ -71,6 +75,9 @@ type Session interface {
 	Restarts(ctx context.Context) (teardown.Restarts, error)
 	// Restart is the exception: each request reboots again. It sends at most one, and none if it has a job to resume.
 	Restart(ctx context.Context, op *Operation, way teardown.Restart) error
+	// Remains says what Destroy, DeleteDisks and DeleteNICs would leave. It only reads, and is called after Inspect,
+	// whether the VM runs or is gone.
+	Remains(ctx context.Context) (Remains, error)
 	// Destroy ends the VM together with its own disks. It returns PowerGone only with proof, and
 	// PowerDestroyed when the cloud allows no more.
 	Destroy(ctx context.Context, op *Operation) (teardown.Power, error)

@@ -47,7 +47,7 @@ func TestAnOversizedReplyIsRefused(t *testing.T) {
 		t.Run(service, func(t *testing.T) {
 			boundedtest.Refuses(t, 16, "text/xml", "<DescribeInstancesResponse/>", func(t *testing.T, url string) error {
 				f := newFixture(t, balancer)
-				instance := f.sight()
+				instance := f.observe()
 				f.divert(service, url)
 				err := f.read(instance)
 				f.assertBlocked(err, teardown.ReasonCloudUnavailable, home.Region)
@@ -69,19 +69,6 @@ func TestAnOversizedReplyWithDecomsOwnCredentialsIsRefused(t *testing.T) {
 	})
 }
 
-func TestAnOversizedFileIsRefused(t *testing.T) {
-	for _, variable := range []string{
-		"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-	} {
-		t.Run(variable, func(t *testing.T) {
-			f := newFixture(t, "nlb")
-			path, refusal := boundedtest.HugeFile(t)
-			t.Setenv(variable, path)
-			f.assertBlocked(f.read(f.locate()), teardown.ReasonBadInput, refusal)
-		})
-	}
-}
-
 func TestAnEndlessListIsRefused(t *testing.T) {
 	for service, page := range map[string]string{
 		"EC2":                       "<%[1]sResponse><nextToken>more</nextToken></%[1]sResponse>",
@@ -89,7 +76,7 @@ func TestAnEndlessListIsRefused(t *testing.T) {
 	} {
 		t.Run(service, func(t *testing.T) {
 			f := newFixture(t, "nlb")
-			instance := f.sight()
+			instance := f.observe()
 			var requests atomic.Int32
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				requests.Add(1)

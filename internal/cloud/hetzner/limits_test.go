@@ -29,7 +29,7 @@ func TestTheBudgetStaysUnderAThirdOfAProjectsLimit(t *testing.T) {
 // lets its whole grace period pass.
 func TestTwentySlowDeletionsFitInTheBurst(t *testing.T) {
 	f := newFixture(t, cloudKind)
-	defaults, instance := Options{}.withDefaults(), cloudtest.Sight(t, f)
+	defaults, instance := Options{}.withDefaults(), cloudtest.Observe(t, f)
 	attempt := func() cloud.Session { return cloudtest.Connect(t, f, instance) }
 	pools := func(s cloud.Session) { _, err := s.Pools(t.Context()); require.NoError(t, err) }
 
@@ -68,11 +68,11 @@ func TestBothKindsShareATokensBudgetAndItsThrottle(t *testing.T) {
 
 		f.machine.Infra.Ref.Kind, f.machine.ProviderID = cloudKind, "hcloud://123"
 		f.create(cloudKind, "cp-1-infra", `{}`)
-		_, _, err = f.unsighted().Inspect(t.Context())
+		_, _, err = f.unobserved().Inspect(t.Context())
 		f.assertBlocked(err, teardown.ReasonCloudUnavailable, mentions)
 		assert.Len(t, f.cloud.WireCalls(), 1)
 		f.useKeys(f.stranger)
-		_, _, _ = f.unsighted().Inspect(t.Context())
+		_, _, _ = f.unobserved().Inspect(t.Context())
 		assert.Equal(t, "stranger", f.cloud.WireCalls()[1].Account, "another token is not held back")
 	}
 }
@@ -104,6 +104,7 @@ func TestTheDeployedListsNameExactlyWhatTheAdapterUses(t *testing.T) {
 		passes := []func() error{
 			func() error { _, err := session.Pools(t.Context()); return err },
 			func() error { _, err := session.Restarts(t.Context()); return err },
+			func() error { _, err := session.Remains(t.Context()); return err },
 			func() error { return session.Detach(t.Context(), op, nil) },
 			func() error { return session.Attach(t.Context(), op, nil) },
 		}
