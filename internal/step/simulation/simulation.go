@@ -81,8 +81,12 @@ func (s *simulation) playPlan() Result {
 	return s.conclude()
 }
 
-// letRebootCure brings the other control planes back if, without them, no API server could show a cure.
+// letRebootCure lets the machine's member catch up, and brings the other control planes back if no API server could
+// show a cure without them.
 func (s *simulation) letRebootCure(m *steptest.Machine) {
+	if m.Member != nil {
+		m.Member.Lagging = false
+	}
 	if s.ServesAPI() {
 		return
 	}

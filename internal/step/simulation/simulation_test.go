@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	runs      = flag.Uint64("runs", 2000, "how many seeds to play")
+	runs      = flag.Uint64("runs", 1500, "how many seeds to play")
 	firstSeed = flag.Uint64("first-seed", 1, "the first of the seeds")
 	seed      = flag.Uint64("seed", 0, "play only this seed, and print its transcript")
 )

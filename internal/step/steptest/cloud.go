@@ -213,6 +213,9 @@ func (w *World) restart(vm *VM, way teardown.Restart) {
 			return
 		}
 		vm.Boots++
+		if member := vm.machine.Member; member != nil {
+			member.Crashed = false
+		}
 		vm.Hung, vm.Sick, vm.upSince = false, vm.Cure == NoCure, time.Now()
 		w.change(CloudItself, "has booted %s", vm.ID)
 	})
