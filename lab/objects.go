@@ -69,11 +69,7 @@ func (c *Cluster) machineKind() provider.Kind {
 }
 
 func (c *Cluster) network() provider.Network {
-	network := provider.Network{ID: c.networkID, Name: networkName, Type: "Isolated"}
-	if c.Network == Shared {
-		network.Type = "Shared"
-	}
-	return network
+	return provider.Network{ID: c.networkID, Name: networkName, Type: "Isolated"}
 }
 
 func (c *Cluster) createObjects(ctx context.Context) error {
@@ -151,7 +147,7 @@ func (c *Cluster) createFailureDomain(ctx context.Context) (provider.FailureDoma
 		ACSEndpoint: corev1.SecretReference{Namespace: c.Namespace, Name: c.CredentialsSecret().Name},
 	}
 	domain := &provider.FailureDomain{ObjectMeta: c.meta(c.FailureDomain().GetName()), Spec: spec, Status: provider.Readiness{Ready: true}}
-	if err := create(ctx, api, provider.CloudStackFailureDomain, domain); err != nil || c.Network == Shared {
+	if err := create(ctx, api, provider.CloudStackFailureDomain, domain); err != nil {
 		return spec, err
 	}
 	status := provider.IsolatedNetworkStatus{Ready: true, RoutingMode: "Static"}

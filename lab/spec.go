@@ -19,7 +19,6 @@ type Network string
 // Only an Isolated network has a load-balancer rule.
 const (
 	Isolated Network = "isolated"
-	Shared   Network = "shared"
 	Routed   Network = "routed"
 )
 
@@ -97,7 +96,7 @@ func (s ClusterSpec) withDefaults() (ClusterSpec, error) {
 		return s, errors.New("it needs at least 1 control plane, and 0 or more worker machines")
 	case s.NeverUp && s.Workers > 0:
 		return s, errors.New("no worker machine can join a control plane that never comes up")
-	case !slices.Contains([]Network{Isolated, Shared, Routed}, s.Network):
+	case !slices.Contains([]Network{Isolated, Routed}, s.Network):
 		return s, fmt.Errorf("unknown network %q", s.Network)
 	case !slices.Contains([]Provider{CloudStack, Plain, AWS, Hetzner, HetznerBareMetal}, s.Provider):
 		return s, fmt.Errorf("unknown provider %q", s.Provider)

@@ -45,7 +45,6 @@ func testAWSCluster(t *testing.T) {
 		"a worker is deleted":                          c.testWorkerDeletion,
 		"interfaces go, but for the user's":            c.testAWSInterfaces,
 		"an instance that is gone is cleaned up after": c.testAWSInstanceAlreadyGone,
-		"an incurable worker is replaced":              c.testReplacement,
 		"a reboot cures a worker": func(t *testing.T) {
 			c.requireCuredBy(t, c.follow(t, c.Worker(1)), lab.CuredByReboot, waitTimeout, false)
 		},

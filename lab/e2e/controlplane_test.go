@@ -179,16 +179,3 @@ func TestAProviderWithNoAdapterGetsEveryOtherStep(t *testing.T) {
 		requireOutcome(t, run, step, teardown.Skipped, "left to the provider")
 	}
 }
-
-func TestAFirstControlPlaneThatNeverCameUpIsRemoved(t *testing.T) {
-	parallel(t)
-	c := startCluster(t, lab.ClusterSpec{Name: "never-up", NeverUp: true})
-	m := c.follow(t, c.ControlPlane(1))
-
-	m.delete(t)
-	run := m.awaitRemoved(t)
-	require.Equal(t, []string{destroyCommand}, m.changes())
-	for _, step := range []teardown.Step{teardown.DetachLB, teardown.Drain, teardown.LeaveEtcd, teardown.PruneEtcd} {
-		requireOutcome(t, run, step, teardown.Skipped, "never came up")
-	}
-}

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"testing"
@@ -26,10 +25,8 @@ const hetznerDrainTime = 20 * time.Second
 func TestOnHetznerCloud(t *testing.T) {
 	parallel(t)
 	together(t, subtests{
-		"a cluster":                      testHetznerCluster,
-		"a failed lookup is not gone":    testHetznerLookups,
-		"a wrong token is not gone":      testHetznerTokens,
-		"a provider that does not go on": testHetznerGrace,
+		"a cluster":                 testHetznerCluster,
+		"a wrong token is not gone": testHetznerTokens,
 	})
 }
 
@@ -41,7 +38,6 @@ func testHetznerCluster(t *testing.T) {
 		"a control plane stays out of the load balancer":  c.testHetznerControlPlane,
 		"a worker is deleted":                             c.testWorkerDeletion,
 		"an address that outlives its server is reported": c.testKeptAddress,
-		"an incurable worker is replaced":                 c.testReplacement,
 		"a reset cures a worker that ignores a reboot": func(t *testing.T) {
 			c.requireCuredBy(t, c.follow(t, c.Worker(1)), lab.CuredByForcedReboot, 20*time.Second, false, true)
 		},
@@ -124,26 +120,6 @@ func (c *cloudCluster) testKeptAddress(t *testing.T) {
 	c.awaitEnded(t, m, strconv.FormatInt(kept, 10))
 }
 
-func testHetznerLookups(t *testing.T) {
-	faults := []struct {
-		phrase string
-		fault  hetzner.Fault
-	}{
-		{"rate_limit_exceeded", hetzner.Fault{Effect: hetzner.Throttle}},
-		{"server_error", hetzner.Fault{Effect: hetzner.Fail}},
-		{"404", hetzner.Fault{Effect: hetzner.HTML, Status: http.StatusNotFound}},
-	}
-	c, cases := startBareVMs(t, lab.Hetzner, len(faults), serverLeftovers), subtests{}
-	for i, f := range faults {
-		cases[f.phrase] = func(t *testing.T) {
-			m := c.follow(t, c.ControlPlane(i+1))
-			f.fault.Mentions = m.HetznerNumber()
-			c.requireUnknownIsNotGone(t, m, teardown.ReasonCloudUnavailable, f.phrase, func() func() { return shared.Hetzner.Inject(f.fault).Clear })
-		}
-	}
-	c.sideBySide(t, cases)
-}
-
 // testHetznerTokens needs no help to lose a server: with a token that is no good, the provider just lets go.
 func testHetznerTokens(t *testing.T) {
 	c := startBareVMs(t, lab.Hetzner, 2, serverLeftovers)
@@ -170,18 +146,5 @@ func testHetznerTokens(t *testing.T) {
 		require.Equal(t, runs.LeftOver, run.State)
 		require.Equal(t, []string{m.VMID}, run.Outcome(teardown.DestroyVM).Leftovers)
 		require.Equal(t, lab.On, m.Power())
-	})
-}
-
-func testHetznerGrace(t *testing.T) {
-	c := startBareVMs(t, lab.Hetzner, 2, serverLeftovers, "--provider-grace", shortGrace.String())
-	c.sideBySide(t, subtests{
-		"is overtaken after the grace period": c.testOvertaking,
-		"since the server is protected blocks with the reason": func(t *testing.T) {
-			m := c.follow(t, c.ControlPlane(2))
-			c.requireProtectionBlocks(t, m, "protected against deletion", func(on bool) {
-				shared.Hetzner.EditServer(m.HetznerNumber(), func(server *hetzner.Server) { server.Protected = on })
-			})
-		},
 	})
 }

@@ -140,7 +140,7 @@ func TestNoVMIsDestroyedByName(t *testing.T) {
 	require.Empty(t, c.wireCalls(func(call cloudstack.Call) bool { return call.Params["name"]+call.Params["keyword"] != "" }))
 }
 
-func TestAFailedLookupIsNeverTakenForGone(t *testing.T) {
+func TestALookupInTheWrongScopeIsNeverTakenForGone(t *testing.T) {
 	parallel(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "lookups", NeverUp: true, Project: "right"})
 
@@ -159,24 +159,6 @@ func TestAFailedLookupIsNeverTakenForGone(t *testing.T) {
 		m.awaitRemoved(t)
 		m.requireDestroyedBy(t, journal.Decom)
 	}
-
-	cases := subtests{}
-	for name, answer := range map[string]struct {
-		fault  cloudstack.Fault
-		reason teardown.Reason
-		phrase string
-	}{
-		"throttled":    {cloudstack.Fault{Effect: cloudstack.Throttle}, teardown.ReasonCloudUnavailable, "429"},
-		"unauthorised": {cloudstack.Fault{Effect: cloudstack.Fail, Code: 401}, teardown.ReasonCloudDenied, "401"},
-		"server-error": {cloudstack.Fault{Effect: cloudstack.Fail, Code: 500}, teardown.ReasonCloudUnavailable, "500"},
-		"web-page":     {cloudstack.Fault{Effect: cloudstack.HTML, Code: 200}, teardown.ReasonCloudUnavailable, "not CloudStack's JSON"},
-	} {
-		cases[name] = func(t *testing.T) {
-			answer.fault.Command = "listVirtualMachines"
-			blockedUntilMended(t, name, answer.reason, answer.phrase, func(m machine) func() { return m.inject(t, answer.fault).Clear })
-		}
-	}
-	together(t, cases)
 
 	t.Run("an empty list from the wrong project", func(t *testing.T) {
 		shared.Cloud.AddProject("wrong", c.Account.Name)

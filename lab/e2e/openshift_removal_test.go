@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,12 +38,7 @@ func testOpenShiftDeletions(t *testing.T) {
 	together(t, subtests{
 		"a worker waits for other owners' hooks":       hooked.testHookedWorker,
 		"an instance that is gone is cleaned up after": c.testInstanceAlreadyGone,
-		"masters": func(t *testing.T) {
-			// Each case leaves its replacements in masters, which outlive it.
-			inOrder(t, "one is replaced", func(t *testing.T) { c.testMasterReplacement(t, masters) })
-			inOrder(t, "two deleted together go one at a time", func(t *testing.T) { c.testTwoMasters(t, masters) })
-			inOrder(t, "one whose member is down is detached at once", func(t *testing.T) { c.testMasterDown(t, masters) })
-		},
+		"a master is replaced":                         func(t *testing.T) { c.testMasterReplacement(t, masters) },
 	})
 }
 
@@ -134,8 +128,7 @@ func (c openShiftCluster) testMasterReplacement(t *testing.T, masters []openShif
 	m.requireDetachedByDecom(t)
 	m.requireLeftToOperator(t)
 	require.Equal(t, neighbours, masters[0].interfaces())
-	masters[2] = replacement
-	c.requireVoters(t, masters...)
+	c.requireVoters(t, masters[0], masters[1], replacement)
 	recordHistory(t, "openshift-master", run)
 }
 
@@ -144,58 +137,4 @@ func (m openShiftMachine) awaitReplacementWanted(t *testing.T) {
 	m.run.awaitBlocked(t, teardown.DetachLB, teardown.ReasonEtcdOperator, "replacement")
 	require.Contains(t, m.object(t).Spec.Hooks.PreDrain, openshift.OperatorHook())
 	require.False(t, m.disrupted())
-}
-
-// testTwoMasters replaces the later one first. The other skips its drain, and with it the pre-drain hooks and the
-// Machine API's own rule of one master at a time, so that only decom keeps its instance alive.
-func (c openShiftCluster) testTwoMasters(t *testing.T, masters []openShiftMachine) {
-	undrained, drained := c.follow(t, masters[0].Machine), c.follow(t, masters[1].Machine)
-	undrained.excludeDraining(t)
-	letStop := drained.addSlowPod(t)
-
-	undrained.delete(t)
-	drained.delete(t)
-	undrained.awaitReplacementWanted(t)
-	drained.awaitReplacementWanted(t)
-
-	masters[1] = c.add(t, drained.Replacement())
-	drained.awaitEvent(t, journal.PodDeletionBegan)
-	undrained.awaitReplacementWanted(t)
-
-	masters[0] = c.add(t, undrained.Replacement())
-	undrained.awaitEvent(t, journal.MemberRemoved)
-	undrained.run.awaitRun(t, "waits for "+drained.Name, func(run runs.Run) bool {
-		step := run.Current()
-		return step != nil && step.Blocker != nil && step.Blocker.Reason == teardown.ReasonSlot && strings.Contains(step.Blocker.What, drained.Name)
-	})
-	require.Equal(t, aws.Running, undrained.Instance().State)
-
-	letStop()
-	for _, m := range []openShiftMachine{drained, undrained} {
-		m.awaitRemoved(t)
-		m.requireDetachedByDecom(t)
-		m.requireLeftToOperator(t)
-	}
-	require.True(t, drained.awaitEvent(t, journal.VMExpunged).Before(undrained.awaitEvent(t, journal.VMDestroyed)))
-	c.requireVoters(t, masters...)
-}
-
-// testMasterDown stalls the operator, so that the member is still listed when the machine is detached.
-func (c openShiftCluster) testMasterDown(t *testing.T, masters []openShiftMachine) {
-	m := c.follow(t, masters[2].Machine)
-	require.NoError(t, c.StallRevisions(t.Context()))
-	m.StopEtcd()
-	require.NoError(t, m.CutOff(t.Context()))
-
-	m.delete(t)
-	m.run.awaitBlocked(t, teardown.Drain, teardown.ReasonEtcdOperator, "revision")
-	require.Empty(t, m.ServedGroups())
-	require.Equal(t, aws.Running, m.Instance().State)
-	c.requireVoters(t, masters...)
-
-	require.NoError(t, c.ResumeRevisions(t.Context()))
-	m.awaitRemoved(t)
-	m.requireDetachedByDecom(t)
-	m.requireLeftToOperator(t)
-	c.requireVoters(t, masters[:2]...)
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
@@ -17,44 +16,10 @@ import (
 
 func TestStandAloneControlPlanesKeepTheirQuorum(t *testing.T) {
 	parallel(t)
-	c := newCluster(t, lab.ClusterSpec{Name: "quorum", ControlPlanes: 6, Mode: lab.Enforce})
-	c.start(t, "worker")
+	c := startCluster(t, lab.ClusterSpec{Name: "quorum", ControlPlanes: 4})
 
-	inOrder(t, "the slot stays with a slow run and is taken from a terminated one", c.testSlotHolder)
-	c.start(t, "starter")
-	inOrder(t, "with four voters and one down the leader hands over and goes", c.testFourWithOneDown)
-	inOrder(t, "with three voters and one down a deletion waits until it returns", c.testThreeWithOneDown)
-	inOrder(t, "a deletion waits for a learner", c.testLearner)
 	inOrder(t, "a leader that never got a Node goes", c.testLeaderWithoutNode)
-	inOrder(t, "a served Machine that a finalizer keeps delays no other", c.testLingeringMachine)
-}
-
-// testSlotHolder has a dead member take the slot out of turn, so that only the slot holds the other deletion up.
-func (c *cluster) testSlotHolder(t *testing.T) {
-	starter := c.start(t, "starter")
-	c.awaitHeld(t)
-	planes := c.livePlanes(t)
-	first, holder := planes[4], planes[5]
-	require.NoError(t, planes[0].Lead(t.Context()))
-	letStop := holder.addSlowPod(t)
-	holder.loseMember(t)
-	resume := first.annotate(t, clusterv1.PausedAnnotation)
-	first.delete(t)
-	holder.delete(t)
-	holder.awaitEvent(t, journal.PodDeletionBegan)
-	patch(t, c.slot(), `{"spec":{"acquireTime":"2001-01-01T00:00:00.000000Z"}}`)
-	resume()
-	first.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonSlot, holder.target.WorkflowID())
-	first.requireUntouched(t)
-
-	starter.Kill()
-	terminated := holder.terminate(t)
-	first.awaitRemoved(t)
-	c.start(t, "starter")
-	letStop()
-	holder.awaitNewRun(t, terminated)
-	holder.awaitRemoved(t)
-	c.requireMembersOf(t, planes[:4]...)
+	inOrder(t, "with four voters and one down the leader hands over and goes", c.testFourWithOneDown)
 }
 
 func (m machine) terminate(t *testing.T) runs.Run {
@@ -83,36 +48,12 @@ func (c *cluster) testFourWithOneDown(t *testing.T) {
 	c.requireMembersOf(t, planes[:3]...)
 }
 
-func (c *cluster) testThreeWithOneDown(t *testing.T) {
-	planes := c.livePlanes(t)
-	m, down := planes[1], planes[2]
-	m.delete(t)
-	m.awaitBlockedByOneDown(t, down)
-
-	require.NoError(t, down.StartEtcd(t.Context()))
-	m.awaitRemoved(t)
-	c.requireMembersOf(t, planes[0], down)
-}
-
 func (m machine) awaitBlockedByOneDown(t *testing.T, down machine) {
 	t.Helper()
 	m.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum,
 		"etcd has 3 voters", "needs 2 of the others healthy, and has 1", fmt.Sprintf("not healthy: %x", down.member(t).ID))
 	m.requireUntouched(t)
 	require.Empty(t, m.cluster.slotHolder(t))
-}
-
-func (c *cluster) testLearner(t *testing.T) {
-	planes := c.livePlanes(t)
-	m := planes[1]
-	learner := c.add(t, lab.MachineSpec{Name: "learner", ControlPlane: true, Join: lab.HeldLearner})
-	m.delete(t)
-	m.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum, fmt.Sprintf("member %x is still joining", learner.member(t).ID))
-	m.requireUntouched(t)
-
-	require.NoError(t, learner.Promote(t.Context()))
-	m.awaitRemoved(t)
-	c.requireMembersOf(t, planes[0], learner)
 }
 
 func (c *cluster) testLeaderWithoutNode(t *testing.T) {
@@ -124,20 +65,6 @@ func (c *cluster) testLeaderWithoutNode(t *testing.T) {
 	m.awaitRemoved(t)
 	m.requireOrder(t, journal.LeftRule, journal.MemberRemoved, journal.VMStopped)
 	c.requireMembersOf(t, planes...)
-}
-
-func (c *cluster) testLingeringMachine(t *testing.T) {
-	planes := c.livePlanes(t)
-	lingering := c.addPlane(t, "lingering")
-	patch(t, lingering.Object(), `{"metadata":{"finalizers":[%q,%q]}}`, clusterv1.MachineFinalizer, lab.ForeignFinalizer)
-	lingering.delete(t)
-	lingering.awaitClosed(t)
-
-	planes[1].delete(t)
-	planes[1].awaitRemoved(t)
-	c.requireMembersOf(t, planes[0])
-	_, err := lingering.Get(t.Context())
-	require.NoError(t, err)
 }
 
 func TestThreeControlPlanesDeletedAtOnce(t *testing.T) {

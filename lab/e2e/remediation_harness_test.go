@@ -94,7 +94,7 @@ func (m machine) request() *v1alpha1.MachineRemediation {
 }
 
 // awaitPhase waits until the request shows a phase short of success.
-func (m machine) awaitPhase(t *testing.T, phase string) v1alpha1.Status {
+func (m machine) awaitPhase(t *testing.T, phase string) {
 	t.Helper()
 	request := m.request()
 	eventually(t, "the request for "+m.Name+" is in phase "+phase, func() error {
@@ -104,7 +104,6 @@ func (m machine) awaitPhase(t *testing.T, phase string) v1alpha1.Status {
 		require.False(t, meta.IsStatusConditionTrue(request.Status.Conditions, v1alpha1.RemediatedCondition))
 		return expect(request.Status.Phase == phase, "it has %+v", request.Status)
 	})
-	return request.Status
 }
 
 // restarts returns decom's requests to reboot or start the VM, accepted or not.

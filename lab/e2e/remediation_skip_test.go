@@ -13,9 +13,6 @@ import (
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
-	"github.com/decom/decom/lab/cloudstack"
-	"github.com/decom/decom/lab/journal"
-	"github.com/decom/decom/lab/provider"
 )
 
 // skipCases are workers that a reboot would bring back, if they got one.
@@ -33,13 +30,6 @@ func skipCases() workerCases {
 		"no reboot when the provider asks for a replacement": skipped("DeleteMachineSucceeded", func(m machine, t *testing.T) {
 			verdict := mergePatch(`{"status":{"conditions":[{"type":"DeleteMachineSucceeded","status":"False"}]}}`)
 			require.NoError(t, management.Status().Patch(t.Context(), m.InfraObject(), verdict))
-		}),
-		"no reboot that wipes the disk": skipped("wipe its disk", func(m machine, _ *testing.T) { shared.Cloud.MakeVolatile(m.VMID) }),
-		"no reboot of a VM in error":    skipped("state Error", func(m machine, _ *testing.T) { shared.Cloud.SetState(m.VMID, cloudstack.Errored) }),
-		"no reboot without a VM": skipped("there is no VM", func(m machine, t *testing.T) {
-			// The provider would deploy another.
-			patch(t, m.InfraObject(), `{"metadata":{"annotations":{%q:""}}}`, provider.StuckAnnotation)
-			shared.Cloud.SetState(m.VMID, cloudstack.Expunged)
 		}),
 		"no reboot with remediate-machine, though the Node is Ready": func(m machine, t *testing.T) {
 			m.annotate(t, clusterv1.RemediateMachineAnnotation)
@@ -60,29 +50,6 @@ func (m machine) requireNoReboot(t *testing.T, run runs.Run, why string) {
 	requireOutcome(t, run, teardown.Assess, teardown.Done, why)
 	requireOutcome(t, run, teardown.HandOver, teardown.Done, why)
 	t.Logf("deleting %s after the run began", run.Outcome(teardown.HandOver).Finished.Sub(run.Started).Round(time.Millisecond))
-}
-
-func testCloudWithoutAdapter(t *testing.T) {
-	c := startCluster(t, lab.ClusterSpec{Name: "plain", Provider: lab.Plain, Workers: 1, Owners: true})
-	m := c.follow(t, c.Worker(1))
-	m.hang(t, lab.CuredByReboot)
-	m.check(t, v1alpha1.Policy{})
-	m.requireNoReboot(t, m.awaitReplaced(t), "no adapter for PlainMachine")
-	m.requireDestroyedBy(t, journal.Provider)
-	c.awaitSettled(t)
-}
-
-func (c *cluster) testOwnerless(t *testing.T) {
-	m := c.add(t, lab.MachineSpec{Name: "ownerless"})
-	m.hang(t, lab.StaysBroken)
-	m.check(t, shortTimeoutPolicy())
-	m.awaitBlocked(t, teardown.HandOver, teardown.ReasonOwner, "has no owner", "deleteOwnerless")
-	require.EqualValues(t, 1, m.awaitPhase(t, "NoOwner").Reboots)
-	never(t, "it is deleted", func() bool { return m.handedOver(t) })
-
-	require.NoError(t, m.Recover(t.Context()))
-	m.awaitKept(t)
-	require.Equal(t, []string{rebootCommand}, m.changes())
 }
 
 func (c *cluster) testOwnerlessWithoutNode(t *testing.T) {

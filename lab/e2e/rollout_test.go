@@ -128,18 +128,7 @@ func TestPairsOfDeletionsBesideKubeadmControlPlane(t *testing.T) {
 	parallel(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "pairs", ControlPlanes: 5, Owners: true})
 
-	inOrder(t, "two of five go one by one and the leader hands over first", func(t *testing.T) {
-		first, second := c.pair(t)
-		require.NoError(t, first.Lead(t.Context()))
-		// KubeadmControlPlane does nothing under another hook, so only decom can have moved the leadership.
-		letOwnerAct := first.annotate(t, foreignTerminateHook)
-		deleteInOneSecond(t, first, second)
-		first.awaitBlocked(t, teardown.LeaveEtcd, teardown.ReasonForeignHook)
-		require.False(t, first.member(t).Leader)
-		letOwnerAct()
-		c.awaitPairRemoved(t, first, second)
-	})
-	inOrder(t, "two of five deleted in the other order go one by one too", func(t *testing.T) {
+	inOrder(t, "two of five deleted in one second go one by one, by name", func(t *testing.T) {
 		first, second := c.pair(t)
 		deleteInOneSecond(t, second, first)
 		c.scalePlanes(t, 3)

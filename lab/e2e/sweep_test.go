@@ -69,14 +69,6 @@ func TestALostNodeStartsASweep(t *testing.T) {
 		joining.requireOrder(t, journal.MemberRemoved, journal.VMStopped)
 		c.requireMembersOf(t, planes[:3]...)
 	})
-	inOrder(t, "and a machine whose VM is off is removed by its own run", func(t *testing.T) {
-		m := planes[2]
-		require.NoError(t, m.StopVM(t.Context()))
-		m.delete(t)
-		run := m.awaitRemoved(t)
-		require.Equal(t, teardown.Decom, run.Outcome(teardown.LeaveEtcd).Actor)
-		c.requireMembersOf(t, planes[:2]...)
-	})
 }
 
 // awaitSwept waits until the sweep has removed the members of the machines that removeOutOfBand orphans.

@@ -52,14 +52,13 @@ func newEtcdObject() *etcdObject {
 
 // StallRevisions returns once a rollout is under way that will not end, so that the etcd operator removes no member.
 func (c *Cluster) StallRevisions(ctx context.Context) error {
-	if err := c.annotateRevisions(ctx, neverSettle); err != nil {
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, revisionsAnnotation, neverSettle))
+	err := newEtcdObject().send("annotate", func(raw *unstructured.Unstructured) error { return c.API.Client.Patch(ctx, raw, patch) })
+	if err != nil {
 		return err
 	}
 	return proc.Await(ctx, "a rollout", func(ctx context.Context) error { return c.expectStable(ctx, false) })
 }
-
-// ResumeRevisions lets the rollout end.
-func (c *Cluster) ResumeRevisions(ctx context.Context) error { return c.annotateRevisions(ctx, "") }
 
 // RevisionStable reports whether the latest revision is on every master's Node.
 func (c *Cluster) RevisionStable(ctx context.Context) (bool, error) {
@@ -74,11 +73,6 @@ func (c *Cluster) expectStable(ctx context.Context, want bool) error {
 		return fmt.Errorf("whether the revision is stable: %t", stable)
 	}
 	return err
-}
-
-func (c *Cluster) annotateRevisions(ctx context.Context, value string) error {
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, revisionsAnnotation, value))
-	return newEtcdObject().send("annotate", func(raw *unstructured.Unstructured) error { return c.API.Client.Patch(ctx, raw, patch) })
 }
 
 // roll makes a new revision for each change to the endpoints, and rolls the latest revision out to one more Node. A Node

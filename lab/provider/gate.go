@@ -7,8 +7,8 @@ import (
 
 // Gate holds up a machine's next pass, after its pause check.
 type Gate struct {
-	reached, released, passed chan struct{}
-	release                   sync.Once
+	reached, released chan struct{}
+	release           sync.Once
 }
 
 type gateKey struct {
@@ -28,11 +28,8 @@ func (g *Gate) Reached() <-chan struct{} { return g.reached }
 // Release opens the gate for good. It may be called twice.
 func (g *Gate) Release() { g.release.Do(func() { close(g.released) }) }
 
-// Passed is closed when the held pass has ended. A job that it submitted may still be running.
-func (g *Gate) Passed() <-chan struct{} { return g.passed }
-
 func (c *Controller) addGate(key gateKey) *Gate {
-	gate := &Gate{reached: make(chan struct{}), released: make(chan struct{}), passed: make(chan struct{})}
+	gate := &Gate{reached: make(chan struct{}), released: make(chan struct{})}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.gates[key] = gate
@@ -47,7 +44,6 @@ func (c *Controller) throughGate(ctx context.Context, key gateKey, pass func() e
 	c.mu.Unlock()
 	if gate != nil {
 		close(gate.reached)
-		defer close(gate.passed)
 		select {
 		case <-gate.released:
 		case <-ctx.Done():

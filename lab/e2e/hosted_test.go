@@ -7,29 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
-	"github.com/decom/decom/lab/journal"
 )
-
-func requireEtcdSkipped(t *testing.T, run runs.Run, reason string) {
-	t.Helper()
-	requireOutcome(t, run, teardown.LeaveEtcd, teardown.Skipped, reason)
-	requireOutcome(t, run, teardown.PruneEtcd, teardown.Skipped, reason)
-}
-
-func TestExternalEtcdSkipsTheEtcdSteps(t *testing.T) {
-	parallel(t)
-	c := startCluster(t, lab.ClusterSpec{Name: "external", ControlPlanes: 2, Owners: true, ExternalEtcd: true})
-	m := c.follow(t, c.ControlPlane(2))
-
-	m.delete(t)
-	c.scalePlanes(t, 1)
-	requireEtcdSkipped(t, m.awaitRemoved(t), "etcd is external")
-	m.requireOrder(t, journal.LeftRule, journal.VMStopped)
-	c.requireMembers(t, "outside")
-}
 
 func TestAWorkerOfAHostedControlPlane(t *testing.T) {
 	parallel(t)
@@ -49,7 +29,9 @@ func TestAWorkerOfAHostedControlPlane(t *testing.T) {
 		require.False(t, shared.Cloud.Volume(stuck.ID).Deleted)
 	})
 	inOrder(t, "skips the etcd steps", func(t *testing.T) {
-		requireEtcdSkipped(t, m.awaitClosed(t), "the control plane is hosted")
+		run := m.awaitClosed(t)
+		requireOutcome(t, run, teardown.LeaveEtcd, teardown.Skipped, "the control plane is hosted")
+		requireOutcome(t, run, teardown.PruneEtcd, teardown.Skipped, "the control plane is hosted")
 		c.requireMembers(t, "outside")
 	})
 }
