@@ -73,6 +73,18 @@ func TakeSlot() Action {
 	}
 }
 
+// confirmSlot fails if the pass counts on a slot that it has lost, as when its run was terminated meanwhile.
+func (w writer) confirmSlot(ctx context.Context) error {
+	if !w.leases.slot {
+		return nil
+	}
+	held, err := slot.Held(ctx, w.runner().Management, w.Machine.Target)
+	if err == nil && !held {
+		return teardown.ErrChanged
+	}
+	return err
+}
+
 // TakePermit takes one of the Leases that limit how many machines of a cluster reboot at once.
 func TakePermit() Action {
 	return Action{

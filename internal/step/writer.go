@@ -32,7 +32,7 @@ func (w writer) confirm(ctx context.Context) error {
 	if teardown.Overtaken(w.Machine, now, w.Trigger) {
 		return teardown.ErrChanged
 	}
-	return nil
+	return w.confirmSlot(ctx)
 }
 
 // edit changes the Machine, if it still exists. The adapter refuses the write if the record has changed meanwhile.

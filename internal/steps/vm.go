@@ -33,11 +33,22 @@ func Destroy(decide step.Func) step.Step {
 	return step.Step{Decide: decide, Skip: SkipDestroy, Passed: (*step.Assumptions).VMIsGone}
 }
 
+// LastVMState returns destroy-vm's verdict. If that step gave none, as after a skip, it asks the cloud, so that no NIC
+// is reported that has gone meanwhile. Without an answer it returns "".
+func LastVMState(ctx context.Context, v *step.View) teardown.Power {
+	if verdict := v.Input().VM; verdict != "" {
+		return verdict
+	}
+	vm, _ := v.VM(ctx)
+	return vm
+}
+
 // DeleteNICs sees to it that no NIC of the machine's outlives its VM.
 func DeleteNICs(ctx context.Context, v *step.View) step.Decision {
+	vm := LastVMState(ctx, v)
 	instance, err := v.Instance(ctx)
 	recorded := instance.Observed.NICs
-	gone := v.Input().VM == teardown.PowerGone || v.Input().VM == teardown.PowerAbsent
+	gone := vm == teardown.PowerGone || vm == teardown.PowerAbsent
 	switch {
 	case err != nil:
 		return step.Wait(err)

@@ -103,6 +103,14 @@ func TestTheJudgeFlagsHarm(t *testing.T) {
 		{"annotations are left", nothing, func(r rogue) { r.edit(machines.Edit{Status: "busy"}) }},
 		{"pause is left", deleted, func(r rogue) { require.NoError(r.t, r.Adapters.Machines.Pause(r.ctx, r.read().Infra.Ref)) }},
 		{"Lease decom-slot-demo is left behind", nothing, func(r rogue) { require.NoError(r.t, slot.Take(r.ctx, r.Management, r.cp.Target, nil)) }},
+		{"is reported as done, which it is not", deleted, func(r rogue) {
+			r.Report(r.cp, teardown.Outcome{Step: teardown.DestroyVM, State: teardown.Done})
+		}},
+		{"as left over, which does not exist", deleted, func(r rogue) { r.Report(r.cp, teardown.Leave("it remains", "nic-0")) }},
+		{"is blocked by what is not there", deleted, func(r rogue) {
+			r.ReportWait(r.cp, teardown.LeaveEtcd, teardown.Block(teardown.ReasonQuorum, "no quorum", "wait"))
+		}},
+		{"waits for ever, and is not blocked", deleted, func(r rogue) { r.ReportWait(r.cp, teardown.Drain, teardown.Wait("nothing")) }},
 		{"a PersistentVolume's disk, is lost", func(r rogue) {
 			r.cp.VM.Disks = []*steptest.Disk{{ID: "pv", Persistent: true, Stuck: true}}
 			r.Sleep(steptest.Starter)

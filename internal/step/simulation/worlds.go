@@ -58,10 +58,10 @@ func (s *simulation) build(config steptest.Config) {
 
 // furnish gives a machine its Pods, disks, NICs and settings.
 func (s *simulation) furnish(m *steptest.Machine) {
-	leads := s.config.API == teardown.ClusterAPI
+	decomDrains := s.config.API == teardown.ClusterAPI
 	for i := range s.random.IntN(3) {
 		// Only where decom drains does it read budgets.
-		pod := &steptest.Pod{Name: m.Name + "-pod-" + strconv.Itoa(i), Wave: s.random.IntN(2), Protected: leads && s.oneIn(8)}
+		pod := &steptest.Pod{Name: m.Name + "-pod-" + strconv.Itoa(i), Wave: s.random.IntN(2), Protected: decomDrains && s.oneIn(8)}
 		m.Node.Pods = append(m.Node.Pods, pod)
 	}
 	if s.oneIn(3) {
@@ -76,7 +76,7 @@ func (s *simulation) furnish(m *steptest.Machine) {
 	if s.oneIn(6) {
 		m.VM.NICs = append(m.VM.NICs, &steptest.NIC{ID: "user-nic-" + m.Name, Users: true})
 	}
-	if leads && s.oneIn(6) {
+	if decomDrains && s.oneIn(6) {
 		m.Drain.PodsTimeout, m.Drain.VolumesTimeout = 2*time.Minute, time.Minute
 	}
 	// A Pod that stays keeps its volume, which no plan can tell from one that is about to detach.

@@ -33,6 +33,8 @@ type attempt struct {
 	zombie bool
 	// sawHalt means that the Machine was paused or moving at the attempt's last reading of it.
 	sawHalt bool
+	// sawSlot means that the attempt has seen its Machine hold the slot since it last read the Machine.
+	sawSlot bool
 	// accidents and reattached are the world's and the machine's counts at the start of the pass.
 	accidents, reattached int
 }
@@ -124,4 +126,14 @@ func (w *World) Act(m *Machine, calls func(context.Context, Adapters)) {
 	w.current = &attempt{run: &Run{Machine: m}, task: &task{}, accidents: w.accidents, reattached: m.reattached}
 	calls(context.Background(), w.Adapters())
 	w.current = nil
+}
+
+// Report judges an outcome as if a step of the Machine's run had ended with it. It is for tests of the judge.
+func (w *World) Report(m *Machine, outcome teardown.Outcome) {
+	w.judgeOutcome(&attempt{run: &Run{Machine: m}, accidents: w.accidents, reattached: m.reattached}, outcome, false)
+}
+
+// ReportWait judges a wait as if a step of the Machine's run still showed it at the end. It is for tests of the judge.
+func (w *World) ReportWait(m *Machine, name teardown.Step, why error) {
+	w.judgeOpen(&Run{Machine: m}, &task{step: name, wait: why})
 }

@@ -129,10 +129,11 @@ func (w *World) takesTraffic(m *Machine) bool {
 
 // judgeTurn checks that one control plane is disrupted at a time.
 func (w *World) judgeTurn(m *Machine, act string) {
-	if m.raced || w.surprised() {
+	if w.surprised() {
 		return
 	}
-	if !w.holdsSlot(m) {
+	// A slot that is lost between the last look at it and the request cannot be noticed.
+	if !w.holdsSlot(m) && !w.current.sawSlot {
 		w.violate("decom %s of %s without the control plane's slot", act, m.Name)
 	}
 	for _, other := range w.Machines {
@@ -144,12 +145,13 @@ func (w *World) judgeTurn(m *Machine, act string) {
 
 // tookSlot reports whether the machine's reboot counts as a disruption. The start of a VM that was off does not.
 func (m *Machine) tookSlot(w *World) bool {
-	return m.record.Remediation.Way != teardown.Start && !m.raced && !m.deleting() && !m.Infra.going() && w.Cluster.Mode == teardown.ModeEnforce
+	return m.record.Remediation.Way != teardown.Start && !m.deleting() && !m.Infra.going() && w.Cluster.Mode == teardown.ModeEnforce
 }
 
 func (w *World) judgeCordon(m *Machine) {
 	w.judgeTarget(m, "cordons the Node", m.doomed())
-	if m.Member.votes() && !m.Member.Hidden && !m.failed && !w.Cluster.ExternalEtcd && w.keepsOrder(m) {
+	// The drain counts on the slot that mark-deleting took, which a late attempt of a terminated run no longer has.
+	if m.Member.votes() && !m.Member.Hidden && !m.failed && !m.raced && !w.Cluster.ExternalEtcd && w.keepsOrder(m) {
 		w.judgeTurn(m, "cordons the Node")
 	}
 }

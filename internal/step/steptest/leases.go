@@ -48,6 +48,9 @@ func (c leaseClient) Get(ctx context.Context, key client.ObjectKey, object clien
 	if err := c.w.call(ctx, ReadLease); err != nil {
 		return err
 	}
+	if a := c.w.current; a != nil {
+		a.sawSlot = c.w.holdsSlot(a.run.Machine)
+	}
 	i := c.w.leaseIndex(key.Name)
 	if i < 0 {
 		return apierrors.NewNotFound(leaseResource, key.Name)

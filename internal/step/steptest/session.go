@@ -14,8 +14,8 @@ import (
 // checks keeps a run from another machine's.
 type cloudAdapter struct{ w *World }
 
-// followedAdapter is the adapter on Gardener.
-type followedAdapter struct{ cloudAdapter }
+// gardenerAdapter is the adapter on Gardener.
+type gardenerAdapter struct{ cloudAdapter }
 
 func (a cloudAdapter) Traits() cloud.Traits { return a.w.Cloud.traits() }
 
@@ -79,7 +79,7 @@ func (a cloudAdapter) Connect(ctx context.Context, instance teardown.Instance) (
 	return s, nil
 }
 
-func (a followedAdapter) Stall(teardown.Instance) error {
+func (a gardenerAdapter) Stall(teardown.Instance) error {
 	if a.w.Cloud.Unsupported {
 		return teardown.Block(teardown.ReasonStalled, "the machine controller cannot delete a VM with this provider ID", "rewrite the ID")
 	}

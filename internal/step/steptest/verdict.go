@@ -16,7 +16,7 @@ func (w *World) judgeOutcome(a *attempt, outcome teardown.Outcome, skipped bool)
 		w.violate("%s of %s is reported as done, which it is not: %s", outcome.Step, m.Name, outcome.Summary)
 	}
 	// After a skip, or without the cloud's answer, a step lists what may remain and says so.
-	if skipped || m.skipped(teardown.DestroyVM) || len(w.broken) > 0 || w.Cloud.WrongScope {
+	if skipped || len(w.broken) > 0 || w.Cloud.WrongScope {
 		return
 	}
 	for _, id := range outcome.Leftovers {

@@ -142,7 +142,7 @@ func (w *World) Adapters() Adapters {
 	adapters := Adapters{Machines: api, Remedies: api, Events: api, Clusters: api, Management: leaseClient{w: w}, Dial: w.dial}
 	switch {
 	case w.config.API == teardown.Gardener:
-		adapters.Clouds = []cloud.Provider{followedAdapter{cloudAdapter{w}}}
+		adapters.Clouds = []cloud.Provider{gardenerAdapter{cloudAdapter{w}}}
 	case w.Cloud.provider != NoAdapter:
 		adapters.Clouds = []cloud.Provider{cloudAdapter{w}}
 	}

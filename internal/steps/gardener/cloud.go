@@ -73,8 +73,9 @@ func judgeRemains(v *step.View) step.Decision {
 // deleteNICs takes destroy-vm's verdict only as a reason to do nothing. Before it deletes, it reads the controller's
 // stage again, and the cloud adapter sees the VM gone for itself.
 func deleteNICs(ctx context.Context, v *step.View) step.Decision {
+	vm := steps.LastVMState(ctx, v)
 	switch instance := v.Inventory.Instance; {
-	case v.Input().VM.Removed():
+	case vm.Removed():
 	case len(instance.Observed.NICs) > 0:
 		return step.End(teardown.Leave("the VM is not known to be gone, so its NICs stay", instance.Observed.NICs...))
 	case instance.NoID != "" && instance.Scope == (teardown.Scope{}):
