@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"time"
 
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/teardown"
@@ -15,6 +16,9 @@ func Admit(v *step.View, refusal error) step.Decision {
 	}
 	if !v.HoldsSlot() {
 		return step.Do(step.TakeSlot())
+	}
+	if rebooting := v.Obstacle(teardown.AwaitReboots(v.Machine, time.Now())); rebooting != nil {
+		return WaitWithoutSlot(rebooting)
 	}
 	return step.Decision{}
 }

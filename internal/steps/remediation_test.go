@@ -172,6 +172,20 @@ func TestRemediation(t *testing.T) {
 			s.removed(s.cp2)
 			s.never("decom restarts")
 		}},
+		{"a reboot keeps other control planes waiting although its run was terminated", five, func(s *stage) {
+			s.cp.VM.Cure = steptest.NoBoot
+			s.Sicken(s.cp)
+			s.until("a new boot ID")
+			s.Delete(s.cp2)
+			s.until("is disrupting this control plane")
+			s.Sleep(steptest.Starter)
+			s.Terminate(s.cp)
+			s.until("cp-1 is being rebooted")
+			s.never("cordons")
+			s.Wake(steptest.Starter)
+			s.Recover(s.cp)
+			s.removed(s.cp2)
+		}},
 		{"a withdrawn request ends although the VM cannot be located", paused, func(s *stage) {
 			s.Sicken(s.cp)
 			s.until("assess done")

@@ -1,6 +1,9 @@
 package teardown
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Mode is the value of the opt-in label.
 type Mode string
@@ -114,6 +117,18 @@ type Peer struct {
 	Served bool
 	// Paused means that an operator has paused its run, which then lets later deletions pass.
 	Paused bool
+	// RebootingUntil is when the timeout ends of a reboot that has been sent, and has brought no new boot yet.
+	RebootingUntil time.Time
+}
+
+// WithRecord adds what the peer's record tells the runs of other Machines.
+func (p Peer) WithRecord(record Record) Peer {
+	if p.Deleting() {
+		p.Served, p.Paused = slices.Contains(record.Served, Deletion), record.Paused
+	} else if state := record.Remediation; state.Tries > 0 && !state.Booted && state.Way != Start {
+		p.RebootingUntil = state.Sent.Add(state.Timeout)
+	}
+	return p
 }
 
 // Deleting reports whether the Machine has been asked to go.

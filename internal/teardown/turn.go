@@ -34,3 +34,15 @@ func Turn(m Machine, now time.Time) error {
 	}
 	return nil
 }
+
+// AwaitReboots returns nil unless a reboot may yet take another control plane down. The slot alone does not show that,
+// since a run that is terminated loses its slot while its reboot goes on.
+func AwaitReboots(m Machine, now time.Time) error {
+	for _, peer := range m.Peers {
+		if now.Before(peer.RebootingUntil) {
+			return Block(ReasonSlot, fmt.Sprintf("control-plane Machine %s is being rebooted", peer.Name),
+				fmt.Sprintf("wait for it; `decom status -n %s %s` shows how far it is", m.Target.Namespace, peer.Name))
+		}
+	}
+	return nil
+}

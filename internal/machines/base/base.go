@@ -4,7 +4,6 @@ package base
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -119,11 +118,7 @@ func DeletedAt(object metav1.Object) time.Time {
 // NewPeer returns what the metadata of any Machine says of it as a peer.
 func NewPeer(machine metav1.Object) teardown.Peer {
 	peer := teardown.Peer{Name: machine.GetName(), DeletedAt: DeletedAt(machine)}
-	if !peer.Deleting() {
-		return peer
-	}
-	if record, err := teardown.ParseRecord(machine.GetAnnotations()[marks.RecordAnnotation], string(machine.GetUID())); err == nil {
-		peer.Served, peer.Paused = slices.Contains(record.Served, teardown.Deletion), record.Paused
-	}
-	return peer
+	// A record that cannot be read says nothing to other Machines, and blocks the run of its own.
+	record, _ := teardown.ParseRecord(machine.GetAnnotations()[marks.RecordAnnotation], string(machine.GetUID()))
+	return peer.WithRecord(record)
 }

@@ -192,8 +192,7 @@ func (w *World) peers(except *Machine) []teardown.Peer {
 		if m.ControlPlane && !m.Gone && m != except {
 			peers = append(peers, teardown.Peer{
 				Name: m.Name, NodeName: m.NodeName, ProviderID: m.ProviderID, Addresses: []string{m.Address}, DeletedAt: m.DeletedAt,
-				Served: m.deleting() && slices.Contains(m.record.Served, teardown.Deletion), Paused: m.deleting() && m.record.Paused,
-			})
+			}.WithRecord(m.record))
 		}
 	}
 	return peers
