@@ -117,7 +117,7 @@ func (c *cloudCluster) testAWSInterfaces(t *testing.T) {
 
 	m.delete(t)
 	m.awaitEvent(t, journal.PodDeletionBegan)
-	// Only a sighting after the drain can prove this one the instance's.
+	// Only a reading after the drain can prove this one the instance's.
 	m.attachENI(aws.Interface{Tags: owned})
 	letStop()
 
