@@ -57,6 +57,17 @@ func TestInterventions(t *testing.T) {
 			s.ended(s.cp, teardown.DestroyVM, teardown.LeftOver, "vm-cp-1")
 			s.saw("provider destroys")
 		}},
+		{"after a skipped destroy no NIC is listed that has gone with its VM", awsLike, func(s *stage) {
+			s.worker.VM.NICs[0].Outlives = false
+			s.Delete(s.worker)
+			s.until("leave-etcd")
+			s.Break(steptest.Connect, teardown.ReasonCloudUnavailable)
+			s.blocked(s.worker, teardown.DestroyVM, teardown.ReasonCloudUnavailable)
+			s.intervene(s.worker, teardown.ActionSkip)
+			s.until("whether the VM is gone")
+			s.Mend(steptest.Connect)
+			s.ended(s.worker, teardown.DeleteNICs, teardown.Done)
+		}},
 		{"a destroy is not skipped while the provider would take a PersistentVolume's disk", paused, func(s *stage) {
 			s.worker.Drain.SkipVolumes = true
 			s.disk(s.worker, steptest.Disk{ID: "pv", Persistent: true, Stuck: true})

@@ -47,6 +47,15 @@ func TestOpenShift(t *testing.T) {
 			s.removed(s.cp)
 			s.never("takes Lease")
 		}},
+		{"on OpenShift a dead master's drain that waits for another Node's names that Node", openShift, func(s *stage) {
+			s.do("cordons Node cp-2", func() { s.cp2.Node.Cordoned = true })
+			s.PowerOff(s.cp)
+			s.Delete(s.cp)
+			s.until("Node cp-2 is cordoned")
+			s.blockedNow(s.cp, teardown.Drain, teardown.ReasonSlot)
+			s.do("uncordons Node cp-2", func() { s.cp2.Node.Cordoned = false })
+			s.removed(s.cp)
+		}},
 		{"on OpenShift a rollout holds the member", openShift, func(s *stage) {
 			s.Cluster.RollingOut = true
 			s.Delete(s.cp)

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"time"
 
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/teardown"
@@ -33,19 +34,29 @@ func Destroy(decide step.Func) step.Step {
 	return step.Step{Decide: decide, Skip: SkipDestroy, Passed: (*step.Assumptions).VMIsGone}
 }
 
-// LastVMState returns destroy-vm's verdict. If that step gave none, as after a skip, it asks the cloud, so that no NIC
-// is reported that has gone meanwhile. Without an answer it returns "".
-func LastVMState(ctx context.Context, v *step.View) teardown.Power {
+// verdictTimeout is how long delete-nics asks about a VM on which destroy-vm gave no verdict. That step is usually
+// skipped because the cloud does not answer, which must not block the next one as well.
+const verdictTimeout = 5 * time.Second
+
+// LastVMState returns destroy-vm's verdict. If that step gave none, it asks the cloud, so that no NIC is reported
+// that has gone meanwhile. Without an answer in time it lets its caller go on with "".
+func LastVMState(ctx context.Context, v *step.View) (teardown.Power, step.Decision) {
 	if verdict := v.Input().VM; verdict != "" {
-		return verdict
+		return verdict, step.Decision{}
 	}
-	vm, _ := v.VM(ctx)
-	return vm
+	vm, err := v.VM(ctx)
+	if err != nil && time.Since(v.Began) < verdictTimeout {
+		return "", step.Wait(v.Obstacle(teardown.Wait("the cloud to say whether the VM is gone")))
+	}
+	return vm, step.Decision{}
 }
 
 // DeleteNICs sees to it that no NIC of the machine's outlives its VM.
 func DeleteNICs(ctx context.Context, v *step.View) step.Decision {
-	vm := LastVMState(ctx, v)
+	vm, d := LastVMState(ctx, v)
+	if d.Decided() {
+		return d
+	}
 	instance, err := v.Instance(ctx)
 	recorded := instance.Observed.NICs
 	gone := vm == teardown.PowerGone || vm == teardown.PowerAbsent

@@ -73,7 +73,10 @@ func judgeRemains(v *step.View) step.Decision {
 // deleteNICs takes destroy-vm's verdict only as a reason to do nothing. Before it deletes, it reads the controller's
 // stage again, and the cloud adapter sees the VM gone for itself.
 func deleteNICs(ctx context.Context, v *step.View) step.Decision {
-	vm := steps.LastVMState(ctx, v)
+	vm, d := steps.LastVMState(ctx, v)
+	if d.Decided() {
+		return d
+	}
 	switch instance := v.Inventory.Instance; {
 	case vm.Removed():
 	case len(instance.Observed.NICs) > 0:

@@ -78,9 +78,15 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 	if why := m.NoOpenShiftDrain(); why != "" {
 		return step.Skip(why)
 	}
+	waiting := m.AwaitDrained(drainOverdue(v))
 	if m.ControlPlane && !m.Holds.Drained {
-		if _, d := admit(ctx, v, teardown.OpenShiftRemoval.Left); d.Decided() {
+		removal, d := admit(ctx, v, teardown.OpenShiftRemoval.Left)
+		if d.Decided() {
 			return d
+		}
+		if turn := removal.DrainTurn(); turn != nil && teardown.HasReason(waiting, teardown.ReasonEviction) {
+			// A dead machine needs no slot, but the Machine API still holds its drain back for another Node's.
+			waiting = turn
 		}
 		if hook := m.OpenShift.OperatorHook; hook != "" && m.NoEtcd() == "" && !m.OpenShift.Operator.NoRunningMachine {
 			return step.Wait(teardown.Wait("the etcd operator to take its hook %s off, now that the member has left", hook)).Assuming(operatorHookGoes)
@@ -92,7 +98,7 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 			teardown.Elapsed(&record.DrainStarted)
 		}
 	}))
-	if waiting := m.AwaitDrained(drainOverdue(v)); waiting != nil {
+	if waiting != nil {
 		return d.AndWait(waiting).Assuming(machineAPIDrains).Saying("let the Machine API drain Node " + m.NodeName).
 			Noting("The Machine API drains by its own rules, and decom reads no Pod here, so a disruption budget may still hold the drain up.")
 	}
