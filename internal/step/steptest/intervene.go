@@ -17,7 +17,7 @@ func (w *World) Intervene(m *Machine, action teardown.Action) bool {
 		return false
 	}
 	first := r.tasks[0]
-	request := &teardown.Intervention{Action: action, Step: first.step, Who: "alice", At: time.Now()}
+	request := &teardown.Intervention{Action: action, Step: first.step, Who: "on-call", At: time.Now()}
 	affected := r.tasks
 	switch action {
 	case teardown.ActionSkip:
