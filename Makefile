@@ -53,7 +53,7 @@ fuzz: ## Fuzz each parser for FUZZTIME (10s)
 	done
 
 simulate: ## Run the steps in 100,000 seeded in-memory worlds, with faults
-	go test -vet=off -count=1 -timeout 30m -run '^TestSimulation$$' -v ./internal/step/simulation -args -runs 100000 $(SIMULATE)
+	GOGC=300 go test -vet=off -count=1 -timeout 30m -run '^TestSimulation$$' -v ./internal/step/simulation -args -runs 100000 $(SIMULATE)
 
 # lint runs all of go vet. The few analysers of go test would only check every dependency a second time.
 test: ## Run the unit, workflow, replay and simulator tests (needs only Go)

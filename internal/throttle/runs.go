@@ -9,7 +9,7 @@ import (
 const (
 	// MostRuns is how many deletions of one cluster may be making progress before a new one must wait.
 	MostRuns = 32
-	// A deletion stops counting towards the limit after StallTimeout without progress, so that blocked deletions do not
+	// StallTimeout is how long a deletion counts towards the limit without progress, so that blocked deletions do not
 	// starve new ones.
 	StallTimeout = 15 * time.Second
 	// Postponed deletions are retried one after another, this far apart, so that they do not all return at once.

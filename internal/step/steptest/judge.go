@@ -83,7 +83,7 @@ func (w *World) judgeOwn(m *Machine, act string) {
 func (w *World) judgeTarget(m *Machine, act string, requested bool) {
 	w.judgeOwn(m, act)
 	switch a := w.current; {
-	case !requested && !(m.Moving && w.surprised()):
+	case !requested && (!m.Moving || !w.surprised()):
 		w.violate("decom %s of %s, which nothing in Kubernetes asks for", act, m.Name)
 	case a == nil:
 	case a.sawHalt || (m.Paused || m.Moving || w.Cluster.Paused) && !w.surprised():

@@ -88,13 +88,12 @@ func (w *World) node(name string) *Node {
 	return nil
 }
 
-func (w *World) deleteNode(who Actor, name string) bool {
+func (w *World) deleteNode(who Actor, name string) {
 	n := w.node(name)
 	if n != nil {
 		w.Nodes = slices.DeleteFunc(w.Nodes, func(other *Node) bool { return other == n })
 		w.change(who, "deletes Node %s", name)
 	}
-	return n != nil
 }
 
 // drainNatively makes one pass of a native controller's drain, and reports whether the Node is empty.

@@ -218,7 +218,7 @@ func (w *World) quorumAtRisk(m *Machine) bool {
 			return true
 		default:
 			voters++
-			if member.alive() && !member.Hidden && !(w.config.Kubeadm && member.machine.deleting()) {
+			if member.alive() && !member.Hidden && (!w.config.Kubeadm || !member.machine.deleting()) {
 				staying++
 			}
 		}
