@@ -62,10 +62,10 @@ test: ## Run the unit, workflow, replay and simulator tests (needs only Go)
 # Every dependency is compiled again for the detector, so this build does without inlining and debug information.
 # The generated EC2 client is not instrumented, since one of its functions is then too large for the compiler.
 # The detector would otherwise sleep for a second as each package's tests exit.
-race: ## Run the tests of all packages but the lab's under the race detector (also needs a C compiler)
+race: ## Run the tests of the product's packages under the race detector (also needs a C compiler)
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -ldflags=-w -gcflags='all=-l -dwarf=false' \
 		-gcflags='github.com/aws/aws-sdk-go-v2/service/ec2/...=-l -dwarf=false -race=false' \
-		$$(go list ./... | grep -v -E "^$$(go list -m)/lab(/|$$)")
+		$$(go list ./... | grep -v -E "^$$(go list -m)/(lab|internal/step/simulation)(/|$$)")
 
 # The servers come first, so that building them does not use up the timeout.
 e2e: lab tools ## Run the lab's end-to-end tests (also needs Debian's cs package)

@@ -55,6 +55,13 @@ func newFakeSteps() *fakeSteps {
 	return f
 }
 
+// started returns the steps so far. Unlike order, it may be read while activities run.
+func (f *fakeSteps) started() []teardown.Step {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.order)
+}
+
 func (f *fakeSteps) report(t *testing.T) teardown.Report { return f.reportOf(t, aDeletion) }
 
 func (f *fakeSteps) reportOf(t *testing.T, request teardown.Request) (report teardown.Report) {

@@ -132,7 +132,7 @@ func TestAPausedRunGoesNoFurtherUntilItIsResumed(t *testing.T) {
 	for _, action := range []teardown.Action{teardown.ActionPause, teardown.ActionRetry, teardown.ActionSkip, teardown.ActionApprove} {
 		refused = append(refused, s.ask(action, onCall(teardown.Drain)))
 	}
-	s.then(func() { assert.NotContains(t, s.order, teardown.LeaveEtcd) })
+	s.then(func() { assert.NotContains(t, s.started(), teardown.LeaveEtcd) })
 	resumed := s.ask(teardown.ActionResume, teardown.Intervention{Who: "next-shift", Refused: "forged", Action: teardown.ActionSkip})
 	report := s.report(t)
 
@@ -165,7 +165,7 @@ func TestASkipEndsTheStepOnlyIfItsActivityAgrees(t *testing.T) {
 	s.verdict = "it is the last backend"
 	refused := s.ask(teardown.ActionSkip, onCall(teardown.DetachLB))
 	s.then(func() {
-		assert.NotContains(t, s.order, teardown.Drain)
+		assert.NotContains(t, s.started(), teardown.Drain)
 		s.verdict = ""
 	})
 	accepted := s.ask(teardown.ActionSkip, onCall(teardown.DetachLB))

@@ -39,7 +39,7 @@ func TestADeletionTakesOverAtAnyStepOfARemediation(t *testing.T) {
 		t.Run(string(last), func(t *testing.T) {
 			f := newFakeSteps()
 			f.during = func(_ teardown.Step, result *teardown.StepResult) error {
-				if len(f.order) == i+1 {
+				if len(f.started()) == i+1 {
 					result.Outcome, result.Takeover = teardown.Skip("taken over"), true
 				}
 				return nil
