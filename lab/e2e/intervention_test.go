@@ -189,7 +189,12 @@ func (c *cluster) testSkippedDestroy(t *testing.T) {
 	run := m.awaitClosed(t)
 	require.Equal(t, runs.LeftOver, run.State)
 	require.Equal(t, []string{m.VMID}, run.Outcome(teardown.DestroyVM).Leftovers)
-	require.Len(t, run.Outcome(teardown.DeleteNICs).Leftovers, nics)
+	// The provider's destroy races the next step, which lists the NICs unless it finds them gone.
+	if outcome := run.Outcome(teardown.DeleteNICs); outcome.State == teardown.Done {
+		require.Len(t, m.events(journal.VMExpunged), 1)
+	} else {
+		require.Len(t, outcome.Leftovers, nics)
+	}
 	recordHistory(t, "left-over", run)
 	m.requireGone(t)
 	m.requireDestroyedBy(t, journal.Provider)
