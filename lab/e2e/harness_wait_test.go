@@ -19,15 +19,23 @@ const (
 	pollInterval = 150 * time.Millisecond
 )
 
-// testSlots bounds the tests that run at once, however many cores there are: control planes cost memory too.
-var testSlots = make(chan struct{}, 2)
+// The slots bound the tests that run at once, however many cores there are: control planes cost memory too.
+var (
+	busySlots = make(chan struct{}, 2)
+	idleSlots = make(chan struct{}, 1)
+)
 
-// parallel is t.Parallel for a top-level test. Its subtests use together instead, since one that called
-// t.Parallel could wait for ever behind the tests that wait for a slot.
-func parallel(t *testing.T) {
+// parallel is t.Parallel for a top-level test. Its subtests use together instead, and share its slot.
+func parallel(t *testing.T) { takeSlot(t, busySlots) }
+
+// parallelIdle is parallel for a long test that mostly waits for the timers of Cluster API and etcd. One of those
+// fits beside two busy tests.
+func parallelIdle(t *testing.T) { takeSlot(t, idleSlots) }
+
+func takeSlot(t *testing.T, slots chan struct{}) {
 	t.Parallel()
-	testSlots <- struct{}{}
-	t.Cleanup(func() { <-testSlots })
+	slots <- struct{}{}
+	t.Cleanup(func() { <-slots })
 }
 
 // subtests are cases by name.

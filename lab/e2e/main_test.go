@@ -38,6 +38,10 @@ func TestMain(m *testing.M) {
 }
 
 func runInLab(ctx context.Context, m *testing.M) error {
+	// A test that waits for its slot counts as running, so go test's own limit would leave a slot of the other kind empty.
+	if err := flag.Set("test.parallel", "1000"); err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "decom-e2e-")
 	if err != nil {
 		return err

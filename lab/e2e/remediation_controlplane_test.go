@@ -21,7 +21,7 @@ import (
 )
 
 func TestRemediatingControlPlanes(t *testing.T) {
-	parallel(t)
+	parallelIdle(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "nursed", ControlPlanes: 3, Owners: true})
 	hung, other := c.follow(t, c.ControlPlane(1)), c.follow(t, c.ControlPlane(2))
 

@@ -19,7 +19,7 @@ type workerCases map[string]func(machine, *testing.T)
 
 // The storm's cluster shares this test's slot, since the other spends most of its time watching a cured machine.
 func TestRemediatingWorkers(t *testing.T) {
-	parallel(t)
+	parallelIdle(t)
 	together(t, subtests{
 		"among healthy Nodes": testWorkersAmongHealthyNodes,
 		"nothing starts while most Nodes are down, and then two reboots at a time": testStorm,

@@ -20,7 +20,7 @@ import (
 )
 
 func TestKubeadmControlPlaneRollsOut(t *testing.T) {
-	parallel(t)
+	parallelIdle(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "rollout", ControlPlanes: 3, Workers: 1, Owners: true})
 
 	inOrder(t, "three replicas", func(t *testing.T) {
