@@ -60,8 +60,8 @@ type Traits struct {
 // at once. A method whose work is under way returns teardown.Waiting, and is called again.
 //
 // The instance's Observed state comes from the Machine's record, which anybody who may edit the Machine can forge.
-// It says where to look, but only the cloud can show that a VM, disk or NIC is this machine's. What is recorded
-// and not proven is returned as remaining.
+// It says where to look, but only the cloud can show that a VM, disk or NIC is this machine's: now, or earlier to
+// this run, which Observed.WasAttached tells. What is recorded and not proven is returned as remaining.
 type Session interface {
 	// Inspect reads the VM. For one that is no longer listed it returns the state that was last observed.
 	Inspect(ctx context.Context) (teardown.Power, teardown.ObservedState, error)

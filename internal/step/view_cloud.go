@@ -70,7 +70,7 @@ func (v *View) locate(ctx context.Context) error {
 		found.ID, found.NoID = recorded.ID, ""
 	}
 	if found.ID == recorded.ID {
-		found.Observed = recorded.Observed
+		found.Observed = recorded.ObservedBy(v.execution.known.Instance)
 	}
 	if m.Infra.Gone && found.ID != "" {
 		// Only the Machine names this VM, and anybody who may edit the Machine can change that.

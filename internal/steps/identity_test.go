@@ -127,12 +127,39 @@ func TestIdentity(t *testing.T) {
 			s.intact(victim)
 			s.never("destroys vm-worker-3")
 		}},
+		{"a forged record does not choose a disk", paused, func(s *stage) {
+			victim := s.Stranger()
+			disk := s.disk(victim, steptest.Disk{ID: "their-data", Outlives: true})
+			s.Vanish(victim)
+			s.Vanish(s.worker)
+			require.NoError(s.t, s.ClaimDisk(s.worker, disk))
+			s.Delete(s.worker)
+			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, disk.ID)
+			assert.False(s.t, disk.Gone)
+			s.saw("check whose it is")
+		}},
+		{"a disk that only an earlier run saw is left over", paused, func(s *stage) {
+			disk := s.disk(s.worker, steptest.Disk{ID: "data", Outlives: true})
+			unblock := s.block(s.worker)
+			s.Terminate(s.worker)
+			s.Vanish(s.worker)
+			unblock()
+			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, disk.ID)
+		}},
+		{"a disk that the run saw before a crash is deleted", paused, func(s *stage) {
+			disk := s.disk(s.worker, steptest.Disk{ID: "data", Outlives: true})
+			unblock := s.block(s.worker)
+			assert.Empty(s.t, s.worker.Record().Inventory.Instance.Observed.Witnessed, "only Temporal carries this")
+			s.Vanish(s.worker)
+			s.Crash()
+			unblock()
+			s.removed(s.worker)
+			assert.True(s.t, disk.Gone)
+		}},
 		{"a forged record does not choose the etcd member", paused, func(s *stage) {
 			record := s.cp.Record()
 			record.Inventory.EtcdMember = s.cp2.Member.ID
-			text, err := record.Encode()
-			require.NoError(s.t, err)
-			s.do("forges a record on cp-1 that names the member of cp-2", func() { s.cp.SetRecord(text) })
+			s.forge(s.cp, record, "the member of cp-2")
 			s.Delete(s.cp)
 			s.blocked(s.cp, teardown.MarkDeleting, teardown.ReasonIdentity)
 			s.do("removes the record", func() { s.cp.SetRecord("") })
@@ -205,9 +232,13 @@ func (s *stage) forgeRecord(m, victim *steptest.Machine) {
 	record := m.Record()
 	record.Open, record.Inventory = teardown.Deletion, s.inventoryOf(victim)
 	record.Inventory.Infra.Namespace, record.Inventory.Infra.Name, record.Inventory.Infra.UID = m.Namespace, m.Name, m.Infra.UID
+	s.forge(m, record, victim.VM.ID)
+}
+
+func (s *stage) forge(m *steptest.Machine, record teardown.Record, named string) {
 	text, err := record.Encode()
 	require.NoError(s.t, err)
-	s.do("forges a record on "+m.Name+" that names "+victim.VM.ID, func() { m.SetRecord(text) })
+	s.do("forges a record on "+m.Name+" that names "+named, func() { m.SetRecord(text) })
 }
 
 // loseInfra leaves the Machine without an InfraMachine, and with this provider ID.

@@ -19,6 +19,7 @@ func AdoptRecord(m Machine, known Inventory) (_ Inventory, agreed bool) {
 		inventory.Instance = Instance{}
 		return inventory, false
 	}
+	inventory.Instance.Observed = inventory.Instance.ObservedBy(known.Instance)
 	unidentified := known.Infra
 	unidentified.UID = ""
 	if m.Infra.Gone && known.Instance.ID != "" && known.Infra == m.Record.Inventory.Infra && unidentified == m.Infra.Ref {
@@ -31,6 +32,28 @@ func AdoptRecord(m Machine, known Inventory) (_ Inventory, agreed bool) {
 func (i Instance) sameAs(other Instance) bool {
 	return i.ID == other.ID && i.Scope == other.Scope && i.OwnDisk == other.OwnDisk &&
 		slices.Equal(i.Balancers, other.Balancers) && bytes.Equal(i.Detail, other.Detail)
+}
+
+// ObservedBy returns the observed state of a recorded instance, for a run that knows the instance as known.
+func (i Instance) ObservedBy(known Instance) ObservedState {
+	observed := i.Observed
+	observed.Witnessed = nil
+	if i.ID == known.ID {
+		observed.Witnessed = known.Observed.Witnessed
+	}
+	return observed
+}
+
+// Witnessing returns the state once the cloud has shown these NICs or disks on the VM.
+func (o ObservedState) Witnessing(ids ...string) ObservedState {
+	o.Witnessed = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Witnessed, ids))))
+	return o
+}
+
+// WasAttached reports whether both the record and the run say that a NIC or disk was on the VM. A cloud forgets that
+// when the VM ends, and either word alone can be forged.
+func (o ObservedState) WasAttached(id string) bool {
+	return slices.Contains(o.Witnessed, id) && (slices.Contains(o.NICs, id) || slices.Contains(o.Disks, id))
 }
 
 // OwnsNode reports whether the Node of the Machine's name, which has this provider ID, is the Machine's. A Node that

@@ -41,6 +41,18 @@ func TestARecordedInstanceCountsOnlyIfTheRunKnowsTheSame(t *testing.T) {
 	}
 }
 
+func TestADiskOrNICWasAttachedOnlyIfTheRecordAndTheRunBothSaySo(t *testing.T) {
+	recorded := Instance{ID: "vm", Observed: ObservedState{NICs: []string{"nic", "forged"}, Disks: []string{"disk"}}.Witnessing("forged")}
+	known := Instance{ID: "vm", Observed: ObservedState{}.Witnessing("nic", "disk", "unrecorded")}
+
+	inventory, _ := AdoptRecord(Machine{Record: Record{Inventory: Inventory{Instance: recorded}}}, Inventory{Instance: known})
+	for id, want := range map[string]bool{"nic": true, "disk": true, "forged": false, "unrecorded": false} {
+		assert.Equal(t, want, inventory.Instance.Observed.WasAttached(id), id)
+	}
+	known.ID = "another"
+	assert.False(t, recorded.ObservedBy(known).WasAttached("nic"))
+}
+
 func TestOnlyAnotherProviderIDMakesANodeForeign(t *testing.T) {
 	m := Machine{ProviderID: "cloud:///a"}
 	assert.True(t, m.OwnsNode("cloud:///a"))

@@ -89,6 +89,9 @@ type ObservedState struct {
 	// Disks go with the VM. KeptDisks were attached too, but may be somebody's data.
 	Disks     []string `json:"disks,omitempty"`
 	KeptDisks []string `json:"keptDisks,omitempty"`
+	// Witnessed are the NICs and disks that this run has itself seen on the VM. Only Temporal carries them from
+	// step to step, since anybody who may edit the Machine can add to the lists in its record.
+	Witnessed []string `json:"witnessed,omitempty"`
 	// Detail is what else the adapter saw, in a format of its own.
 	Detail json.RawMessage `json:"detail,omitempty"`
 }

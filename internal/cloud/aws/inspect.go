@@ -51,6 +51,7 @@ func (s *session) look(ctx context.Context) (teardown.Power, error) {
 	for _, nic := range vm.NetworkInterfaces {
 		if id := sdk.ToString(nic.NetworkInterfaceId); !slices.Contains(s.placement.UserNICs, id) {
 			nics = append(nics, id)
+			*seen = seen.Witnessing(id)
 		}
 	}
 	slices.Sort(nics)

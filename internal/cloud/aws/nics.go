@@ -117,17 +117,17 @@ func (s *session) candidateNICs(ctx context.Context) (map[string]types.NetworkIn
 }
 
 // fateOf judges an interface as it stands now. The provider copies a Machine's tags onto interfaces that the
-// user supplied, and Machines' names recur, so those tags count only on one that was seen attached.
+// user supplied, and Machines' names recur, so those tags count only on one that this run saw attached.
 func (s *session) fateOf(nic types.NetworkInterface) fate {
 	id, madeFor := sdk.ToString(nic.NetworkInterfaceId), tag(nic.TagSet, instanceTag)
-	seen := slices.Contains(s.instance.Observed.NICs, id)
+	recorded := slices.Contains(s.instance.Observed.NICs, id)
 	ordinary := []types.NetworkInterfaceType{types.NetworkInterfaceTypeInterface, types.NetworkInterfaceTypeEfa, types.NetworkInterfaceTypeEfaOnly}
 	managed := sdk.ToBool(nic.RequesterManaged) || nic.Operator != nil && sdk.ToBool(nic.Operator.Managed) || !slices.Contains(ordinary, nic.InterfaceType)
 	holder := holderOf(nic)
 	switch {
 	case slices.Contains(s.placement.UserNICs, id):
 		return ignoreNIC
-	case !seen && madeFor != s.instance.ID && holder != "" && holder != s.instance.ID:
+	case !recorded && madeFor != s.instance.ID && holder != "" && holder != s.instance.ID:
 		// It belongs to a namesake.
 		return ignoreNIC
 	case managed:
@@ -136,7 +136,7 @@ func (s *session) fateOf(nic types.NetworkInterface) fate {
 		return awaitNIC
 	case nic.Status != types.NetworkInterfaceStatusAvailable, s.placement.UserNICsUnknown:
 		return reportNIC
-	case madeFor == s.instance.ID, madeFor == "" && seen && s.ownsByTags(nic.TagSet):
+	case madeFor == s.instance.ID, madeFor == "" && s.instance.Observed.WasAttached(id) && s.ownsByTags(nic.TagSet):
 		return deleteNIC
 	}
 	return reportNIC

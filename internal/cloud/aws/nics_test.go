@@ -117,7 +117,10 @@ func TestAnInterfaceThatOnlyTheRecordNamesIsReportedAndKept(t *testing.T) {
 	f := newFixture(t, "nlb")
 	other := f.peers[0]
 	var forged []string
-	for _, nic := range []sim.Interface{{}, {Tags: other.Tags}, {Tags: map[string]string{cniTag: other.ID}}, {Tags: other.Tags, InstanceID: other.ID}} {
+	ofEarlierMachine := sim.Interface{Tags: f.vm.Tags}
+	for _, nic := range []sim.Interface{
+		{}, {Tags: other.Tags}, {Tags: map[string]string{cniTag: other.ID}}, {Tags: other.Tags, InstanceID: other.ID}, ofEarlierMachine,
+	} {
 		nic.Place = home
 		forged = append(forged, f.cloud.AddInterface(nic).ID)
 	}

@@ -3,7 +3,6 @@ package cloudstack
 import (
 	"context"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -51,7 +50,7 @@ func (s *session) destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 
 func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expunge bool) error {
 	params := url.Values{"id": {s.instance.ID}, "expunge": {strconv.FormatBool(expunge)}}
-	if recorded := s.instance.Observed.Disks; len(recorded) > 0 {
+	if observed := s.instance.Observed; len(observed.Disks) > 0 {
 		// A disk that is not attached would fail the job.
 		attached, err := s.attachedDisks(ctx)
 		if err != nil {
@@ -59,7 +58,7 @@ func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expung
 		}
 		var own []string
 		for _, disk := range attached {
-			if slices.Contains(recorded, disk.ID) && s.madeWithVM(disk) {
+			if observed.WasAttached(disk.ID) && s.madeWithVM(disk) {
 				own = append(own, disk.ID)
 			}
 		}

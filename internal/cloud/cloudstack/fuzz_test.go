@@ -65,7 +65,7 @@ func cannedSession(command string, status int, reply string) (_ *session, secret
 		api: &httpCaller{keys, &http.Client{Transport: transport}}, account: cloudtest.Unlimited().For(), endpoint: keys.endpoint,
 		instance: teardown.Instance{
 			ID: someVM, Neighbours: []string{someNeighbour}, Balancers: []teardown.Balancer{{ID: "rule"}},
-			Observed: teardown.ObservedState{Endpoint: keys.endpoint, Owner: "/team", Disks: []string{"disk"}},
+			Observed: teardown.ObservedState{Endpoint: keys.endpoint, Owner: "/team", Disks: []string{"disk"}}.Witnessing("disk"),
 		},
 	}, secrets
 }

@@ -149,9 +149,14 @@ func (s *session) attachedDisks(ctx context.Context) ([]volume, error) {
 // observe adds to the state that was last observed, since a destroy that fails halfway leaves the disks detached.
 func (s *session) observe(vm *virtualMachine, attached []volume) teardown.ObservedState {
 	last := s.instance.Observed
-	seen := teardown.ObservedState{Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks}
-	if own := s.ownDisk(attached); own != "" && len(seen.Disks) == 0 {
-		seen.Disks = []string{own}
+	seen := teardown.ObservedState{
+		Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks, Witnessed: last.Witnessed,
+	}
+	if own := s.ownDisk(attached); own != "" {
+		if len(seen.Disks) == 0 {
+			seen.Disks = []string{own}
+		}
+		seen = seen.Witnessing(own)
 	}
 	for _, disk := range attached {
 		if !slices.Contains(seen.Disks, disk.ID) {

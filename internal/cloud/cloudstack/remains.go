@@ -58,7 +58,9 @@ func (s *session) DeleteDisks(ctx context.Context, op *cloud.Operation) ([]strin
 	return remaining, nil
 }
 
-func (s *session) mayDelete(disk volume) bool { return disk.VMID == "" && s.madeWithVM(disk) }
+func (s *session) mayDelete(disk volume) bool {
+	return disk.VMID == "" && s.madeWithVM(disk) && s.instance.Observed.WasAttached(disk.ID)
+}
 
 func (s *session) deleteDisk(ctx context.Context, op *cloud.Operation, id string) (gone bool, err error) {
 	disk, err := s.findDisk(ctx, id)

@@ -43,6 +43,7 @@ func TestADiskThatOnlyTheRecordNamesIsReportedAndKept(t *testing.T) {
 		"an attached PersistentVolume": func(f *fixture) string { return f.volumes[0] },
 		"a detached PersistentVolume":  func(f *fixture) string { return detached(f, "pvc-3", offering) },
 		"a disk of another offering":   func(f *fixture) string { return detached(f, "DATA-99", "0ffe0ffe-0000-4000-8000-000000000002") },
+		"the disk of an earlier VM":    func(f *fixture) string { return detached(f, "DATA-98", offering) },
 		"another VM's own disk":        func(f *fixture) string { return f.cloud.Disks(f.cloud.VMs()[0].ID)[1].ID },
 	} {
 		t.Run(name, func(t *testing.T) {

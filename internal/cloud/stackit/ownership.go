@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	iaas "github.com/stackitcloud/stackit-sdk-go/services/iaas/v2api"
+
+	"github.com/decom/decom/internal/teardown"
 )
 
 // labelPrefixes are those of the provider's labels, now and in its earlier versions.
@@ -62,22 +64,22 @@ const (
 	deleted
 )
 
-// fateOf judges a NIC. server is the ID of the machine's server, if known; recorded are the NICs seen on it.
-func (d detail) fateOf(nic *iaas.NIC, server string, recorded []string) fate {
+// fateOf judges a NIC. server is the ID of the machine's server, if known.
+func (d detail) fateOf(nic *iaas.NIC, server string, observed teardown.ObservedState) fate {
 	id, network, device := nic.GetId(), nic.GetNetworkId(), nic.GetDevice()
 	if !isUUID(id) || slices.Contains(d.UserNICs, id) || nic.GetType() == "gateway" || nic.GetType() == "metadata" {
 		return ignored
 	}
-	named, seen := d.isPort(nic), slices.Contains(recorded, id)
+	named, recorded := d.isPort(nic), slices.Contains(observed.NICs, id)
 	switch {
 	case device != "" && server == "" && named && network == d.Network:
 		// Its device may be the server that was never seen, or another.
 		return reported
 	case device != "" && device != server:
 		return ignored
-	case named && isUUID(network) && (network == d.Network || d.Network == "" && seen):
+	case named && isUUID(network) && (network == d.Network || d.Network == "" && observed.WasAttached(id)):
 		return deleted
-	case seen, named && (d.Network == "" || network == ""):
+	case recorded, named && (d.Network == "" || network == ""):
 		return reported
 	}
 	return ignored

@@ -28,7 +28,7 @@ func (s *session) Remains(ctx context.Context) (cloud.Remains, error) {
 		if server != nil && nic.GetDevice() == s.id && !s.detail.isPort(&nic) {
 			continue
 		}
-		switch s.detail.fateOf(&nic, s.id, s.observed.NICs) {
+		switch s.detail.fateOf(&nic, s.id, s.observed) {
 		case ignored:
 		case reported:
 			remains.KeptNICs = append(remains.KeptNICs, nic.GetId())
@@ -91,7 +91,7 @@ func (s *session) requireRemoved(ctx context.Context) error {
 func (s *session) remainingNICs(ctx context.Context) (doomed []iaas.NIC, remaining []string, err error) {
 	nics, err := s.candidateNICs(ctx)
 	for _, nic := range nics {
-		fate := s.detail.fateOf(&nic, s.id, s.observed.NICs)
+		fate := s.detail.fateOf(&nic, s.id, s.observed)
 		if fate == deleted {
 			doomed = append(doomed, nic)
 		}

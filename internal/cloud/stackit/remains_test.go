@@ -26,6 +26,7 @@ func TestTheNICRule(t *testing.T) {
 		nic      iaas.NIC
 		server   string
 		recorded []string
+		forged   bool
 	}
 	for title, c := range map[string]struct {
 		change func(*facts)
@@ -51,13 +52,18 @@ func TestTheNICRule(t *testing.T) {
 		"no ID":                           {func(f *facts) { f.nic.Id = nil }, ignored},
 		"class without network":           {func(f *facts) { f.Network = "" }, reported},
 		"class without network, recorded": {func(f *facts) { f.Network, f.recorded = "", []string{uuidA} }, deleted},
+		"class without network, forged":   {func(f *facts) { f.Network, f.recorded, f.forged = "", []string{uuidA}, true }, reported},
 	} {
 		f := facts{detail: detail{Machine: name, Migrated: true, Network: uuidB}, server: "ours"}
 		f.nic.SetId(uuidA)
 		f.nic.SetName(name)
 		f.nic.SetNetworkId(uuidB)
 		c.change(&f)
-		assert.Equal(t, c.want, f.fateOf(&f.nic, f.server, f.recorded), title)
+		observed := teardown.ObservedState{NICs: f.recorded}
+		if !f.forged {
+			observed = observed.Witnessing(f.recorded...)
+		}
+		assert.Equal(t, c.want, f.fateOf(&f.nic, f.server, observed), title)
 	}
 }
 

@@ -173,13 +173,16 @@ func (s *session) provesScope(ctx context.Context, list *iaas.ServerListResponse
 
 // observe adds to the observed state, since a server that is being deleted loses its NICs before it goes.
 func (s *session) observe(server *iaas.Server) {
-	now := teardown.ObservedState{Endpoint: s.endpoint, Owner: s.scope(), NICs: slices.Clone(s.observed.NICs), Disks: s.observed.Disks}
+	now := s.observed
+	now.Endpoint, now.Owner, now.NICs = s.endpoint, s.scope(), slices.Clone(now.NICs)
 	for _, nic := range server.Nics {
-		if !slices.Contains(s.detail.UserNICs, nic.NicId) && !slices.Contains(now.NICs, nic.NicId) {
+		if !slices.Contains(s.detail.UserNICs, nic.NicId) {
 			now.NICs = append(now.NICs, nic.NicId)
+			now = now.Witnessing(nic.NicId)
 		}
 	}
 	slices.Sort(now.NICs)
+	now.NICs = slices.Compact(now.NICs)
 	if boot := server.BootVolume; boot.GetId() != "" && !boot.GetDeleteOnTermination() {
 		now.Disks = []string{boot.GetId()}
 	}

@@ -21,6 +21,8 @@ type history struct {
 	failed, raced bool
 	// steppedBack is set once an operator has paused its run, and forged once somebody has made up its input.
 	steppedBack, forged bool
+	// claimed are the disks that a forged record gives to the machine.
+	claimed []*Disk
 	// drainWaived means that the native controller did not wait for the Pods.
 	drainWaived bool
 	replaced    bool

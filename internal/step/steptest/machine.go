@@ -83,6 +83,18 @@ func (m *Machine) SetRecord(text string) {
 	m.revision, m.record, m.badRecord = text, read.Record, read.BadRecord
 }
 
+// ClaimDisk forges a record that names the Machine's own VM, with a disk of another's.
+func (w *World) ClaimDisk(m *Machine, disk *Disk) error {
+	record := m.Record()
+	record.Inventory.Instance = w.InstanceOf(m)
+	record.Inventory.Instance.Observed = teardown.ObservedState{Disks: []string{disk.ID}}.Witnessing(disk.ID)
+	text, err := record.Encode()
+	m.SetRecord(text)
+	m.claimed = append(m.claimed, disk)
+	w.Event("forges a record on " + m.Name + " that names " + disk.ID)
+	return err
+}
+
 func (w *World) addMachine(controlPlane bool) *Machine {
 	role := "worker"
 	if controlPlane {

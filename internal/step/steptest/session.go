@@ -50,7 +50,7 @@ func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Observe
 		return "", teardown.ObservedState{}, err
 	}
 	if vm := s.vm(); vm != nil && vm.Power != teardown.PowerGone {
-		seen := teardown.ObservedState{Endpoint: "cloud"}
+		seen := teardown.ObservedState{Endpoint: "cloud", Witnessed: s.instance.Observed.Witnessed}
 		for _, nic := range vm.NICs {
 			if !nic.Users && !nic.Gone {
 				seen.NICs = append(seen.NICs, nic.ID)
@@ -66,7 +66,7 @@ func (s *session) Inspect(ctx context.Context) (teardown.Power, teardown.Observe
 				seen.Disks = append(seen.Disks, disk.ID)
 			}
 		}
-		s.instance.Observed = seen
+		s.instance.Observed = seen.Witnessing(seen.Disks...)
 	}
 	return s.power(), s.instance.Observed, nil
 }

@@ -2,6 +2,7 @@ package steptest
 
 import (
 	"context"
+	"slices"
 
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/teardown"
@@ -40,40 +41,47 @@ func (s *session) Destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 	return "", underWay
 }
 
-// deletesDisks and deletesNICs say what the real adapters of such a cloud may delete.
-func (s *session) deletesDisks() bool { return s.byJobs() }
+// deletesDisk and deletesNICs say what the real adapters of such a cloud may delete.
+func (s *session) deletesDisk(disk *Disk) bool {
+	return s.byJobs() && s.instance.Observed.WasAttached(disk.ID)
+}
 
 func (s *session) deletesNICs() bool {
 	provider := s.w.Cloud.provider
 	return provider == ProviderFirst || provider == openShiftProvider || provider == gardenerProvider
 }
 
+// DeleteDisks also looks at the disks of other VMs that the record names, since this cloud cannot tell whose they were.
 func (s *session) DeleteDisks(ctx context.Context, op *cloud.Operation) (remaining []string, _ error) {
-	w, vm := s.w, s.vm()
-	if err := w.reach(ctx, DeleteDisks); err != nil || vm == nil {
+	w, own := s.w, s.vm()
+	if err := w.reach(ctx, DeleteDisks); err != nil || own == nil {
 		return nil, err
 	}
-	for _, disk := range vm.Disks {
-		if disk.Gone || disk.Persistent {
-			continue
-		}
-		if op.Confirm == nil || vm.Exists() || !s.deletesDisks() || !s.owns(vm) {
-			remaining = append(remaining, disk.ID)
-			continue
-		}
-		if err := s.send(ctx, op, DeleteDisks); err != nil {
-			return nil, err
-		}
-		if !disk.Gone {
-			w.judgeTarget(vm.machine, "deletes a disk", vm.machine.doomed())
-			disk.Gone = true
-			w.change(decom, "deletes %s", disk.ID)
-		}
-		if err := w.reply(DeleteDisks); err != nil {
-			return nil, err
+	for _, vm := range w.Cloud.vms {
+		for _, disk := range vm.Disks {
+			if disk.Gone || disk.Persistent || vm != own && !slices.Contains(s.instance.Observed.Disks, disk.ID) {
+				continue
+			}
+			if op.Confirm == nil || vm.Exists() || !s.deletesDisk(disk) {
+				remaining = append(remaining, disk.ID)
+			} else if err := s.deleteDisk(ctx, op, vm, disk); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return remaining, nil
+}
+
+func (s *session) deleteDisk(ctx context.Context, op *cloud.Operation, vm *VM, disk *Disk) error {
+	if err := s.send(ctx, op, DeleteDisks); err != nil {
+		return err
+	}
+	if !disk.Gone {
+		s.w.judgeTarget(vm.machine, "deletes a disk", vm.machine.doomed())
+		disk.Gone = true
+		s.w.change(decom, "deletes %s", disk.ID)
+	}
+	return s.w.reply(DeleteDisks)
 }
 
 func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) (remaining []string, _ error) {
@@ -112,7 +120,7 @@ func (s *session) Remains(ctx context.Context) (remains cloud.Remains, _ error) 
 	}
 	remains.Unexpunged = vm.Power == teardown.PowerDestroyed || vm.Exists() && s.w.Cloud.NoExpunge
 	for _, disk := range vm.Disks {
-		if !disk.Gone && !disk.Persistent && disk.Outlives && !s.deletesDisks() {
+		if !disk.Gone && !disk.Persistent && disk.Outlives && !s.deletesDisk(disk) {
 			remains.Disks = append(remains.Disks, disk.ID)
 		}
 	}

@@ -20,7 +20,8 @@ func (w *World) judgeOutcome(a *attempt, outcome teardown.Outcome, skipped bool)
 		return
 	}
 	for _, id := range outcome.Leftovers {
-		if !slices.Contains(w.remainsOf(m), id) && !slices.Contains(m.VM.In, id) && (!m.Member.listed() || m.Member.ID != id) {
+		claimed := slices.ContainsFunc(m.claimed, func(disk *Disk) bool { return disk.ID == id && !disk.Gone })
+		if !claimed && !slices.Contains(w.remainsOf(m), id) && !slices.Contains(m.VM.In, id) && (!m.Member.listed() || m.Member.ID != id) {
 			w.violate("%s of %s lists %s as left over, which does not exist", outcome.Step, m.Name, id)
 		}
 	}

@@ -3,6 +3,7 @@ package clusterapi
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/decom/decom/internal/step"
@@ -152,6 +153,9 @@ func judgeRemains(v *step.View) step.Decision {
 		return step.Do(step.DeleteDisks(requested(v) && namedByInfra(v)))
 	case vm == teardown.PowerDestroyed:
 		return unpause.AndEnd(teardown.Leave("the VM is destroyed but not expunged, which is up to the cloud", append(disks, id)...))
+	case slices.ContainsFunc(disks, func(disk string) bool { return !v.Inventory.Instance.Observed.WasAttached(disk) }):
+		return unpause.AndEnd(teardown.Leave(
+			"the VM is gone, and a disk remains that this run never saw on it; check whose it is before you delete it", disks...))
 	case len(disks) > 0:
 		return unpause.AndEnd(teardown.Leave("the VM is gone, but its own disk remains", disks...))
 	}
