@@ -17,6 +17,9 @@ func (r RefusedError) Unwrap() error { return r.error }
 // Restart reboots or starts the VM, and makes next the remediation's state. It is the one action that is not
 // idempotent, so it is recorded before it is sent: of two attempts at once only one can write the record, and an
 // attempt after a crash waits for the boot ID instead of sending it again. A refusal puts the record back.
+//
+// After next.Timeout another attempt takes the restart for lost, and sends a harder one. So this attempt gives up
+// when half of that has passed, as it may have while its worker was frozen.
 func Restart(next teardown.RemediationState) Action {
 	sentNow := func(r *teardown.Record) {
 		r.Remediation, r.Job = next, teardown.Job{}
@@ -27,15 +30,25 @@ func Restart(next teardown.RemediationState) Action {
 		describe: "try " + next.Way.InWords(),
 		apply: func(ctx context.Context, w writer) error {
 			before, refused := w.Machine.Record, false
+			sending, giveUp := context.WithCancel(ctx)
+			defer giveUp()
 			recordRestart := func(ctx context.Context) error {
 				if err := w.confirmActing(ctx); err != nil {
 					return err
 				}
-				return w.edit(ctx, machines.Edit{}, sentNow)
+				lapses := time.Now().Add(next.Timeout / 2)
+				if err := w.edit(ctx, machines.Edit{}, sentNow); err != nil {
+					return err
+				}
+				if time.Now().After(lapses) {
+					return teardown.ErrChanged
+				}
+				time.AfterFunc(time.Until(lapses), giveUp)
+				return nil
 			}
 			w.execution.jobs[teardown.Reboot] = ""
 			err := w.operate(ctx, teardown.Reboot, recordRestart, func(session cloud.Session, op *cloud.Operation) error {
-				err := session.Restart(ctx, op, next.Way)
+				err := session.Restart(sending, op, next.Way)
 				refused = op.Refused && teardown.AsBlocker(err) != nil
 				return err
 			})

@@ -2,6 +2,7 @@ package steps_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -45,6 +46,21 @@ func TestRemediation(t *testing.T) {
 			s.Duplicate(s.worker)
 			s.intact(s.worker)
 			assert.Equal(s.t, 1, s.worker.VM.Restarts)
+		}},
+		{"a reboot is not sent by a worker that was frozen since it recorded it", paused, func(s *stage) {
+			s.Hang(s.worker)
+			s.untilCall(steptest.Restart)
+			s.Disturb = func(p steptest.Point) steptest.Fault {
+				if p.Call == steptest.EditMachine && p.After {
+					s.Disturb = nil
+					s.Event("the worker is frozen for the reboot's timeout")
+					time.Sleep(s.Policy.RebootTimeout)
+				}
+				return steptest.NoFault
+			}
+			s.intact(s.worker)
+			s.never("(soft)")
+			s.times(1, "decom restarts")
 		}},
 		{"a reboot that brings no new boot escalates", paused, func(s *stage) {
 			s.worker.VM.Cure = steptest.HardRestart

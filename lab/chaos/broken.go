@@ -46,8 +46,8 @@ func allBreakages() []breakage {
 		// Only a crash at the right moment shows this one.
 		bug: "reboot-recorded-late", file: "internal/step/action_restart.go", rule: check.Reboots,
 		swaps: []swap{
-			{"return w.edit(ctx, machines.Edit{}, sentNow)", "return nil"},
-			{"err := session.Restart(ctx, op, next.Way)", "err := session.Restart(ctx, op, next.Way)\n_ = w.edit(ctx, machines.Edit{}, sentNow)"},
+			{"err := w.edit(ctx, machines.Edit{}, sentNow);", "err := ctx.Err();"},
+			{"err := session.Restart(sending, op, next.Way)", "err := session.Restart(sending, op, next.Way)\n_ = w.edit(ctx, machines.Edit{}, sentNow)"},
 		},
 		run: testCase{scenario: replacement, fault: killAfter, point: point{name: "cloud:rebootVirtualMachine"}},
 	}, {
