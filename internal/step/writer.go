@@ -71,6 +71,7 @@ func (v *View) nextRecord(edit machines.Edit, change func(*teardown.Record)) tea
 		// Temporal's word alone must not get into the record, where it would vouch for itself.
 		record.Inventory.Instance = v.Machine.Record.Inventory.Instance
 	}
+	// What the run has seen for itself stays out of the record, where it could not be told from a forgery.
 	record.Inventory.Instance.Observed.Witnessed = nil
 	if change != nil {
 		change(&record)
