@@ -113,9 +113,18 @@ rules:
   - apiGroups: ["controlplane.cluster.x-k8s.io"]
     resources: ["*"]
     verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get","list"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create","update","delete"]
   - apiGroups: ["decom.dev"]
     resources: ["machineremediations"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["cluster.x-k8s.io"]
+    resources: ["machines/status"]
+    verbs: ["patch"]
   - apiGroups: ["infrastructure.cluster.x-k8s.io"]
     resources: ["awsmachines"]
     verbs: ["get","list","watch"]
@@ -256,6 +265,9 @@ rules:
   - apiGroups: ["decom.dev"]
     resources: ["machineremediations"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["cluster.x-k8s.io"]
+    resources: ["machinehealthchecks"]
+    verbs: ["list"]
   - apiGroups: ["infrastructure.cluster.x-k8s.io"]
     resources: ["awsmachines"]
     verbs: ["get","list","watch"]
@@ -320,6 +332,9 @@ rules:
   - apiGroups: ["decom.dev"]
     resources: ["machineremediations"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["cluster.x-k8s.io"]
+    resources: ["machinehealthchecks"]
+    verbs: ["list"]
   - apiGroups: ["infrastructure.cluster.x-k8s.io"]
     resources: ["awsmachines"]
     verbs: ["get","list","watch"]
@@ -355,6 +370,9 @@ metadata:
     app.kubernetes.io/component: uninstall
 rules:
   - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get"]
+  - apiGroups: [""]
     resources: ["secrets"]
     verbs: ["get"]
   - apiGroups: ["cluster.x-k8s.io"]
@@ -369,6 +387,9 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["delete"]
+  - apiGroups: ["cluster.x-k8s.io"]
+    resources: ["machinehealthchecks"]
+    verbs: ["list"]
   - apiGroups: ["infrastructure.cluster.x-k8s.io"]
     resources: ["awsmachines"]
     verbs: ["get","list","watch"]
@@ -459,7 +480,13 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     resourceNames: ["decom-starter"]
-    verbs: ["get","update"]
+    verbs: ["update"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -475,6 +502,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create","patch","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -497,6 +530,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["update","delete"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -511,6 +550,9 @@ rules:
   - apiGroups: [""]
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
     verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -534,6 +576,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["update"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -107,6 +107,24 @@ rules:
   - apiGroups: ["machine.sapcloud.io"]
     resources: ["machines"]
     verbs: ["patch"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["update"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -134,6 +152,10 @@ rules:
     verbs: ["patch"]
   - apiGroups: ["machine.sapcloud.io"]
     resources: ["machineclasses"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
     verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -163,6 +185,17 @@ rules:
   - apiGroups: ["machine.sapcloud.io"]
     resources: ["machineclasses"]
     verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -185,6 +218,10 @@ rules:
   - apiGroups: ["machine.sapcloud.io"]
     resources: ["machineclasses"]
     verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -195,12 +232,26 @@ metadata:
     app.kubernetes.io/instance: "decom"
     app.kubernetes.io/component: uninstall
 rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get"]
   - apiGroups: ["machine.sapcloud.io"]
     resources: ["machines"]
     verbs: ["get","list","watch"]
   - apiGroups: ["machine.sapcloud.io"]
     resources: ["machines"]
     verbs: ["patch"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -273,7 +324,13 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     resourceNames: ["decom-starter"]
-    verbs: ["get","update"]
+    verbs: ["update"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -289,6 +346,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create","patch","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -311,6 +374,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["update","delete"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -325,6 +394,9 @@ rules:
   - apiGroups: [""]
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
     verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -348,6 +420,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["update"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -107,6 +107,9 @@ rules:
   - apiGroups: [""]
     resources: ["nodes"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list"]
   - apiGroups: ["operator.openshift.io"]
     resources: ["etcds"]
     resourceNames: ["cluster"]
@@ -196,13 +199,12 @@ metadata:
     app.kubernetes.io/instance: "decom"
     app.kubernetes.io/component: uninstall
 rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get"]
   - apiGroups: ["machine.openshift.io"]
     resources: ["machines"]
     verbs: ["list"]
-  - apiGroups: [""]
-    resources: ["namespaces"]
-    resourceNames: ["openshift-machine-api"]
-    verbs: ["get"]
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["list"]
@@ -278,7 +280,13 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     resourceNames: ["decom-starter"]
-    verbs: ["get","update"]
+    verbs: ["update"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -326,6 +334,16 @@ rules:
   - apiGroups: ["machine.openshift.io"]
     resources: ["machines"]
     verbs: ["patch"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get","list"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    resourceNames: ["decom-claim"]
+    verbs: ["update","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -341,6 +359,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create","patch","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -427,6 +451,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["update","delete"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -502,6 +532,9 @@ rules:
   - apiGroups: [""]
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
     verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -580,6 +613,12 @@ rules:
     resources: ["configmaps"]
     resourceNames: ["decom-stop"]
     verbs: ["update"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","delete"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

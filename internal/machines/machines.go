@@ -26,6 +26,10 @@ type API interface {
 	// Edit changes decom's own annotations, and updates m to match. It returns teardown.ErrChanged if the
 	// Machine was deleted, moved, paused or released since m was read.
 	Edit(ctx context.Context, m *teardown.Machine, edit Edit) error
+	// ReadInfra returns a provider's object by itself, for when its Machine is gone.
+	ReadInfra(ctx context.Context, infra teardown.ObjectRef) (teardown.Infra, error)
+	// Paused returns the providers' objects that have decom's pause, in one namespace or in all.
+	Paused(ctx context.Context, namespace string) ([]teardown.Infra, error)
 	// Pause stops the provider from acting on the object, unless it is deleting or already paused.
 	Pause(ctx context.Context, infra teardown.ObjectRef) error
 	// Unpause lifts decom's pause, and nobody else's. It is a no-op when there is none.

@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/decom/decom/internal/teardown"
 )
@@ -41,7 +42,7 @@ func approve(v *View, approval teardown.Intervention) Decision {
 // stayPaused lets other machines go on while this one is paused.
 func (e *Execution) stayPaused(ctx context.Context, v *View) Decision {
 	// A clock measures an unbroken observation, and a paused run observes nothing.
-	*v.Clocks = teardown.Clocks{}
+	*v.Clocks, e.progress.AwaitedSince = teardown.Clocks{}, time.Time{}
 	paused := Wait(teardown.PausedBy(*e.input.Pause, e.input.Machine))
 	if e.step.KeepsLeases != nil && e.step.KeepsLeases(ctx, v) {
 		return paused

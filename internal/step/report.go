@@ -3,7 +3,7 @@ package step
 import (
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/decom/decom/internal/machines"
@@ -11,7 +11,9 @@ import (
 )
 
 const (
-	blockersKept = 5
+	// waitShownAfter is how long a step waits before the Machine shows for what, and the least time between two such
+	// writes.
+	waitShownAfter = 5 * time.Second
 	// orphanTimeout is how long a step stays blocked after its Machine and Cluster are gone.
 	orphanTimeout = 10 * time.Minute
 )
@@ -28,46 +30,28 @@ func (e *Execution) report(ctx context.Context, v *View, outcome teardown.Outcom
 	if m := v.Machine; e.name == teardown.Finish || m.Target.UID == "" || m.Gone || m.Paused != "" {
 		return
 	}
-	e.showOnMachine(ctx, v, blocker)
+	e.showOnMachine(ctx, v, err, blocker)
 	e.showOnRequest(ctx, v, outcome, err)
 }
 
-func (e *Execution) recordWait(err error, blocker *teardown.Blocker) {
-	defer e.publish()
-	p := &e.progress
-	last := p.Blocker
-	p.Detail, p.Blocker = "", blocker
-	if blocker == nil {
-		p.Detail = err.Error()
-		return
-	}
-	blocker.Since = time.Now().UTC().Truncate(time.Second)
-	if last == nil || last.What != blocker.What {
-		e.log.Warn("Step is blocked", "reason", blocker.Reason, "what", blocker.What, "fix", blocker.Fix)
-	}
-	if last != nil && last.Reason == blocker.Reason {
-		blocker.Since = last.Since
-		return
-	}
-	if entry := string(blocker.Reason) + ": " + teardown.Clip(blocker.What, 300); !slices.Contains(p.WasBlockedBy, entry) {
-		kept := p.WasBlockedBy[max(0, len(p.WasBlockedBy)+1-blockersKept):]
-		p.WasBlockedBy = append(slices.Clone(kept), entry)
-	}
-}
-
-func (e *Execution) publish() { e.heartbeat(e.progress) }
-
-// showOnMachine puts a blocker where `kubectl describe machine` shows it. Each write wakes Cluster API, so a step
-// that runs smoothly makes none.
-func (e *Execution) showOnMachine(ctx context.Context, v *View, blocker *teardown.Blocker) {
+// showOnMachine puts a blocker, or a wait that lasts, where `kubectl describe machine` shows it. Under decom's hooks
+// the Machine's conditions name no Pod. Each write wakes Cluster API, so a step that runs smoothly makes none.
+func (e *Execution) showOnMachine(ctx context.Context, v *View, err error, blocker *teardown.Blocker) {
 	m := &v.Machine
 	status := runningStatus(v.Trigger)
-	if blocker != nil {
+	switch due := e.waitShown.Add(waitShownAfter); {
+	case blocker != nil:
 		status = blocker.Status(m.Target, e.name)
+	case err == nil:
+	case !time.Now().Before(due):
+		status = teardown.WaitStatus(e.name, err)
+	case strings.HasPrefix(m.Status, teardown.WaitStatus(e.name, nil)):
+		return
 	}
 	if status == m.Status || m.BadRecord != nil {
 		return
 	}
+	e.waitShown = time.Now()
 	// The record says that a run answers for the mark.
 	record := m.Record
 	record.Open = v.Trigger

@@ -64,13 +64,15 @@ type Execution struct {
 	finalVM teardown.Power
 	// requestStatus is what the remediation request was last set to show.
 	requestStatus machines.RemediationStatus
-	next          nextPass
+	// waitShown is when the Machine's status was last written, or else when the Execution began.
+	waitShown time.Time
+	next      nextPass
 }
 
 // Begin starts an Execution from the progress of the last heartbeat. It calls heartbeat whenever that changes.
 func (r *Runner) Begin(name teardown.Step, in teardown.StepInput, last teardown.Progress, heartbeat func(teardown.Progress)) *Execution {
 	return &Execution{
-		runner: r, name: name, step: r.Sets.lookUp(in.Request, name), input: in, began: time.Now(),
+		runner: r, name: name, step: r.Sets.lookUp(in.Request, name), input: in, began: time.Now(), waitShown: time.Now(),
 		log:      r.Logger.With("machine", in.Machine.String(), "step", name),
 		progress: last, heartbeat: heartbeat, known: in.Inventory, jobs: map[teardown.Step]string{},
 	}
@@ -94,6 +96,7 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 	w := writer{View: v, activity: ctx}
 
 	outcome, err := e.act(bounded, w)
+	err = e.unlessStalled(v, err)
 	if gaveUp, ok := e.giveUp(v, err); ok {
 		outcome, err = gaveUp, nil
 	}
@@ -118,8 +121,7 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 	if err != nil {
 		return result, err
 	}
-	result.Outcome = outcome
-	result.Outcome.Step, result.Outcome.WasBlockedBy = e.name, e.progress.WasBlockedBy
+	result.Outcome = e.complete(outcome)
 	e.log.Info("Step ended", "state", outcome.State, "summary", outcome.Summary)
 	return result, nil
 }

@@ -2,7 +2,6 @@ package teardown
 
 import (
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -76,18 +75,6 @@ func Cause(err error) string {
 	}
 	return err.Error()
 }
-
-// Waiting is a delay that ends without anybody's help.
-type Waiting struct {
-	For string
-	// AtMost, if set, bounds the time until the step checks again.
-	AtMost time.Duration
-}
-
-// Wait returns a Waiting as an error. The text is shown after the words "waiting for".
-func Wait(format string, args ...any) error { return &Waiting{For: fmt.Sprintf(format, args...)} }
-
-func (w *Waiting) Error() string { return "waiting for " + w.For }
 
 // Stop ends a run that has no right, or no reason, to go on.
 type Stop struct {

@@ -5,9 +5,6 @@ import (
 	"time"
 )
 
-// ReasonStalled means that the native controller makes no progress with a deletion that only it can carry out.
-const ReasonStalled Reason = "Stalled"
-
 // Stage is the next piece of work that Gardener's machine controller has to do in a deletion.
 type Stage int
 

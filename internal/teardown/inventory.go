@@ -43,6 +43,12 @@ func (r ObjectRef) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
+// SameName reports whether both name the same object, or its successor under that name.
+func (r ObjectRef) SameName(other ObjectRef) bool {
+	r.UID = other.UID
+	return r == other
+}
+
 // Instance is a machine as its cloud knows it.
 type Instance struct {
 	// ID is empty when decom cannot act in the cloud; NoID then says why.

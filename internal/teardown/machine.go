@@ -89,6 +89,9 @@ type Infra struct {
 	DeletedAt     time.Time
 	ControlPlane  bool
 	PausedByDecom bool
+	// Owner is the Machine that the object's owner reference names, which may be gone. Without such a reference it has
+	// only the namespace and the cluster.
+	Owner Target
 }
 
 // Cluster is what a removal must know of the cluster around it.

@@ -35,12 +35,27 @@ type Outcome struct {
 	Summary string `json:"summary,omitempty"`
 	// Leftovers are the IDs of what still exists.
 	Leftovers []string `json:"leftovers,omitempty"`
+	// Forced marks a drain that a timeout or an operator ended before it was complete. Abandoned then names the Pods
+	// that end with the VM, as far as they could be listed.
+	Forced    bool     `json:"forced,omitempty"`
+	Abandoned []string `json:"abandoned,omitempty"`
 	// Blocker is set while the step is blocked.
 	Blocker *Blocker `json:"blocker,omitempty"`
 	// WasBlockedBy keeps past blockers, since Temporal forgets heartbeats.
-	WasBlockedBy []string  `json:"wasBlockedBy,omitempty"`
-	Started      time.Time `json:"started,omitzero"`
-	Finished     time.Time `json:"finished,omitzero"`
+	WasBlockedBy []string `json:"wasBlockedBy,omitempty"`
+	// Blockages are the step's latest blockers with their times, oldest first. An older run's report has none.
+	Blockages []Blockage `json:"blockages,omitempty"`
+	Started   time.Time  `json:"started,omitzero"`
+	Finished  time.Time  `json:"finished,omitzero"`
+}
+
+// Blockage is one unbroken time for which a step was blocked for one reason.
+type Blockage struct {
+	Reason Reason    `json:"reason"`
+	What   string    `json:"what"`
+	From   time.Time `json:"from"`
+	// Until is zero while the step is still blocked.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // Did is the outcome of a step whose work is done.

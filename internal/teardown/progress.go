@@ -4,9 +4,15 @@ import "time"
 
 // Progress is an activity's heartbeat: what a running step waits for.
 type Progress struct {
-	Detail       string   `json:"detail,omitempty"`
-	Blocker      *Blocker `json:"blocker,omitempty"`
-	WasBlockedBy []string `json:"wasBlockedBy,omitempty"`
+	Detail       string     `json:"detail,omitempty"`
+	Blocker      *Blocker   `json:"blocker,omitempty"`
+	WasBlockedBy []string   `json:"wasBlockedBy,omitempty"`
+	Blockages    []Blockage `json:"blockages,omitempty"`
+	// Awaited is what the step waits for, and AwaitedSince is when that last changed.
+	Awaited      string    `json:"awaited,omitempty"`
+	AwaitedSince time.Time `json:"awaitedSince,omitzero"`
+	// Notes are added to the step's outcome.
+	Notes []string `json:"notes,omitempty"`
 	// Acted is set once decom has sent the step's request. It decides only how the outcome is worded.
 	Acted bool `json:"acted,omitempty"`
 	// Affected counts the things acted on, such as evicted Pods.

@@ -40,13 +40,14 @@ const (
 type Request struct {
 	Machine Target  `json:"machine"`
 	Trigger Trigger `json:"trigger"`
+	// Installation is the one whose workers may act. A run that names none is any worker's.
+	Installation Installation `json:"installation,omitzero"`
 }
 
 // StepInput is what every activity is given.
 type StepInput struct {
 	Request
-	// Inventory is used only once the Machine is gone. Until then the copy on the Machine is used, so that write access
-	// to Temporal cannot point a step at another VM.
+	// Inventory is used only by a run that has no Authority. It then says where to look, and never what to change.
 	Inventory Inventory `json:"inventory,omitzero"`
 	// VM is what destroy-vm saw last.
 	VM Power `json:"vm,omitempty"`

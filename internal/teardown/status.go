@@ -33,6 +33,15 @@ func (b *Blocker) Status(t Target, step Step) string {
 	return strings.Join(lines, "\n")
 }
 
+// WaitStatus formats what a step waits for in the same way. For a nil error it returns how every such text begins.
+func WaitStatus(step Step, waiting error) string {
+	prefix := fmt.Sprintf("at %s, ", step)
+	if waiting == nil {
+		return prefix
+	}
+	return strings.Join(wrap(prefix+Clip(waiting.Error(), 1500), statusWidth), "\n")
+}
+
 // Headline is a run's summary in the Temporal UI, which allows 200 bytes of Markdown.
 func Headline(title string, m Machine) string {
 	return Markdown(fmt.Sprintf("%s of %s `%s`", title, strings.ReplaceAll(m.Role(), "-", " "), Clip(m.Target.String(), 130)))

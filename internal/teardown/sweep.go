@@ -17,6 +17,8 @@ type ClusterRef struct {
 	Name      string     `json:"name"`
 	UID       string     `json:"uid"`
 	API       MachineAPI `json:"api,omitempty"`
+	// Installation, if set, is the one whose workers may sweep.
+	Installation Installation `json:"installation,omitzero"`
 }
 
 // Target returns a Target that names only the cluster, for functions that take a Target but need no Machine.

@@ -19,7 +19,13 @@ The end-to-end tests run under these rules, and fail on any request that they re
 - {to: [uninstall], in: {{ $own }}, group: "", resources: [configmaps], names: [decom-stop], verbs: [update]}
 - {to: [operator], in: {{ $own }}, group: "", resources: [configmaps], names: [decom-stop], verbs: [update, delete]}
 - {to: [starter], in: {{ $own }}, group: coordination.k8s.io, resources: [leases], verbs: [create]}
-- {to: [starter], in: {{ $own }}, group: coordination.k8s.io, resources: [leases], names: [decom-starter], verbs: [get, update]}
+- {to: [starter], in: {{ $own }}, group: coordination.k8s.io, resources: [leases], names: [decom-starter], verbs: [update]}
+# The authority of each open run.
+- {to: {{ $everyone }}, in: {{ $own }}, group: coordination.k8s.io, resources: [leases], verbs: [get]}
+- {to: [worker], in: {{ $own }}, group: coordination.k8s.io, resources: [leases], verbs: [create, patch, delete]}
+- {to: [starter, operator, uninstall], in: {{ $own }}, group: coordination.k8s.io, resources: [leases], verbs: [list, delete]}
+# The installation's identity, and whether another one still exists.
+- {to: [uninstall], in: "", group: "", resources: [namespaces], verbs: [get]}
 # The opt-in label.
 - {to: {{ $readers }}, in: "", group: "", resources: [namespaces], verbs: [get, list, watch]}
 # `decom check` asks what the service accounts may do.
@@ -43,15 +49,17 @@ The end-to-end tests run under these rules, and fail on any request that they re
 {{- end }}
 - {to: {{ $steps }}, in: {{ $served }}, group: cluster.x-k8s.io, resources: [machinedrainrules], verbs: [list]}
 - {to: {{ $readers }}, in: {{ $served }}, group: controlplane.cluster.x-k8s.io, resources: ["*"], verbs: [get]}
-# The slot and the reboot permits.
-- {to: [worker, uninstall, operator, planner], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [get, list]}
-- {to: [worker], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [create, update, delete]}
+# The claim on a Cluster, its slot and its reboot permits.
+- {to: {{ $everyone }}, in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [get, list]}
+- {to: [starter, worker], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [create, update, delete]}
 - {to: [uninstall, operator], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [delete]}
 # Remediation. A Machine is deleted only under the policy deleteOwnerless.
 - {to: {{ $readers }}, in: {{ $served }}, group: decom.dev, resources: [machineremediations], verbs: [get, list, watch]}
 - {to: [worker], in: {{ $served }}, group: decom.dev, resources: [machineremediations/status], verbs: [update]}
-- {to: [worker], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machines/status], verbs: [patch]}
+- {to: [starter, worker], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machines/status], verbs: [patch]}
 - {to: [worker], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machines], verbs: [delete]}
+# `decom check` and `decom uninstall` name the health checks that count on decom.
+- {to: [uninstall, operator, planner], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machinehealthchecks], verbs: [list]}
 
 # An InfraMachine that has an adapter can be paused, if only while its control-plane machine reboots.
 {{- $infraMachines := dict "aws" "[awsmachines]" "cloudstack" "[cloudstackmachines]" "hetzner" "[hcloudmachines, hetznerbaremetalmachines]" }}
@@ -89,6 +97,12 @@ The end-to-end tests run under these rules, and fail on any request that they re
 - {to: {{ $steps }}, in: "", group: machine.sapcloud.io, resources: [machines], verbs: [list]}
 {{- end }}
 - {to: {{ $steps }}, in: {{ $served }}, group: machine.sapcloud.io, resources: [machineclasses], verbs: [get]}
+# The claim on a shoot.
+- {to: {{ $everyone }}, in: {{ $served }}, group: coordination.k8s.io, resources: [leases], names: [decom-claim], verbs: [get]}
+- {to: [starter, uninstall, operator], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [list]}
+- {to: [starter], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [create]}
+- {to: [starter], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], names: [decom-claim], verbs: [update]}
+- {to: [starter, uninstall, operator], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], names: [decom-claim], verbs: [delete]}
 {{- end }}
 
 {{- if has "openshift" .Values.machineAPIs }}
@@ -97,15 +111,16 @@ The end-to-end tests run under these rules, and fail on any request that they re
 - {to: {{ $editors }}, in: {{ $mapi }}, group: machine.openshift.io, resources: [machines], verbs: [patch]}
 # Where a cluster has several machine APIs, decom serves those whose Machines it may list.
 - {to: {{ $everyone }}, in: "", group: machine.openshift.io, resources: [machines], verbs: [list]}
-- {to: [uninstall], in: "", group: "", resources: [namespaces], names: [{{ $mapi }}], verbs: [get]}
 - {to: {{ $readers }}, in: "", group: "", resources: [nodes], verbs: [get, list, watch]}
 - {to: {{ $steps }}, in: {{ $mapi }}, group: "", resources: [secrets], names: {{ toJson .Values.rbac.openshiftSecrets }}, verbs: [get]}
 - {to: [worker], in: {{ $mapi }}, group: "", resources: [events], verbs: [get, create, patch]}
-- {to: [worker, uninstall, operator, planner], in: {{ $mapi }}, group: coordination.k8s.io, resources: [leases], verbs: [get, list]}
+- {to: {{ $everyone }}, in: {{ $mapi }}, group: coordination.k8s.io, resources: [leases], verbs: [get, list]}
+- {to: [starter], in: {{ $mapi }}, group: coordination.k8s.io, resources: [leases], verbs: [create]}
+- {to: [starter], in: {{ $mapi }}, group: coordination.k8s.io, resources: [leases], names: [decom-claim], verbs: [update, delete]}
 - {to: [worker], in: {{ $mapi }}, group: coordination.k8s.io, resources: [leases], verbs: [create, update, delete]}
 - {to: [uninstall, operator], in: {{ $mapi }}, group: coordination.k8s.io, resources: [leases], verbs: [delete]}
-# An uninstall looks for slots wherever it looks for Machines.
-- {to: [uninstall, operator], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [list]}
+# The starter and an uninstall look for Leases wherever they look for Machines.
+- {to: [starter, uninstall, operator], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [list]}
 # Whether etcd may be changed, where it is, and its client certificate.
 - {to: {{ $readers }}, in: "", group: operator.openshift.io, resources: [etcds], names: [cluster], verbs: [get]}
 - {to: {{ $readers }}, in: kube-system, group: "", resources: [configmaps], names: [bootstrap], verbs: [get]}

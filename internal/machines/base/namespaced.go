@@ -95,6 +95,14 @@ func ReadNamespace(ctx context.Context, reader client.Reader, m *teardown.Machin
 	return nil
 }
 
+// ReadInfra implements machines.API. Here nothing of a provider's outlives its Machine.
+func (Namespaced) ReadInfra(_ context.Context, infra teardown.ObjectRef) (teardown.Infra, error) {
+	return teardown.Infra{Ref: infra, Gone: true}, nil
+}
+
+// Paused implements machines.API.
+func (Namespaced) Paused(context.Context, string) ([]teardown.Infra, error) { return nil, nil }
+
 // Pause implements machines.API. These machine APIs have no provider's object to pause.
 func (Namespaced) Pause(_ context.Context, infra teardown.ObjectRef) error {
 	return fmt.Errorf("%s cannot be paused", infra)

@@ -1,15 +1,10 @@
 package capi
 
 import (
-	"context"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/teardown"
 )
 
 // apply carries out the part of an edit that is made of Cluster API's annotations.
@@ -41,29 +36,4 @@ func apply(edit machines.Edit, object *clusterv1.Machine) error {
 		delete(machine.Annotations, terminateHook)
 	}
 	return nil
-}
-
-// Pause implements machines.API.
-func (a *API) Pause(ctx context.Context, ref teardown.ObjectRef) error {
-	infra, err := a.metadata(ctx, a.Client, ref)
-	if err != nil {
-		return err
-	}
-	if infra == nil || infra.DeletionTimestamp != nil || metav1.HasAnnotation(infra.ObjectMeta, clusterv1.PausedAnnotation) {
-		return teardown.ErrChanged
-	}
-	before := infra.DeepCopy()
-	metav1.SetMetaDataAnnotation(&infra.ObjectMeta, clusterv1.PausedAnnotation, ours)
-	return kube.Failed("pausing "+ref.String(), a.Patch(ctx, before, infra))
-}
-
-// Unpause implements machines.API.
-func (a *API) Unpause(ctx context.Context, ref teardown.ObjectRef) error {
-	infra, err := a.metadata(ctx, a.Client, ref)
-	if err != nil || infra == nil || infra.Annotations[clusterv1.PausedAnnotation] != ours {
-		return err
-	}
-	before := infra.DeepCopy()
-	delete(infra.Annotations, clusterv1.PausedAnnotation)
-	return kube.Failed("unpausing "+ref.String(), client.IgnoreNotFound(a.Patch(ctx, before, infra)))
 }

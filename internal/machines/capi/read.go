@@ -2,19 +2,15 @@ package capi
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines/base"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -111,56 +107,6 @@ func addresses(machine *clusterv1.Machine) (all []string) {
 		all = append(all, address.Address)
 	}
 	return all
-}
-
-func (a *API) readInfra(ctx context.Context, reader client.Reader, m *teardown.Machine) error {
-	infra, err := a.metadata(ctx, reader, m.Infra.Ref)
-	if err != nil || infra == nil {
-		m.Infra.Gone = err == nil
-		return err
-	}
-	pause, paused := infra.Annotations[clusterv1.PausedAnnotation]
-	m.Infra.Ref.UID = string(infra.UID)
-	m.Infra.DeletedAt = base.DeletedAt(infra)
-	m.Infra.ControlPlane = metav1.HasLabel(infra.ObjectMeta, clusterv1.MachineControlPlaneLabel)
-	m.Infra.PausedByDecom = pause == ours
-	// A move deletes children first, so the InfraMachine shows it before the Machine does.
-	m.Moving = m.Moving || metav1.HasAnnotation(infra.ObjectMeta, deleteForMoveAnnotation)
-	if paused && pause != ours {
-		m.Paused = m.Infra.Ref.String()
-	}
-	return nil
-}
-
-// metadata reads an object of any provider. It returns nil if the object is gone, or is not the one in ref.
-func (a *API) metadata(ctx context.Context, reader client.Reader, ref teardown.ObjectRef) (*metav1.PartialObjectMetadata, error) {
-	kind, err := a.servedKind(ref)
-	if err != nil {
-		return nil, err
-	}
-	object := &metav1.PartialObjectMetadata{}
-	object.SetGroupVersionKind(kind)
-	if err := reader.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object); err != nil {
-		return nil, kube.Failed("reading "+ref.String(), client.IgnoreNotFound(err))
-	}
-	if ref.UID != "" && ref.UID != string(object.UID) {
-		return nil, nil
-	}
-	object.SetGroupVersionKind(kind)
-	return object, nil
-}
-
-func (a *API) servedKind(ref teardown.ObjectRef) (schema.GroupVersionKind, error) {
-	mapping, err := a.Client.RESTMapper().RESTMapping(schema.GroupKind{Group: ref.Group, Kind: ref.Kind})
-	if meta.IsNoMatchError(err) {
-		return schema.GroupVersionKind{}, teardown.Block(teardown.ReasonBadInput,
-			fmt.Sprintf("%s cannot be read: the management cluster has no CRD for %s.%s", ref, ref.Kind, ref.Group),
-			"install that provider")
-	}
-	if err != nil {
-		return schema.GroupVersionKind{}, kube.Failed("looking up kind "+ref.Kind, err)
-	}
-	return mapping.GroupVersionKind, nil
 }
 
 func objectRef(namespace string, ref clusterv1.ContractVersionedObjectReference) teardown.ObjectRef {

@@ -65,6 +65,11 @@ func (r *Registry) Edit(ctx context.Context, m *teardown.Machine, edit machines.
 	return do(r, m.Target.API, func(a machines.API) error { return a.Edit(ctx, m, edit) })
 }
 
+// ReadInfra implements machines.API.
+func (r *Registry) ReadInfra(ctx context.Context, infra teardown.ObjectRef) (teardown.Infra, error) {
+	return get(ctx, r, r.apiOf(infra), machines.Adapter.ReadInfra, infra)
+}
+
 // Pause implements machines.API.
 func (r *Registry) Pause(ctx context.Context, infra teardown.ObjectRef) error {
 	return do(r, r.apiOf(infra), func(a machines.API) error { return a.Pause(ctx, infra) })

@@ -48,6 +48,11 @@ func (r *Registry) All(ctx context.Context, namespace string) ([]teardown.Machin
 	return gather(ctx, r, machines.Adapter.All, namespace)
 }
 
+// Paused implements machines.API.
+func (r *Registry) Paused(ctx context.Context, namespace string) ([]teardown.Infra, error) {
+	return gather(ctx, r, machines.Adapter.Paused, namespace)
+}
+
 // OptedIn implements machines.Clusters.
 func (r *Registry) OptedIn(ctx context.Context, namespace string) ([]teardown.ClusterRef, error) {
 	return gather(ctx, r, machines.Adapter.OptedIn, namespace)

@@ -165,6 +165,25 @@ func (w *World) infraOf(ref teardown.ObjectRef) *Machine {
 	return nil
 }
 
+func (a machineAPI) ReadInfra(ctx context.Context, ref teardown.ObjectRef) (teardown.Infra, error) {
+	if err := a.w.call(ctx, ReadMachine); err != nil {
+		return teardown.Infra{}, err
+	}
+	if m := a.w.infraOf(ref); m != nil && !m.Moving {
+		return m.describeInfra(), nil
+	}
+	return teardown.Infra{Ref: ref, Gone: true}, nil
+}
+
+func (a machineAPI) Paused(ctx context.Context, _ string) (paused []teardown.Infra, _ error) {
+	for _, m := range a.w.Machines {
+		if m.Infra.PausedByDecom && !m.Infra.Gone {
+			paused = append(paused, m.describeInfra())
+		}
+	}
+	return paused, a.w.call(ctx, ListMachines)
+}
+
 func (a machineAPI) Pause(ctx context.Context, ref teardown.ObjectRef) error {
 	w := a.w
 	if err := w.write(ctx, PauseInfra); err != nil {

@@ -62,6 +62,8 @@ type InfraMachine struct {
 	DeletedAt       time.Time
 	Gone            bool
 	PausedByDecom   bool
+	// Orphaned means that it has no owner reference, so that it stays when its Machine goes.
+	Orphaned bool
 }
 
 func (i InfraMachine) going() bool { return i.Gone || !i.DeletedAt.IsZero() }
@@ -174,6 +176,17 @@ func (w *World) describe(m *Machine) teardown.Machine {
 	return read
 }
 
+func (m *Machine) describeInfra() teardown.Infra {
+	infra := teardown.Infra{
+		Ref:       teardown.ObjectRef{Group: "infrastructure", Kind: "InfraMachine", Namespace: m.Namespace, Name: m.Name, UID: m.Infra.UID},
+		DeletedAt: m.Infra.DeletedAt, ControlPlane: m.ControlPlane, PausedByDecom: m.Infra.PausedByDecom, Owner: m.Target,
+	}
+	if m.Infra.Orphaned {
+		infra.Owner.Name, infra.Owner.UID = "", ""
+	}
+	return infra
+}
+
 func describeMarks(m *Machine, read *teardown.Machine) {
 	read.Holds, read.Status, read.Marked = m.Holds, m.Status, m.Status != ""
 	read.Holds.OwnerRemovesMember = slices.Contains(m.Holds.OthersTerminate, kubeadmHook)
@@ -184,8 +197,7 @@ func describeMarks(m *Machine, read *teardown.Machine) {
 func (w *World) surround(read *teardown.Machine, m *Machine) {
 	if m != nil && m.API == teardown.ClusterAPI {
 		if read.Infra.Gone = m.Infra.Gone; !m.Infra.Gone {
-			read.Infra.Ref.UID, read.Infra.DeletedAt = m.Infra.UID, m.Infra.DeletedAt
-			read.Infra.ControlPlane, read.Infra.PausedByDecom = m.ControlPlane, m.Infra.PausedByDecom
+			read.Infra = m.describeInfra()
 		}
 	}
 	if w.Cluster.Gone {

@@ -200,7 +200,7 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 	case teardown.ReasonApproval:
 		return m.Health.Policy.RequireApproval && m.record.Approved != m.Health.Request
 	case teardown.ReasonStalled:
-		return w.Cloud.Unsupported || slices.Contains(w.asleep, MachineController)
+		return w.Cloud.Unsupported || len(w.asleep) > 0 || m.VM.Slow || len(r.tasks) > 0 && w.explainsWait(r, r.tasks[0])
 	case teardown.ReasonEtcdOperator:
 		live, _ := w.controlPlanes()
 		return m.Member.listed() && (live == 0 || !w.operatorRemoves(m.Member) || !slices.Contains(m.Holds.OthersDrain, operatorHook))
