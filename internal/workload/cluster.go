@@ -4,7 +4,6 @@ package workload
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -13,7 +12,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -27,7 +25,6 @@ import (
 
 	"github.com/decom/decom/internal/bounded"
 	"github.com/decom/decom/internal/kube"
-	"github.com/decom/decom/internal/teardown"
 )
 
 const (
@@ -100,20 +97,6 @@ var knownKinds = sync.OnceValue(func() meta.RESTMapper {
 
 // Close ends the connection.
 func (c *Cluster) Close() { c.dialer.CloseAll() }
-
-// Failed turns an error from the workload API into a blocker. A conflict becomes teardown.ErrChanged.
-func (c *Cluster) Failed(action string, err error) error {
-	fix := "restore the workload cluster's API, or set the Machine's deletion timeouts"
-	switch {
-	case err == nil:
-		return nil
-	case apierrors.IsConflict(err):
-		return teardown.ErrChanged
-	case apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err):
-		fix = "renew the Cluster's kubeconfig Secret, or grant its user that permission"
-	}
-	return teardown.Block(teardown.ReasonWorkloadAPI, fmt.Sprintf("%s at %s: %v", action, c.Config.Host, err), fix)
-}
 
 // Node returns the Node of this name, or nil on a NotFound or for a name that no Node can have.
 func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
