@@ -15,7 +15,7 @@ import (
 )
 
 // forecastBudgets applies the API server's rules for an eviction itself, since asking the server would be a write.
-func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets []teardown.Budget, refused []string, _ error) {
+func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets []teardown.Budget, refused obstacles, _ error) {
 	if len(pods) == 0 {
 		return nil, nil, nil
 	}
@@ -23,7 +23,6 @@ func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets 
 	if err != nil {
 		return nil, nil, n.Cluster.Failed("listing PodDisruptionBudgets", err)
 	}
-	coveredBy := map[string][]string{}
 	for _, object := range all.Items {
 		covered := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !covers(object, pod) })
 		if len(covered) == 0 {
@@ -34,24 +33,30 @@ func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets 
 			Name: object.Namespace + "/" + object.Name, Pods: podNames(covered),
 			Healthy: int(status.CurrentHealthy), Needed: int(status.DesiredHealthy), Allowed: int(status.DisruptionsAllowed),
 		}
-		for _, name := range budget.Pods {
-			coveredBy[name] = append(coveredBy[name], budget.Name)
-		}
 		if stuck := stuckBehind(object, covered); len(stuck) > 0 && !n.Force {
 			budget.Blocks = true
-			for _, name := range podNames(stuck) {
-				refused = append(refused, fmt.Sprintf("Pod %s (disruption budget %s needs %s and has %d)",
-					name, budget.Name, teardown.Count(budget.Needed, "healthy Pod"), budget.Healthy))
-			}
+			refused.add(obstacle{reason: teardown.ReasonEviction, fix: budgetFix, cause: fmt.Sprintf("disruption budget %s needs %s and has %d",
+				budget.Name, teardown.Count(budget.Needed, "healthy Pod"), budget.Healthy)}, stuck...)
 		}
 		budgets = append(budgets, budget)
 	}
-	for name, covering := range coveredBy {
-		if len(covering) > 1 {
-			refused = append(refused, fmt.Sprintf("Pod %s (an eviction allows one disruption budget, and it has %s)", name, teardown.Some(covering)))
+	for _, pod := range pods {
+		if names := covering(all.Items, pod); len(names) > 1 {
+			refused.add(severalBudgets(teardown.Some(names)), pod)
 		}
 	}
 	return budgets, refused, nil
+}
+
+// covering names the budgets that protect a Pod.
+func covering(budgets []policyv1.PodDisruptionBudget, pod *corev1.Pod) []string {
+	var names []string
+	for _, budget := range budgets {
+		if covers(budget, pod) {
+			names = append(names, budget.Namespace+"/"+budget.Name)
+		}
+	}
+	return names
 }
 
 // covers leaves out Pods that do not run, which no budget protects.

@@ -35,6 +35,9 @@ type fixture struct {
 	// refuse, if set, may answer an eviction itself.
 	refuse func(w http.ResponseWriter, pod string) bool
 
+	// budgets answer a list of the namespace's PodDisruptionBudgets.
+	budgets []policyv1.PodDisruptionBudget
+
 	mu      sync.Mutex
 	evicted map[string]*metav1.DeleteOptions
 }
@@ -59,6 +62,10 @@ func newFixture(t *testing.T, objects ...client.Object) *fixture {
 		defer f.mu.Unlock()
 		f.evicted[r.PathValue("pod")] = eviction.DeleteOptions
 		assert.NoError(t, c.Delete(r.Context(), pod(r.PathValue("pod"))))
+	})
+	api.HandleFunc("GET /apis/policy/v1/namespaces/shop/poddisruptionbudgets", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		assert.NoError(t, json.NewEncoder(w).Encode(policyv1.PodDisruptionBudgetList{Items: f.budgets}))
 	})
 	server := httptest.NewServer(api)
 	t.Cleanup(server.Close)
@@ -151,7 +158,7 @@ func TestABudgetBlocksOnlyItsOwnPodAndIsNamed(t *testing.T) {
 	}
 	evicted, err := f.pass(t)
 	assert.Equal(t, []string{"web"}, evicted)
-	assert.ErrorContains(t, err, "cannot evict Pod shop/db (budget db needs 2 healthy pods)")
+	assert.ErrorContains(t, err, "cannot evict Pod shop/db (PodDisruptionBudget shop/db: budget db needs 2 healthy pods)")
 }
 
 func TestAnEvictionNamesItsPodsUIDAndCutsGraceOnlyOnASilentNode(t *testing.T) {
@@ -235,9 +242,9 @@ func TestVolumesBlockUnlessTheirPodStays(t *testing.T) {
 func (f *fixture) evictWave(t *testing.T) (int, error) {
 	wave, err := f.NextWave(t.Context())
 	require.NoError(t, err)
-	accepted, err := f.Evict(t.Context(), wave.Evict)
+	evictions, err := f.Evict(t.Context(), wave.Evict)
 	if err != nil {
-		return accepted, err
+		return len(evictions.Accepted), wave.Explain(err)
 	}
-	return accepted, wave.Await()
+	return len(evictions.Accepted), wave.Await()
 }

@@ -27,12 +27,12 @@ func (n Node) Forecast(ctx context.Context) (facts teardown.DrainFacts, err erro
 		}
 		facts.Volumes = slices.Compact(slices.Sorted(slices.Values(volumes)))
 	}
-	var refused []string
+	var refused obstacles
 	facts.Budgets, refused, err = n.forecastBudgets(ctx, evicted)
 	if err != nil || len(refused) == 0 {
 		return facts, err
 	}
-	return facts, cannotEvict(refused)
+	return facts, refused.cannotEvict()
 }
 
 // forecastWaves asks for one wave after another, each time as if the earlier ones had ended.

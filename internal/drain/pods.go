@@ -1,82 +1,47 @@
 package drain
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 
 	"github.com/go-logr/logr"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/client-go/tools/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capidrain "sigs.k8s.io/cluster-api/core/reconcilers/machine/drain"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
 
 const (
-	concurrentEvictions = 32
 	// podsOwnGrace leaves each Pod its own grace period. Zero would kill it at once.
 	podsOwnGrace = -1
 	// unreachableGrace, in seconds, is all that a Pod gets when no kubelet will confirm its end.
 	unreachableGrace = 1
 )
 
-// Wave is the Pods that go together. The next wave begins when all of them have ended.
-type Wave struct {
-	// Evict are the Pods whose eviction is due.
-	Evict []*corev1.Pod
-	// Pending names every Pod of the wave, also those that are terminating or are left to complete.
-	Pending []string
-}
-
 // NextWave returns the Pods that go next. It is empty once the Node is drained.
 func (n Node) NextWave(ctx context.Context) (Wave, error) {
-	pods, pass, err := n.nextWave(ctx, n.Cluster.Client)
-	if err != nil || pass.DrainCompleted() {
+	due, pass, err := n.nextWave(ctx, n.Cluster.Client)
+	if err != nil {
 		return Wave{}, err
 	}
-	return Wave{Evict: pods, Pending: podNames(slices.Concat(pass.PodsDeletionTimestampSet, pass.PodsToWaitCompletedNow))}, nil
-}
-
-// Await returns nil for an empty wave, and otherwise the wait for its Pods.
-func (w Wave) Await() error {
-	if len(w.Pending) == 0 {
-		return nil
-	}
-	return teardown.Wait("%s to end: %s", teardown.Count(len(w.Pending), "Pod"), teardown.Some(w.Pending))
-}
-
-// Evict starts to evict each Pod, and returns how many were accepted. Its error names the others.
-func (n Node) Evict(ctx context.Context, wave []*corev1.Pod) (accepted int, _ error) {
-	failures := make([]error, len(wave))
-	var evictions errgroup.Group
-	evictions.SetLimit(concurrentEvictions)
-	for i, pod := range wave {
-		evictions.Go(func() error {
-			failures[i] = n.evict(ctx, pod)
-			return nil
-		})
-	}
-	_ = evictions.Wait()
-
-	var refused []string
-	for i, failure := range failures {
-		if failure != nil {
-			refused = append(refused, fmt.Sprintf("Pod %s (%s)", podName(wave[i]), refusal(failure)))
+	wave := Wave{Evict: due, Later: slices.Concat(pass.PodsToTriggerEvictionLater, pass.PodsToWaitCompletedLater)}
+	// Cluster API takes the Pods that are due for evicted, so only the Pod itself tells whether it is terminating.
+	for _, pod := range slices.Concat(pass.PodsDeletionTimestampSet, pass.PodsToWaitCompletedNow) {
+		switch {
+		case pod.DeletionTimestamp != nil:
+			wave.Terminating = append(wave.Terminating, pod)
+		case !slices.Contains(due, pod):
+			wave.Completing = append(wave.Completing, pod)
 		}
 	}
-	if len(refused) > 0 {
-		return len(wave) - len(refused), cannotEvict(refused)
-	}
-	return len(wave), nil
+	return wave, nil
 }
 
 // nextWave returns the Pods to evict now. Cluster API picks them, and would evict them one after another.
@@ -90,13 +55,9 @@ func (n Node) nextWave(ctx context.Context, remote client.Client) ([]*corev1.Pod
 	return wave.pods, pass, nil
 }
 
-func cannotEvict(refused []string) error {
-	return teardown.Block(teardown.ReasonEviction, "cannot evict "+teardown.Some(refused),
-		"give the budget room by adding healthy replicas or relaxing it, or set the Machine's spec.deletion.nodeDrainTimeoutSeconds")
-}
-
 func (n Node) classify(ctx context.Context, remote client.Client) (*capidrain.Helper, *capidrain.PodDeleteList, error) {
-	rules := &capidrain.Helper{Client: n.Management, RemoteClient: remote, GracePeriodSeconds: podsOwnGrace}
+	management, workload := &failedReads{Client: n.Management}, &failedReads{Client: remote}
+	rules := &capidrain.Helper{Client: management, RemoteClient: workload, GracePeriodSeconds: podsOwnGrace}
 	if n.Unreachable() {
 		rules.GracePeriodSeconds, rules.SkipWaitForDeleteTimeoutSeconds = unreachableGrace, unreachableGrace
 	}
@@ -106,44 +67,38 @@ func (n Node) classify(ctx context.Context, remote client.Client) (*capidrain.He
 		&clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, Name: target.Cluster, Labels: n.Machine.Cluster.Labels}},
 		&clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, Name: target.Name, Labels: n.Machine.Labels}},
 		n.Object.Name)
-	var status apierrors.APIStatus
-	var transport *url.Error
-	if err != nil && !errors.As(err, &status) && !errors.As(err, &transport) {
-		return nil, nil, teardown.Block(teardown.ReasonBadInput, fmt.Sprintf("sorting the Pods of Node %s: %v", n.Object.Name, err),
+	switch action := "sorting the Pods of Node " + n.Object.Name; {
+	case workload.err != nil:
+		return nil, nil, n.Cluster.Failed(action, workload.err)
+	case management.err != nil:
+		return nil, nil, kube.Failed("listing the MachineDrainRules of namespace "+target.Namespace, management.err)
+	case err != nil:
+		return nil, nil, teardown.Block(teardown.ReasonBadInput, fmt.Sprintf("%s: %v", action, err),
 			"correct the MachineDrainRules in namespace "+target.Namespace)
 	}
-	return rules, pods, n.Cluster.Failed("sorting the Pods of Node "+n.Object.Name, err)
+	return rules, pods, nil
 }
 
-func (n Node) evict(ctx context.Context, pod *corev1.Pod) error {
-	// The UID keeps a late eviction from hitting a StatefulSet's next Pod of the same name.
-	options := &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-	if n.Unreachable() {
-		options.GracePeriodSeconds = ptr.To[int64](unreachableGrace)
-	}
-	// The typed client would sit out a budget's Retry-After, ten times over.
-	err := n.Cluster.Policy.RESTClient().Post().AbsPath("/api/v1").
-		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}).
-		MaxRetries(0).Do(ctx).Error()
-	if n.Force && apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
-		err = n.Cluster.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
-	}
-	if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return nil
-	}
+// failedReads keeps the error of a read. Cluster API's drain reads from two clusters without saying which failed, and
+// would evict the Pod of a DaemonSet that it could not read.
+type failedReads struct {
+	client.Client
+	err error
+}
+
+func (f *failedReads) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	err := f.Client.Get(ctx, key, object, options...)
+	f.err = cmp.Or(f.err, client.IgnoreNotFound(err))
 	return err
 }
 
-// refusal prefers the cause, which names the budget, to the message, which does not.
-func refusal(err error) string {
-	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-		return cause.Message
-	}
-	return teardown.Clip(err.Error(), 200)
+func (f *failedReads) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	err := f.Client.List(ctx, list, options...)
+	f.err = cmp.Or(f.err, err)
+	return err
 }
 
-func podName(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+func podName(pod *corev1.Pod) string { return cache.MetaObjectToName(pod).String() }
 
 // waveCollector notes the Pods that Cluster API's drain asks to evict, and evicts none.
 type waveCollector struct {

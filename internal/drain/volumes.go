@@ -18,7 +18,8 @@ func (n Node) AwaitVolumes(ctx context.Context) error {
 		return err
 	}
 	return teardown.Block(teardown.ReasonVolumes, fmt.Sprintf("Node %s still has volume %s attached", n.Object.Name, teardown.Some(blocking)),
-		"let its storage driver detach it, or set the Machine's spec.deletion.nodeVolumeDetachTimeoutSeconds")
+		"let its storage driver detach it; or set the Machine's spec.deletion.nodeVolumeDetachTimeoutSeconds, "+
+			"which ends the VM with the volume attached and can lose unwritten data")
 }
 
 func (n Node) awaitedVolumes(ctx context.Context) ([]string, error) {

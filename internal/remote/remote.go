@@ -47,8 +47,9 @@ type Drain interface {
 	// has changed since it was read.
 	Cordon(ctx context.Context) error
 	Uncordon(ctx context.Context) error
-	// Evict starts to evict each Pod, and returns how many were accepted. Its error names the others.
-	Evict(ctx context.Context, pods []*corev1.Pod) (accepted int, _ error)
+	// Evict starts to evict each Pod, and returns what became of the requests, also with an error. The error names
+	// the Pods that were not evicted.
+	Evict(ctx context.Context, pods []*corev1.Pod) (drain.Evictions, error)
 }
 
 // Etcd is a connection to every etcd member that could be reached.

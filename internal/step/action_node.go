@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -27,8 +28,8 @@ func Cordon(node *corev1.Node) Action {
 	}
 	return Action{
 		describe: "cordon Node " + node.Name,
-		apply: changeNode(node, false, func(ctx context.Context, w writer, drain remote.Drain) error {
-			if err := drain.Cordon(ctx); err != nil {
+		apply: changeNode(node, false, func(ctx context.Context, w writer, pods remote.Drain) error {
+			if err := pods.Cordon(ctx); err != nil {
 				return err
 			}
 			markCordoned(w.View)
@@ -43,20 +44,19 @@ func Cordon(node *corev1.Node) Action {
 
 // Uncordon lifts the cordon that decom set for this Machine, and no other.
 func Uncordon(node *corev1.Node) Action {
-	return Action{apply: changeNode(node, false, func(ctx context.Context, _ writer, drain remote.Drain) error { return drain.Uncordon(ctx) })}
+	return Action{apply: changeNode(node, false, func(ctx context.Context, _ writer, pods remote.Drain) error { return pods.Uncordon(ctx) })}
 }
 
 // Evict starts to evict one wave's Pods. With force, it deletes those that a disruption budget will not let go.
 // A plan assumes every wave at once.
-func Evict(node *corev1.Node, pods []*corev1.Pod, force bool) Action {
+func Evict(node *corev1.Node, wave drain.Wave, force bool) Action {
 	return Action{
-		apply: changeNode(node, force, func(ctx context.Context, w writer, drain remote.Drain) error {
-			accepted, err := drain.Evict(ctx, pods)
-			if accepted > 0 {
-				w.execution.progress.Affected += accepted
-				w.execution.publish()
-			}
-			return err
+		apply: changeNode(node, force, func(ctx context.Context, w writer, pods remote.Drain) error {
+			// The heartbeat comes first, so that the next attempt can count what a crash keeps this one from counting.
+			w.execution.setTally(w.execution.tally().Seeing(wave).Asking(wave.Evict))
+			evictions, err := pods.Evict(ctx, wave.Evict)
+			w.execution.setTally(w.execution.tally().Answered(evictions))
+			return wave.Explain(err)
 		}),
 		assume: func(ctx context.Context, v *View) error {
 			facts, err := v.forecast.drain(ctx, v, force)
@@ -73,3 +73,35 @@ func Evict(node *corev1.Node, pods []*corev1.Pod, force bool) Action {
 		},
 	}
 }
+
+func (e *Execution) tally() drain.Tally {
+	return drain.Tally{Evicted: e.progress.Affected, Unanswered: e.progress.Evicting}
+}
+
+func (e *Execution) setTally(tally drain.Tally) {
+	e.progress.Affected, e.progress.Evicting = tally.Evicted, tally.Unanswered
+	e.publish()
+}
+
+// Evicted counts the Pods that this step has evicted. One whose eviction had no answer counts once a reading shows
+// that it is terminating or gone.
+func (v *View) Evicted() int {
+	tally := v.execution.tally()
+	if wave := v.workload.wave; wave.done && wave.err == nil {
+		tally = tally.Seeing(wave.value)
+	}
+	return tally.Evicted
+}
+
+// KeepForced puts the outcome of a forced drain in the heartbeat. Once the hook is released, the Machine looks like
+// one that was excluded from draining, so a later pass could not tell what was abandoned.
+func KeepForced(outcome teardown.Outcome) Action {
+	return Action{apply: func(_ context.Context, w writer) error {
+		w.execution.progress.Forced = &outcome
+		w.execution.publish()
+		return nil
+	}}
+}
+
+// Forced returns what KeepForced has kept, or nil.
+func (v *View) Forced() *teardown.Outcome { return v.execution.progress.Forced }

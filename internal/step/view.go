@@ -60,9 +60,6 @@ func (v *View) Actor() teardown.Actor {
 	return teardown.Native
 }
 
-// Evicted counts the Pods that this step has evicted.
-func (v *View) Evicted() int { return v.execution.progress.Affected }
-
 // Obstacle returns its argument in a run. A plan shows an obstacle once and then gets nil for it, so that it can
 // tell what would follow.
 func (v *View) Obstacle(err error) error {

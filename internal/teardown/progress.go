@@ -17,6 +17,11 @@ type Progress struct {
 	Acted bool `json:"acted,omitempty"`
 	// Affected counts the things acted on, such as evicted Pods.
 	Affected int `json:"affected,omitempty"`
+	// Evicting has a hash of each Pod whose eviction may have been sent, and has had no answer. Such a Pod is not yet
+	// in Affected.
+	Evicting []uint32 `json:"evicting,omitempty"`
+	// Forced is the outcome of a forced drain, from just before it releases its hook.
+	Forced *Outcome `json:"forced,omitempty"`
 	// Clocks are when the step first saw the things that it times.
 	Clocks Clocks `json:"clocks,omitzero"`
 	// Signalled records the last blocker signal that the step sent to its workflow.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,9 +28,36 @@ type Pod struct {
 	Wave int
 	// Protected Pods are under a disruption budget that allows nothing.
 	Protected bool
-	// Lingers keeps the Pod from ending once it is evicted.
-	Lingers     bool
-	terminating bool
+	// Lingers keeps the Pod from ending once it is evicted, as a kubelet does that never confirms its end.
+	Lingers bool
+	// Finalizers keep the Pod's object once it is evicted.
+	Finalizers []string
+	// Grace, if set, is a grace period that the Pod uses up.
+	Grace time.Duration
+	// NamespaceTerminating makes the API server refuse the Pod's eviction.
+	NamespaceTerminating bool
+	terminating          bool
+	evictedAt            time.Time
+}
+
+// defaultGrace is the grace period of a Pod that sets none.
+const defaultGrace = corev1.DefaultTerminationGracePeriodSeconds * time.Second
+
+// terminate begins a Pod's grace period. The world's time leaps, so a timer gives the kubelet its turn at the end.
+func (w *World) terminate(pod *Pod) {
+	pod.terminating, pod.evictedAt = true, time.Now()
+	if pod.Grace > 0 {
+		w.After(pod.Grace, func() {})
+	}
+}
+
+func (p *Pod) object() *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.Name, GenerateName: Secret, Finalizers: p.Finalizers}}
+	if p.terminating {
+		grace := cmp.Or(p.Grace, defaultGrace)
+		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(p.evictedAt.Add(grace))), new(int64(grace.Seconds()))
+	}
+	return pod
 }
 
 func (n *Node) readiness() corev1.ConditionStatus {
@@ -104,8 +132,8 @@ func (w *World) drainNatively(who Actor, n *Node) bool {
 		w.change(who, "cordons Node %s", n.Name)
 	}
 	for _, pod := range n.wave() {
-		if !pod.Protected && !pod.terminating {
-			pod.terminating = true
+		if !pod.Protected && !pod.terminating && !pod.NamespaceTerminating {
+			w.terminate(pod)
 			w.change(who, "evicts Pod %s", pod.Name)
 		}
 	}
@@ -123,7 +151,7 @@ func (w *World) runKubelet(n *Node) {
 		}
 	}
 	n.Pods = slices.DeleteFunc(n.Pods, func(pod *Pod) bool {
-		ends := pod.terminating && !pod.Lingers
+		ends := pod.terminating && !pod.Lingers && len(pod.Finalizers) == 0 && time.Since(pod.evictedAt) >= pod.Grace
 		if ends {
 			w.change(Kubelet, "ends Pod %s", pod.Name)
 		}

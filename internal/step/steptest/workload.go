@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/drain"
@@ -114,10 +113,15 @@ func (d nodeDrain) NextWave(ctx context.Context) (wave drain.Wave, _ error) {
 	if err := d.w.callWorkload(ctx, ListPods); err != nil || d.node == nil {
 		return wave, err
 	}
-	for _, pod := range d.node.wave() {
-		wave.Pending = append(wave.Pending, pod.Name)
-		if !pod.terminating {
-			wave.Evict = append(wave.Evict, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, GenerateName: Secret}})
+	next := d.node.wave()
+	for _, pod := range d.node.Pods {
+		switch {
+		case pod.terminating:
+			wave.Terminating = append(wave.Terminating, pod.object())
+		case slices.Contains(next, pod):
+			wave.Evict = append(wave.Evict, pod.object())
+		default:
+			wave.Later = append(wave.Later, pod.object())
 		}
 	}
 	return wave, nil
@@ -205,24 +209,30 @@ func (d nodeDrain) Uncordon(ctx context.Context) error {
 	return d.w.reply(PatchNode)
 }
 
-func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (accepted int, _ error) {
+func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (evictions drain.Evictions, _ error) {
 	w := d.w
 	w.writes++
 	if err := w.callWorkload(ctx, Evict); err != nil || d.node == nil {
-		return 0, err
+		return drain.Evictions{}, err
 	}
 	var refused []string
-	for _, pod := range d.node.Pods {
-		switch {
-		case !slices.ContainsFunc(pods, func(asked *corev1.Pod) bool { return asked.Name == pod.Name }):
+	for _, asked := range pods {
+		i := slices.IndexFunc(d.node.Pods, func(pod *Pod) bool { return pod.Name == asked.Name })
+		if i < 0 {
+			evictions.Accepted = append(evictions.Accepted, asked)
+			continue
+		}
+		switch pod := d.node.Pods[i]; {
+		case pod.NamespaceTerminating:
+			evictions.Refused = append(evictions.Refused, asked)
 		case pod.terminating:
-			accepted++
+			evictions.Accepted = append(evictions.Accepted, asked)
 		case pod.Protected && !d.force:
-			refused = append(refused, pod.Name)
+			evictions.Refused, refused = append(evictions.Refused, asked), append(refused, pod.Name)
 		default:
 			w.judgeEviction(d.node, pod)
-			pod.terminating = true
-			accepted++
+			w.terminate(pod)
+			evictions.Accepted = append(evictions.Accepted, asked)
 			if pod.Protected {
 				w.change(decom, "deletes Pod %s against its budget", pod.Name)
 			} else {
@@ -231,7 +241,7 @@ func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (accepted int,
 		}
 	}
 	if err := w.reply(Evict); err != nil {
-		return 0, err
+		return drain.Evictions{}, err
 	}
-	return accepted, cannotEvict(refused)
+	return evictions, cannotEvict(refused)
 }

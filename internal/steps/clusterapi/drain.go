@@ -151,7 +151,7 @@ func evict(ctx context.Context, v *step.View) step.Decision {
 	if len(wave.Evict) == 0 {
 		return d
 	}
-	return d.After(step.Evict(node, wave.Evict, mayForce(ctx, v, node)))
+	return d.After(step.Evict(node, wave, mayForce(ctx, v, node)))
 }
 
 // mayForce reports whether Pods may be deleted against their budgets.
