@@ -24,6 +24,8 @@ var (
 	errNodeReplaced = errors.New("another Node has taken its name")
 )
 
+func noNode(err error) bool { return errors.Is(err, errNodeGone) || errors.Is(err, errNodeReplaced) }
+
 // drain empties the Node and then releases the pre-drain hook, so that Cluster API finds nothing left to do.
 func drain(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
@@ -32,6 +34,9 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 	switch released := step.Do(step.Edit(release, nil)); {
 	case v.Trigger == teardown.InfraDeletion:
 		return step.Skip("the Machine is not deleting")
+	case v.Forced() != nil && !m.Holds.Drain && m.Drain.SkipPods && m.Drain.SkipVolumes:
+		// An earlier pass has forced the drain, and has not heard that its write went through.
+		return released.AndEnd(*v.Forced())
 	case m.NoDrain() != "":
 		return released.AndEnd(teardown.Skip(m.NoDrain()))
 	case !m.Holds.Drain && !m.Record.DrainStarted.IsZero():
@@ -47,17 +52,21 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 			Assuming(func(a *step.Assumptions) { a.Machine.Holds.OthersDrain = nil })
 	}
 
-	pass := &drainPass{v: v, podsStarted: m.Record.DrainStarted, volumesStarted: m.Record.VolumesStarted}
+	pass := newDrainPass(v)
 	if d := pass.emptyNode(ctx); d.Decided() {
 		return d.Catch(func(err error) step.Decision { return pass.interrupted(err, release) })
 	}
 	summary := "evicted " + teardown.Count(v.Evicted(), "Pod")
 	if m.Drain.SkipPods {
-		summary = "the Machine's annotation excludes its Pods; its volumes are detached"
+		summary = "the Machine's annotation excludes its Pods"
 	}
-	if pass.timedOut != "" {
-		summary += "; " + pass.timedOut
+	if len(pass.forced.remarks) > 0 {
+		outcome := pass.forced.mark(teardown.Did(teardown.Decom, summary))
 		release.SkipNativeDrain = true
+		return step.Do(step.KeepForced(outcome), step.Edit(release, pass.saveClocks)).AndEnd(outcome)
+	}
+	if m.Drain.SkipPods {
+		summary += "; its volumes are detached"
 	}
 	return step.Do(step.Edit(release, pass.saveClocks)).AndEnd(teardown.Did(teardown.Decom, summary))
 }
@@ -67,8 +76,33 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 type drainPass struct {
 	v                           *step.View
 	podsStarted, volumesStarted time.Time
-	// timedOut says what the drain has given up on.
-	timedOut string
+	// now is never before the Machine's deletion, which another host's clock has timed.
+	now    time.Time
+	forced forcedDrain
+}
+
+// newDrainPass drops a clock that no pass of this drain can have started, since it would cut a timeout short or put
+// it off.
+func newDrainPass(v *step.View) *drainPass {
+	m := v.Machine
+	p := &drainPass{v: v, now: time.Now().UTC()}
+	if p.now.Before(m.DeletedAt) {
+		p.now = m.DeletedAt.UTC()
+	}
+	since := func(earliest, clock time.Time) bool {
+		return !clock.IsZero() && !clock.Before(earliest) && !clock.After(p.now)
+	}
+	if !since(m.DeletedAt, v.Clocks.Drain) {
+		v.Clocks.Drain = p.now
+	}
+	p.podsStarted = v.Clocks.Drain
+	if since(m.DeletedAt, m.Record.DrainStarted) {
+		p.podsStarted = m.Record.DrainStarted
+	}
+	if since(p.podsStarted, m.Record.VolumesStarted) {
+		p.volumesStarted = m.Record.VolumesStarted
+	}
+	return p
 }
 
 func (p *drainPass) saveClocks(record *teardown.Record) {
@@ -77,7 +111,7 @@ func (p *drainPass) saveClocks(record *teardown.Record) {
 
 // interrupted decides for a drain that cannot end in this pass, or has no Node.
 func (p *drainPass) interrupted(err error, release machines.Edit) step.Decision {
-	if errors.Is(err, errNodeGone) || errors.Is(err, errNodeReplaced) {
+	if noNode(err) {
 		// Cluster API would drain the other machine's Node, since it goes by name.
 		release.SkipNativeDrain = errors.Is(err, errNodeReplaced)
 		return step.Do(step.Edit(release, p.saveClocks)).AndEnd(teardown.Skip(err.Error()))
@@ -87,37 +121,58 @@ func (p *drainPass) interrupted(err error, release machines.Edit) step.Decision 
 	}
 	d := step.Do(step.Record(p.saveClocks)).AndWait(err)
 	if timeout := p.v.Machine.Drain.PodsTimeout; timeout > 0 && teardown.HasReason(err, teardown.ReasonEviction) {
-		d = d.Noting(fmt.Sprintf("The drain would give up on its Pods after the Machine's timeout of %s, and the run would go on.", timeout))
+		d = d.Noting(fmt.Sprintf("The drain would give up on its Pods after the Machine's timeout of %s, and the run would go on. "+
+			"They would end with the VM regardless of their budgets.", timeout))
 	}
 	return d
 }
 
-// emptyNode lets its caller go on once nothing is left to wait for.
+// emptyNode lets its caller go on once nothing is left to wait for. Every pass looks at the Pods, since the Node may
+// have got new ones while its volumes were detaching.
 func (p *drainPass) emptyNode(ctx context.Context) step.Decision {
 	settings := p.v.Machine.Drain
-	if p.podsStarted.IsZero() {
-		teardown.Elapsed(&p.v.Clocks.Drain)
-		p.podsStarted = p.v.Clocks.Drain
-	}
+	var d step.Decision
 	switch {
 	case settings.SkipPods:
-	case p.passed(p.podsStarted, settings.PodsTimeout) &&
-		(p.volumesStarted.IsZero() || p.volumesStarted.Sub(p.podsStarted) >= settings.PodsTimeout):
-		p.timedOut = fmt.Sprintf("gave up on the remaining Pods after the Machine's timeout of %s", settings.PodsTimeout)
-	case p.volumesStarted.IsZero():
-		if d := evict(ctx, p.v); d.Decided() {
-			return d
-		}
+	case p.passed(p.podsStarted, settings.PodsTimeout):
+		d = p.giveUpOnPods(ctx)
+	default:
+		d = p.evict(ctx)
 	}
-	if settings.SkipVolumes {
-		return step.Decision{}
+	if d.Decided() || settings.SkipVolumes {
+		return d
 	}
-	waited := teardown.Elapsed(&p.volumesStarted)
+	if p.volumesStarted.IsZero() {
+		p.volumesStarted = p.now
+	}
 	if p.passed(p.volumesStarted, settings.VolumesTimeout) {
-		p.timedOut = fmt.Sprintf("gave up on the remaining volumes after the Machine's timeout of %s", settings.VolumesTimeout)
-		return step.Decision{}
+		return p.giveUpOnVolumes(ctx)
 	}
-	return awaitVolumes(ctx, p.v, waited)
+	return awaitVolumes(ctx, p.v, p.now.Sub(p.volumesStarted))
+}
+
+// giveUpOnPods lets its caller go on, unless there is no Node.
+func (p *drainPass) giveUpOnPods(ctx context.Context) step.Decision {
+	pods, err := remainingPods(ctx, p.v)
+	if noNode(err) {
+		return step.Wait(err)
+	}
+	if err != nil || len(pods) > 0 {
+		p.forced.remark("gave up on the remaining Pods after the Machine's timeout of %s", p.v.Machine.Drain.PodsTimeout)
+		p.forced.abandonPods(pods, err)
+	}
+	return step.Decision{}
+}
+
+// giveUpOnVolumes lets its caller go on, unless there is no Node.
+func (p *drainPass) giveUpOnVolumes(ctx context.Context) step.Decision {
+	err := volumesDetached(ctx, p.v)
+	if err == nil || noNode(err) {
+		return step.Wait(err)
+	}
+	p.forced.remark("gave up on the remaining volumes after the Machine's timeout of %s", p.v.Machine.Drain.VolumesTimeout)
+	p.forced.abandonVolumes(err)
+	return step.Decision{}
 }
 
 // passed reports whether a timeout is over. If it is still running, the next pass comes no later than its end.
@@ -134,7 +189,8 @@ func (p *drainPass) passed(started time.Time, timeout time.Duration) bool {
 }
 
 // evict cordons the Node, and evicts one wave of Pods after another.
-func evict(ctx context.Context, v *step.View) step.Decision {
+func (p *drainPass) evict(ctx context.Context) step.Decision {
+	v := p.v
 	node, err := nodeToDrain(ctx, v)
 	if err != nil {
 		return step.Wait(err)
@@ -147,6 +203,8 @@ func evict(ctx context.Context, v *step.View) step.Decision {
 	if err != nil || wave.Await() == nil {
 		return step.Wait(err)
 	}
+	// The volumes of these Pods get their full time, which begins when the Pods have ended.
+	p.volumesStarted = time.Time{}
 	d := step.Wait(wave.Await()).Assuming((*step.Assumptions).PodsEnd)
 	if len(wave.Evict) == 0 {
 		return d
@@ -164,11 +222,25 @@ func mayForce(ctx context.Context, v *step.View, node *corev1.Node) bool {
 	return vm.Down()
 }
 
-func awaitVolumes(ctx context.Context, v *step.View, waited time.Duration) step.Decision {
+func remainingPods(ctx context.Context, v *step.View) ([]string, error) {
 	node, err := nodeToDrain(ctx, v)
-	if err == nil {
-		err = v.AwaitVolumes(ctx, node)
+	if err != nil {
+		return nil, err
 	}
+	wave, err := v.NextWave(ctx, node)
+	return wave.Remaining(), err
+}
+
+func volumesDetached(ctx context.Context, v *step.View) error {
+	node, err := nodeToDrain(ctx, v)
+	if err != nil {
+		return err
+	}
+	return v.AwaitVolumes(ctx, node)
+}
+
+func awaitVolumes(ctx context.Context, v *step.View, waited time.Duration) step.Decision {
+	err := volumesDetached(ctx, v)
 	if !teardown.HasReason(err, teardown.ReasonVolumes) {
 		return step.Wait(err)
 	}
@@ -186,10 +258,4 @@ func nodeToDrain(ctx context.Context, v *step.View) (*corev1.Node, error) {
 		return nil, errNodeGone
 	}
 	return nil, errNodeReplaced
-}
-
-// skipDrain also keeps Cluster API from waiting for the Pods that the operator gave up on.
-func skipDrain(_ context.Context, v *step.View, by string) step.Decision {
-	release := step.Edit(machines.Edit{ReleaseDrain: true, SkipNativeDrain: true}, nil)
-	return steps.IfSkippable(steps.SkipCase(v), step.Do(release).AndEnd(teardown.Skip(by+"; the remaining Pods end with the VM")))
 }
