@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/runs"
@@ -27,6 +29,8 @@ type Activities struct {
 	Machines machines.API
 	Clusters machines.Clusters
 	Remedies machines.Remediator
+	// Installation, if set, keeps the authority of runs, and keeps this worker off other installations' work.
+	Installation *installation.Installation
 	// Events, if set, records blockers on Machines.
 	Events machines.Events
 	// Management is an uncached client for the management cluster.
@@ -50,7 +54,7 @@ type Activities struct {
 func (a *Activities) Register(registry worker.ActivityRegistry) {
 	for _, name := range teardown.Activities() {
 		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
-			return a.runStep(ctx, name, in)
+			return a.admitStep(ctx, name, in)
 		}, activity.RegisterOptions{Name: string(name)})
 	}
 	registry.RegisterActivityWithOptions(a.observe, activity.RegisterOptions{Name: teardown.Look})
@@ -69,6 +73,9 @@ func (a *Activities) Plan(ctx context.Context, target teardown.Target) (teardown
 }
 
 func (a *Activities) observe(ctx context.Context, in teardown.Observation) (teardown.Plan, error) {
+	if err := a.handBackForeign(ctx, in.Installation); err != nil {
+		return teardown.Plan{}, err
+	}
 	runner, err := a.runner()
 	if err != nil {
 		return teardown.Plan{}, err
@@ -77,10 +84,22 @@ func (a *Activities) observe(ctx context.Context, in teardown.Observation) (tear
 }
 
 func (a *Activities) listClusters(ctx context.Context) ([]teardown.ClusterRef, error) {
-	return a.Clusters.OptedIn(ctx, a.Namespace)
+	clusters, err := a.Clusters.OptedIn(ctx, a.Namespace)
+	if err != nil || a.Installation == nil {
+		return clusters, err
+	}
+	id, err := a.Installation.ID(ctx)
+	for i := range clusters {
+		clusters[i].Installation = id
+	}
+	return clusters, err
 }
 
 func (a *Activities) sweepMembers(ctx context.Context, cluster teardown.ClusterRef) (teardown.SweepReport, error) {
+	if err := a.handBackForeign(ctx, cluster.Installation); err != nil {
+		return teardown.SweepReport{}, err
+	}
+	cluster.Installation.Temporal = activity.GetInfo(ctx).Namespace
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	go resumeHeartbeat(ctx, teardown.Progress{}).beat(ctx)
@@ -89,17 +108,43 @@ func (a *Activities) sweepMembers(ctx context.Context, cluster teardown.ClusterR
 		Namespace: a.Namespace, Logger: a.Logger,
 		Sleep: func(ctx context.Context, delay time.Duration) error { return sleep(ctx, delay, nil) },
 	}
+	if a.Installation != nil {
+		sweeper.Serves = a.Installation.Serves
+	}
 	return sweeper.Sweep(ctx, cluster)
 }
 
 // runner is made for each use, since a program may set the fields at any time before that.
 func (a *Activities) runner() (*step.Runner, error) {
 	all, err := sets.All()
-	return &step.Runner{
+	runner := &step.Runner{
 		Sets: all, Machines: a.Machines, Remedies: a.Remedies, Events: a.Events, Management: a.Management, Clouds: a.Clouds,
 		Dial: remote.NewDialer(a.Machines, a.Management), IsOpen: isOpen, Namespace: a.Namespace,
 		DetachSettle: a.DetachSettle, ProviderGrace: a.ProviderGrace, ConcurrentReboots: a.ConcurrentReboots, Logger: a.Logger,
-	}, err
+	}
+	if a.Installation != nil {
+		runner.Installation = a.Installation
+	}
+	return runner, err
+}
+
+// handBackForeign fails an activity of another installation that shares the task queue, so that Temporal offers it to
+// another worker. This worker's cluster has none of its Machines, which would pass for their being gone.
+func (a *Activities) handBackForeign(ctx context.Context, wanted teardown.Installation) error {
+	if a.Installation == nil || wanted == (teardown.Installation{}) {
+		return nil
+	}
+	own, err := a.Installation.ID(ctx)
+	if err != nil || own.Is(wanted) {
+		return err
+	}
+	return benign("waiting for a worker of "+wanted.String(), teardown.OtherInstallation, nil)
+}
+
+// benign returns a failure that is part of ordinary work, so that Temporal's SDK does not log it as an error.
+func benign(message, failureType string, cause error) error {
+	return temporal.NewApplicationErrorWithOptions(message, failureType,
+		temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign, Cause: cause})
 }
 
 func isOpen(ctx context.Context, workflowID string) (bool, error) {

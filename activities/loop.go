@@ -11,6 +11,22 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+// interrupted is the type of the failure of an activity whose context has ended.
+const interrupted = "Interrupted"
+
+// admitStep runs a step only for a run that a starter of this installation could have opened.
+func (a *Activities) admitStep(ctx context.Context, name teardown.Step, in teardown.StepInput) (teardown.StepResult, error) {
+	info := activity.GetInfo(ctx)
+	if why := in.Refusal(info.WorkflowExecution.ID); why != "" {
+		return teardown.StepResult{Outcome: teardown.Skip(why), Stop: true}, nil
+	}
+	if err := a.handBackForeign(ctx, in.Installation); err != nil {
+		return teardown.StepResult{}, err
+	}
+	in.Installation.Temporal = info.Namespace
+	return a.runStep(ctx, name, in)
+}
+
 // runStep repeats passes until the step ends. Waiting here, and not in the workflow, keeps the history short however
 // long a step is blocked.
 func (a *Activities) runStep(ctx context.Context, name teardown.Step, in teardown.StepInput) (teardown.StepResult, error) {
@@ -32,9 +48,10 @@ func (a *Activities) runStep(ctx context.Context, name teardown.Step, in teardow
 
 	execution := runner.Begin(name, in, heartbeat.progress(), heartbeat.publish)
 	result, err := a.repeatPasses(ctx, execution, in.Request)
-	if err != nil && temporal.IsCanceledError(context.Cause(ctx)) {
-		// The workflow cancels an activity to intervene, and goes on from the progress that this hands back.
-		return teardown.StepResult{}, temporal.NewCanceledError(execution.Unfinished())
+	if err != nil && ctx.Err() != nil {
+		// The workflow cancels an activity to intervene, and goes on from the progress that this hands back. The SDK
+		// finds the cancellation in the cause. The context also ends when the run is terminated.
+		return teardown.StepResult{}, benign("the activity was interrupted", interrupted, temporal.NewCanceledError(execution.Unfinished()))
 	}
 	return result, err
 }
@@ -76,8 +93,7 @@ func sleep(ctx context.Context, longest time.Duration, events <-chan struct{}) e
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-activity.GetWorkerStopChannel(ctx):
-			return temporal.NewApplicationErrorWithOptions("the worker is stopping, and another will go on", "WorkerStopping",
-				temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
+			return benign("the worker is stopping, and another will go on", "WorkerStopping", nil)
 		case <-wake:
 			wake, over = nil, time.After(step.EventDelay)
 		case <-over:

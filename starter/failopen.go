@@ -9,18 +9,28 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// mayFailOpen reports whether decom may release a Machine during a long outage of Temporal. It never releases a
+// mayFailOpen reports whether decom may step aside for a Machine during a long outage of Temporal. It never does for a
 // control-plane Machine, since nothing would then guard etcd's quorum.
 func mayFailOpen(m teardown.Machine) bool {
-	return m.Deleting() && m.Held() && !m.ControlPlane && !m.Infra.ControlPlane && !m.Record.Inventory.ControlPlane &&
+	return (m.Deleting() && m.Held() || mayHandOver(m)) && !m.ControlPlane && !m.Infra.ControlPlane && !m.Record.Inventory.ControlPlane &&
 		m.Paused == "" && !m.Moving && m.BadRecord == nil
+}
+
+// mayHandOver reports whether a health check that did not name decom would have had the Machine's owner replace it by
+// now. The dead machine may be the very one that has Temporal's volume.
+func mayHandOver(m teardown.Machine) bool {
+	health := m.Health
+	return !m.Deleting() && m.Mode == teardown.ModeEnforce && m.Record.Released.IsZero() && !m.Record.Paused &&
+		health.Request != "" && health.CheckFailed && health.Owner != "" && !health.OwnerAsked &&
+		teardown.AwaitApproval(m, "") == nil && !m.Record.Remediation.UnderWay(time.Now())
 }
 
 func (s *starter) failOpenIsDue(m teardown.Machine) bool {
 	return s.FailOpenAfter > 0 && s.temporalOutage.Lasted() >= s.FailOpenAfter && mayFailOpen(m)
 }
 
-// failOpen releases a Machine as an operator would, so that a run which wakes later stops acting.
+// failOpen releases a deleting Machine as an operator would, so that a run which wakes later stops acting. It hands a
+// live one to its owner, whose deletion of it then fails open in turn.
 func (s *starter) failOpen(ctx context.Context, cached teardown.Machine) (time.Duration, error) {
 	m, err := s.machines.Read(ctx, cached.Target)
 	if err != nil || !mayFailOpen(m) {
@@ -29,14 +39,24 @@ func (s *starter) failOpen(ctx context.Context, cached teardown.Machine) (time.D
 	if state, err := s.stopSwitch.Read(ctx); err != nil || state.On {
 		return openRunCheck, err
 	}
-	switch err := release.Holds(ctx, s.machines, &m); {
+	did := "Released a deleting worker machine"
+	if m.Deleting() {
+		err = release.Holds(ctx, s.machines, &m)
+	} else {
+		did = "Asked the owner of an unhealthy worker machine to replace it"
+		err = s.remedies.AskOwner(ctx, m, "Temporal is away, so decom cannot try a reboot")
+	}
+	switch {
 	case errors.Is(err, teardown.ErrChanged):
 		return soon, nil
 	case err != nil:
 		return 0, err
 	}
-	s.metrics.FailedOpen.Inc()
-	s.Logger.Warn("Released a deleting worker machine, since Temporal has been away for longer than failOpenAfter",
+	s.Logger.Warn(did+", since Temporal has been away for longer than failOpenAfter",
 		"machine", m.Target.String(), "away", s.temporalOutage.Lasted().Round(time.Second).String())
-	return 0, nil
+	if !m.Deleting() {
+		return openRunCheck, nil
+	}
+	s.metrics.FailedOpen.Inc()
+	return 0, s.installation.DropAuthority(ctx, m.Target)
 }

@@ -101,3 +101,44 @@ func TestNothingFailsOpenWithoutTheSettingOrInDoubt(t *testing.T) {
 		})
 	}
 }
+
+func failedCheck(m *teardown.Machine) {
+	m.Health.Request, m.Health.CheckFailed, m.Health.Owner = "request-1", true, "MachineSet md"
+}
+
+func TestAStandingRequestIsHandedToTheOwnerOnceTemporalHasBeenAwayLongEnough(t *testing.T) {
+	m := machine(held, failedCheck)
+	withStarter(t, m, func(t *testing.T, f *fixture) {
+		f.loseTemporal()
+		advance(time.Minute - time.Second)
+		f.assertUntouched(m)
+
+		advance(time.Second)
+		f.see(m)
+		assert.True(t, f.api.live.Health.OwnerAsked)
+		assert.True(t, f.api.live.Held(), "its deletion fails open by itself")
+	})
+}
+
+func TestNoRequestIsHandedOverThatARunWouldHoldBack(t *testing.T) {
+	for name, exempt := range map[string]change{
+		"a control plane":     controlPlane,
+		"a paused Machine":    paused,
+		"an operator's pause": func(m *teardown.Machine) { m.Record.Paused = true },
+		"a missing approval":  func(m *teardown.Machine) { m.Health.Policy.RequireApproval = true },
+		"no failed check":     func(m *teardown.Machine) { m.Health.CheckFailed = false },
+		"no owner":            func(m *teardown.Machine) { m.Health.Owner = "" },
+		"a reboot is under way": func(m *teardown.Machine) {
+			m.Record.Remediation = teardown.RemediationState{Tries: 1, Sent: longAgo, Timeout: 100_000 * time.Hour}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := machine(held, failedCheck, exempt)
+			withStarter(t, m, func(_ *testing.T, f *fixture) {
+				f.loseTemporal()
+				advance(2 * time.Minute)
+				f.assertUntouched(m)
+			})
+		})
+	}
+}

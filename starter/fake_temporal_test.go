@@ -3,10 +3,12 @@ package starter
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
@@ -24,6 +26,8 @@ type fakeTemporal struct {
 	// open has an entry for each workflow ID that has had a run.
 	open      map[string]bool
 	schedules map[string]client.Schedule
+	// polled are the task queues that have a worker.
+	polled []string
 	// describes and attributeChecks count the questions about runs and about search attributes.
 	describes, attributeChecks int
 }
@@ -100,6 +104,15 @@ func (f *fakeTemporal) SignalWithStartWorkflow(_ context.Context, id, signal str
 	return startedRun{options: options}, nil
 }
 
+func (f *fakeTemporal) DescribeTaskQueue(_ context.Context, queue string, _ enums.TaskQueueType) (*workflowservice.DescribeTaskQueueResponse, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.err != nil || !slices.Contains(f.polled, queue) {
+		return nil, f.err
+	}
+	return &workflowservice.DescribeTaskQueueResponse{Pollers: []*taskqueue.PollerInfo{{Identity: "a worker"}}}, nil
+}
+
 // CountWorkflow accepts any query, as a namespace that has all search attributes does.
 func (f *fakeTemporal) CountWorkflow(context.Context, *workflowservice.CountWorkflowExecutionsRequest) (*workflowservice.CountWorkflowExecutionsResponse, error) {
 	f.mu.Lock()
@@ -163,5 +176,10 @@ func (s fakeSchedule) Update(ctx context.Context, options client.ScheduleUpdateO
 		return err
 	}
 	s.server.locked(func() { s.server.schedules[s.id] = *update.Schedule })
+	return nil
+}
+
+func (s fakeSchedule) Delete(context.Context) error {
+	s.server.locked(func() { delete(s.server.schedules, s.id) })
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,9 +14,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/metrics"
 	"github.com/decom/decom/internal/stop"
@@ -23,6 +28,8 @@ import (
 )
 
 var errAway = errors.New("connection refused")
+
+var ownID = teardown.Installation{Cluster: "management-uid", Namespace: "system", Temporal: "default"}
 
 // fixture is a starter among fakes, on the clock of testing/synctest.
 type fixture struct {
@@ -40,13 +47,15 @@ func withStarter(t *testing.T, m teardown.Machine, test func(t *testing.T, f *fi
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{
-			t: t, api: &fakeMachines{live: m}, temporal: newFakeTemporal(), management: &fakeManagement{Client: fake.NewClientBuilder().Build()},
+			t: t, api: &fakeMachines{live: m}, temporal: newFakeTemporal(), management: newFakeManagement(),
 			registry: prometheus.NewRegistry(), log: &logBuffer{},
 		}
 		f.starter = &starter{
 			Options:  Options{Temporal: f.temporal, TaskQueue: "queue", SweepInterval: time.Minute, Logger: slog.New(slog.NewTextHandler(f.log, nil))},
-			machines: f.api, metrics: metrics.NewStarter(f.registry), stopSwitch: stop.Switch{Client: f.management, Namespace: "system"},
+			machines: f.api, remedies: f.api, metrics: metrics.NewStarter(f.registry), stopSwitch: stop.Switch{Client: f.management, Namespace: "system"},
+			installation: installation.New(f.management.Client, "system"), id: ownID,
 		}
+		f.claims, f.orphans = newClaims(f.starter), newOrphans(f.starter)
 		test(t, f)
 	})
 }
@@ -110,7 +119,10 @@ func served(m *teardown.Machine)       { m.Record.Served = []teardown.Trigger{te
 // fakeMachines is a machine API with one Machine. A call of any method that it does not define panics.
 type fakeMachines struct {
 	machines.Source
+	machines.Remediator
 	live teardown.Machine
+	// orphan is an InfraMachine whose Machine is gone.
+	orphan teardown.Infra
 	// reads counts the uncached readings.
 	reads                        int
 	readErr, editErr, unpauseErr error
@@ -157,10 +169,27 @@ func (f *fakeMachines) Unpause(_ context.Context, infra teardown.ObjectRef) erro
 	if f.unpauseErr != nil {
 		return f.unpauseErr
 	}
+	if infra == f.orphan.Ref {
+		f.orphan.PausedByDecom = false
+		return nil
+	}
 	if infra != f.live.Infra.Ref {
 		return fmt.Errorf("%s is not the Machine's", infra)
 	}
 	f.live.Infra.PausedByDecom = false
+	return nil
+}
+
+func (f *fakeMachines) All(context.Context, string) ([]teardown.Machine, error) {
+	return []teardown.Machine{f.live}, nil
+}
+
+func (f *fakeMachines) Paused(context.Context, string) ([]teardown.Infra, error) {
+	return slices.DeleteFunc([]teardown.Infra{f.live.Infra, f.orphan}, func(infra teardown.Infra) bool { return !infra.PausedByDecom }), nil
+}
+
+func (f *fakeMachines) AskOwner(context.Context, teardown.Machine, string) error {
+	f.live.Health.OwnerAsked = true
 	return nil
 }
 
@@ -173,10 +202,15 @@ func (f *fakeMachines) Follow(ctx context.Context, _ string, handle machines.Han
 	return nil
 }
 
-// fakeManagement has the stop switch.
+// fakeManagement has the stop switch and the Leases.
 type fakeManagement struct {
 	client.Client
 	getErr error
+}
+
+func newFakeManagement() *fakeManagement {
+	system := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem, UID: types.UID(ownID.Cluster)}}
+	return &fakeManagement{Client: fake.NewClientBuilder().WithObjects(system).Build()}
 }
 
 func (f *fakeManagement) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {

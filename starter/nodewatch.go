@@ -30,7 +30,7 @@ func (s *sweeps) watch(ctx context.Context, m teardown.Machine) {
 	if !m.ControlPlane || m.Mode != teardown.ModeEnforce || m.NodeName == "" {
 		return
 	}
-	cluster := teardown.ClusterRef{Namespace: m.Target.Namespace, Name: m.Target.Cluster, UID: m.Cluster.UID, API: m.Target.API}
+	cluster := teardown.ClusterRef{Namespace: m.Target.Namespace, Name: m.Target.Cluster, UID: m.Cluster.UID, API: m.Target.API, Installation: s.id}
 	w := &nodeWatch{sweeps: s, cluster: cluster, nodes: map[string][]string{}}
 	if running, already := s.watched.LoadOrStore(cluster, w); already {
 		if m.Deleting() {
@@ -194,7 +194,7 @@ func (w *nodeWatch) startSweep(ctx context.Context) (started bool) {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	_, err := w.Temporal.SignalWithStartWorkflow(ctx, w.cluster.SweepID(), workflows.NodeGoneSignal, nil,
-		client.StartWorkflowOptions{TaskQueue: w.TaskQueue}, workflows.SweepMembersName, w.cluster)
+		client.StartWorkflowOptions{TaskQueue: w.queue(ctx)}, workflows.SweepMembersName, w.cluster)
 	if err != nil {
 		w.Logger.Warn("A sweep is due, but Temporal cannot start it yet", "cluster", w.cluster.String(), "error", err.Error())
 	}

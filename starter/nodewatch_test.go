@@ -70,7 +70,7 @@ func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func watchCluster(t *testing.T) (*fakeCluster, *fakeTemporal, func() int) {
 	cluster, temporal := &fakeCluster{controlPlane: teardown.ControlPlane{Mode: teardown.ModeEnforce}, nodes: []string{"a", "b", "c"}}, newFakeTemporal()
 	w := &nodeWatch{
-		sweeps:  &sweeps{Options: Options{Temporal: temporal, TaskQueue: "queue", Logger: slog.New(slog.DiscardHandler)}, machines: cluster, clusters: cluster},
+		sweeps:  &sweeps{starter: &starter{Options: Options{Temporal: temporal, TaskQueue: "queue", Logger: slog.New(slog.DiscardHandler)}, machines: cluster, clusters: cluster}},
 		cluster: teardown.ClusterRef{Namespace: "prod", Name: "demo", UID: "uid"}, nodes: map[string][]string{},
 	}
 	return cluster, temporal, func() int {
@@ -129,7 +129,7 @@ func TestAClusterIsWatchedWhileItHasControlPlaneNodesInModeEnforce(t *testing.T)
 	withStarter(t, machine(), func(t *testing.T, f *fixture) {
 		// No sweep may act on a paused cluster, so its watch needs no API server.
 		cluster := &fakeCluster{controlPlane: teardown.ControlPlane{Mode: teardown.ModeEnforce, Paused: "Cluster prod/demo"}}
-		s := &sweeps{Options: f.Options, machines: cluster, clusters: cluster}
+		s := &sweeps{starter: &starter{Options: f.Options, machines: cluster, clusters: cluster}}
 		watches := func() (count int) {
 			for range s.watched.Range {
 				count++

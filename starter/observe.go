@@ -24,11 +24,12 @@ func (s *starter) observe(ctx context.Context, m teardown.Machine) (time.Duratio
 	if !due {
 		return 0, nil
 	}
+	observation.Installation = s.id
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	run, err := runs.Start(ctx, s.Temporal, m, client.StartWorkflowOptions{
 		ID:                                       workflowID,
-		TaskQueue:                                s.TaskQueue,
+		TaskQueue:                                s.queue(ctx),
 		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		WorkflowExecutionTimeout:                 observedRunLife,

@@ -30,28 +30,36 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 	}
 	// A run records that it has served its trigger before it closes, so a reading made after the check cannot miss
 	// that.
-	request := teardown.Request{Machine: cached.Target, Trigger: teardown.Triage(s.fresh(ctx, cached)).Run}
-	if request.Trigger == "" {
+	trigger = teardown.Triage(s.fresh(ctx, cached)).Run
+	if trigger == "" {
 		return 0, nil
 	}
-	// That reading may have taken long, so the call to Temporal gets a timeout of its own.
-	call, cancel = context.WithTimeout(ctx, temporalTimeout)
+	if err := s.start(ctx, cached, trigger); err != nil {
+		return 0, err
+	}
+	return s.checks.note(cached, trigger, soon), nil
+}
+
+// start opens a run, unless the Machine has one.
+func (s *starter) start(ctx context.Context, m teardown.Machine, trigger teardown.Trigger) error {
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	run, err := runs.Start(call, s.Temporal, cached, client.StartWorkflowOptions{
-		ID:                       request.Machine.WorkflowID(),
-		TaskQueue:                s.TaskQueue,
+	request := teardown.Request{Machine: m.Target, Trigger: trigger, Installation: s.id}
+	run, err := runs.Start(ctx, s.Temporal, m, client.StartWorkflowOptions{
+		ID:                       m.Target.WorkflowID(),
+		TaskQueue:                s.queue(ctx),
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		WorkflowTaskTimeout:      5 * time.Second,
 		Memo:                     map[string]any{teardown.ReportMemo: teardown.NewReport(request)},
-		StaticSummary:            teardown.Headline(titles[request.Trigger], cached),
-		StaticDetails:            staticDetails(cached),
+		StaticSummary:            teardown.Headline(titles[trigger], m),
+		StaticDetails:            staticDetails(m),
 	}, workflows.DecommissionName, request)
 	if err != nil {
-		return 0, cannotStart(request.Machine, err)
+		return cannotStart(m.Target, err)
 	}
-	s.Logger.Info("Started a run", "machine", request.Machine.String(), "trigger", request.Trigger, "workflowID", run.GetID(), "runID", run.GetRunID())
-	return s.checks.note(cached, request.Trigger, soon), nil
+	s.Logger.Info("Started a run", "machine", m.Target.String(), "trigger", trigger, "workflowID", run.GetID(), "runID", run.GetRunID())
+	return nil
 }
 
 var titles = map[teardown.Trigger]string{

@@ -25,7 +25,7 @@ func TestEachRequestInKubernetesStartsARun(t *testing.T) {
 			withStarter(t, m, func(t *testing.T, f *fixture) {
 				assert.Equal(t, soon, f.see(m))
 				require.Len(t, f.temporal.started, 1)
-				run, want := f.temporal.started[0], teardown.Request{Machine: m.Target, Trigger: trigger}
+				run, want := f.temporal.started[0], teardown.Request{Machine: m.Target, Trigger: trigger, Installation: ownID}
 				assert.Equal(t, "Decommission", run.workflow)
 				assert.Equal(t, want, run.input)
 				assert.Equal(t, runID, run.options.ID)
@@ -139,4 +139,15 @@ func TestAFaultOfTemporalKeepsTheHoldsAndNamesTheWayOut(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRunsGoToTheInstallationsQueueOnceAWorkerHasPolledIt(t *testing.T) {
+	withStarter(t, machine(), func(t *testing.T, f *fixture) {
+		f.temporal.polled = []string{"queue"}
+		assert.Equal(t, "queue", f.queue(t.Context()), "a program's own worker polls only the configured queue")
+		f.temporal.polled = []string{"queue", ownQueue}
+		assert.Equal(t, ownQueue, f.queue(t.Context()))
+		f.temporal.polled = []string{"queue"}
+		assert.Equal(t, ownQueue, f.queue(t.Context()), "another installation's workers must not stand in for those that are down")
+	})
 }

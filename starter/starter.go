@@ -10,11 +10,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/metrics"
@@ -39,15 +41,18 @@ type Options struct {
 	Temporal   client.Client
 	// TemporalNamespace is the client's, to which the search attributes are added; the default is "default".
 	TemporalNamespace string
-	// TaskQueue is the workers' queue; the default is "decom".
+	// TaskQueue is the workers' queue; the default is "decom". Once a worker polls the installation's own queue, whose
+	// name begins with this one, runs go there.
 	TaskQueue string
 	// Namespace, if set, is the only one watched.
 	Namespace string
-	// SystemNamespace is decom's own, which has the stop switch and the Lease; the default is "decom-system".
+	// SystemNamespace is decom's own, which has the stop switch and the Leases; the default is "decom-system". It must
+	// be the workers'.
 	SystemNamespace string
 	// LeaderElect makes the starter stand by until it has the Lease decom-starter.
 	LeaderElect bool
-	// FailOpenAfter, if set, is how long Temporal may be unavailable before deleting worker machines are released.
+	// FailOpenAfter, if set, is how long Temporal may be unavailable before deleting worker machines are released,
+	// and unhealthy ones are handed to their owners.
 	FailOpenAfter time.Duration
 	// SweepInterval is the time between scheduled sweeps for dead etcd members; the default is 5 min.
 	SweepInterval time.Duration
@@ -61,8 +66,16 @@ type starter struct {
 	Options
 	machines machines.Source
 	clusters machines.Clusters
+	remedies machines.Remediator
 	metrics  *metrics.Starter
 	checks   checks
+
+	installation *installation.Installation
+	// id is what this starter's requests name. ownQueuePolled is set once a worker has been seen on its task queue.
+	id             teardown.Installation
+	ownQueuePolled atomic.Bool
+	claims         *claims
+	orphans        *orphans
 
 	temporalOutage outage.Clock
 	stopSwitch     stop.Switch
@@ -83,9 +96,16 @@ func Run(ctx context.Context, options Options) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	s := &starter{
-		Options: options, machines: api, clusters: api, metrics: metrics.NewStarter(options.Metrics),
-		stopSwitch: stop.Switch{Client: management, Namespace: options.SystemNamespace},
+		Options: options, machines: api, clusters: api, remedies: api, metrics: metrics.NewStarter(options.Metrics),
+		installation: installation.New(management, options.SystemNamespace),
+		stopSwitch:   stop.Switch{Client: management, Namespace: options.SystemNamespace},
 	}
+	if s.id, err = s.installation.ID(ctx); err != nil {
+		return err
+	}
+	// A program may leave the option out whatever its client's namespace is, so the default stays out of the claims.
+	s.id.Temporal, s.TemporalNamespace = s.TemporalNamespace, cmp.Or(s.TemporalNamespace, client.DefaultNamespace)
+	s.claims, s.orphans = newClaims(s), newOrphans(s)
 	if s.FailOpenAfter > 0 {
 		// A starter on standby times the outage too, so that a change of leader does not begin the wait again.
 		go s.temporalOutage.Watch(ctx, func(ctx context.Context) error { return outage.Probe(ctx, s.Temporal) })
@@ -99,20 +119,46 @@ func Run(ctx context.Context, options Options) error {
 func (s *starter) watchMachines(ctx context.Context) error {
 	s.metrics.Lead(true)
 	defer s.metrics.Lead(false)
-	sweeps := &sweeps{Options: s.Options, machines: s.machines, clusters: s.clusters}
+	// Another starter may have led since this one last did.
+	s.claims.clusters.Clear()
+	s.orphans.forget()
+	sweeps := &sweeps{starter: s}
 	go sweeps.keepSchedule(ctx)
-	go runs.RegisterAttributes(ctx, s.Temporal, cmp.Or(s.TemporalNamespace, client.DefaultNamespace), s.Logger)
+	go s.orphans.keepLooking(ctx)
+	go runs.RegisterAttributes(ctx, s.Temporal, s.TemporalNamespace, s.Logger)
 	go wait.UntilWithContext(ctx, s.recountHolds, openRunCheck)
 	go wait.Until(s.checks.prune, openRunCheck, ctx.Done())
 	s.Logger.Info("Starter is watching Machines", "namespace", cmp.Or(s.Namespace, "all"), "taskQueue", s.TaskQueue)
 	return s.machines.Follow(ctx, s.Namespace, func(call context.Context, m teardown.Machine) (time.Duration, error) {
+		s.orphans.saw(m)
+		if m.Gone {
+			return 0, nil
+		}
 		s.metrics.Saw(m)
-		sweeps.watch(ctx, m)
-		return s.handle(call, m)
+		again, err := s.handle(call, m)
+		if s.claims.own(m.Target) {
+			sweeps.watch(ctx, m)
+		}
+		return again, err
 	})
 }
 
-// recountHolds looks for held Machines that have vanished, of which Follow says nothing.
+// queue returns the task queue for new workflows. That is the installation's own, which no other installation's worker
+// polls. But workers of an earlier version, and programs that register decom's activities with a worker of their own,
+// poll only the configured queue, so that is used until a worker has been seen on the other.
+func (s *starter) queue(ctx context.Context) string {
+	own := s.id.Queue(s.TaskQueue)
+	if !s.ownQueuePolled.Load() {
+		description, _ := s.Temporal.DescribeTaskQueue(ctx, own, enums.TASK_QUEUE_TYPE_ACTIVITY)
+		if len(description.GetPollers()) == 0 {
+			return s.TaskQueue
+		}
+		s.ownQueuePolled.Store(true)
+	}
+	return own
+}
+
+// recountHolds looks for held Machines that have vanished, whose UIDs Follow no longer knows.
 func (s *starter) recountHolds(ctx context.Context) {
 	for _, target := range s.metrics.Unseen(openRunCheck + soon) {
 		if m, err := s.machines.Find(ctx, target.Namespace, target.Name); err == nil && m.Target.UID != target.UID {
@@ -121,16 +167,16 @@ func (s *starter) recountHolds(ctx context.Context) {
 	}
 }
 
-// uninstalled reports whether decom has left a Machine for good. It is called after the Machine was read, so it sees
+// uninstalled reports whether decom has left a namespace's Machines for good. It is called after they were read, so it sees
 // any uninstall that took the holds off. If the switch cannot be read, its last state is used. That is safe, because
 // holds only protect, and runs do not act while they cannot read the switch.
-func (s *starter) uninstalled(ctx context.Context, m teardown.Machine) bool {
+func (s *starter) uninstalled(ctx context.Context, namespace string) bool {
 	if state, err := s.stopSwitch.Read(ctx); err == nil {
 		s.lastSwitch.Store(&state)
-		return state.Uninstalled(m.Target.Namespace)
+		return state.Uninstalled(namespace)
 	}
 	last := s.lastSwitch.Load()
-	return last != nil && last.Uninstalled(m.Target.Namespace)
+	return last != nil && last.Uninstalled(namespace)
 }
 
 // handle decides from the cache whether anything is due. What is due is decided again from a live reading.
@@ -143,9 +189,15 @@ func (s *starter) handle(ctx context.Context, m teardown.Machine) (time.Duration
 	if remaining := s.checks.untilDue(m, duty.Run); remaining > 0 && duty == (teardown.Duty{Run: duty.Run}) {
 		return remaining, nil
 	}
-	if (duty.Hold || duty.Run != "") && s.uninstalled(ctx, m) {
-		// Turning the switch off causes no event on the Machine, so the starter must check again.
-		return openRunCheck, nil
+	// A cluster is claimed at first sight, so that a second installation says at once that it has nothing to do there.
+	if duty.Hold || duty.Run != "" || m.OptedIn() && (duty != teardown.Duty{} || !s.claims.known(m.Target)) {
+		// Neither turning the switch off nor the end of a claim causes an event on the Machine, so the starter checks again.
+		if s.uninstalled(ctx, m.Target.Namespace) {
+			return openRunCheck, nil
+		}
+		if rival, err := s.claims.take(ctx, m.Target); rival != nil || err != nil {
+			return openRunCheck, err
+		}
 	}
 	if s.failOpenIsDue(m) {
 		return s.failOpen(ctx, m)

@@ -11,10 +11,15 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
-const scheduleID = "decom-sweep:queue"
+const releasedScheduleID = "decom-sweep:queue"
+
+var (
+	ownQueue   = ownID.Queue("queue")
+	scheduleID = "decom-sweep:" + ownQueue
+)
 
 func (f *fixture) keepSchedule() {
-	s := &sweeps{Options: f.Options}
+	s := &sweeps{starter: f.starter}
 	go s.keepSchedule(f.t.Context())
 	advance(0)
 }
@@ -36,7 +41,7 @@ func TestTheScheduleSweepsAtTheIntervalOnTheTaskQueue(t *testing.T) {
 		assert.Equal(t, []client.ScheduleIntervalSpec{{Every: time.Minute}}, schedule.Spec.Intervals)
 		assert.Equal(t, enums.SCHEDULE_OVERLAP_POLICY_SKIP, schedule.Policy.Overlap)
 		assert.Equal(t, &client.ScheduleWorkflowAction{
-			ID: "sweep-clusters:queue", Workflow: "SweepClusters", TaskQueue: "queue", WorkflowExecutionTimeout: 10 * time.Minute,
+			ID: "sweep-clusters:" + ownQueue, Workflow: "SweepClusters", TaskQueue: "queue", WorkflowExecutionTimeout: 10 * time.Minute,
 		}, schedule.Action)
 		assert.False(t, schedule.State.Paused)
 	})
@@ -82,5 +87,39 @@ func TestALostScheduleIsSetUpAgainWithTheSearchAttributes(t *testing.T) {
 		assert.NotNil(t, f.schedule().Action)
 		assert.Equal(t, 1, strings.Count(f.log.String(), "Schedule is gone"))
 		f.temporal.locked(func() { assert.Equal(t, 1, f.temporal.attributeChecks) })
+	})
+}
+
+func TestTheReleasesScheduleIsReplacedAndItsPauseStays(t *testing.T) {
+	for _, paused := range []bool{false, true} {
+		withStarter(t, machine(), func(t *testing.T, f *fixture) {
+			f.temporal.schedules[releasedScheduleID] = client.Schedule{State: &client.ScheduleState{Paused: paused}}
+			f.keepSchedule()
+			assert.Equal(t, paused, f.schedule().State.Paused)
+		})
+	}
+}
+
+func TestTheScheduleMovesToTheInstallationsQueueOnceThatIsPolled(t *testing.T) {
+	withStarter(t, machine(), func(t *testing.T, f *fixture) {
+		f.keepSchedule()
+		f.temporal.locked(func() { f.temporal.polled = []string{ownQueue} })
+		advance(openRunCheck)
+		assert.Equal(t, ownQueue, f.schedule().Action.(*client.ScheduleWorkflowAction).TaskQueue)
+	})
+}
+
+func TestAScheduleThatAnUninstallDeletesStaysAwayUntilDecomIsStartedAgain(t *testing.T) {
+	withStarter(t, machine(), func(t *testing.T, f *fixture) {
+		f.keepSchedule()
+		require.NoError(t, f.stopSwitch.SetUninstalled(t.Context(), "ann", ""))
+		f.temporal.locked(func() { clear(f.temporal.schedules) })
+		advance(time.Minute)
+		f.temporal.locked(func() { assert.Empty(t, f.temporal.schedules) })
+
+		_, err := f.stopSwitch.Lift(t.Context())
+		require.NoError(t, err)
+		advance(openRunCheck)
+		assert.NotNil(t, f.schedule().Action)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/decom/decom/deploy"
+	"github.com/decom/decom/internal/machines/capi"
 )
 
 // Any InfraMachine that has an adapter is read, watched and paused, whatever its traits: a remediation pauses it
@@ -26,6 +27,14 @@ func TestTheChartGrantsWhatDecomDoesToEachInfraMachine(t *testing.T) {
 			assert.Subset(t, verbsOn(kind, grants), verbs, "deploy/chart/templates/_permissions.tpl gives role %s too little on %s", role, kind.Kind)
 		}
 	}
+}
+
+func TestAnOrphanedPauseIsLookedForOnEachInfraMachine(t *testing.T) {
+	var kinds []schema.GroupKind
+	for _, kind := range infraMachineKinds() {
+		kinds = append(kinds, kind.GroupKind())
+	}
+	assert.ElementsMatch(t, kinds, capi.PausedKinds())
 }
 
 // infraMachineKinds leaves out the adapters for OpenShift and Gardener, whose Machines have no InfraMachine.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/metrics"
 	"github.com/decom/decom/internal/outage"
@@ -36,11 +38,13 @@ type Options struct {
 	// Management is the cluster that has the Machines.
 	Management *rest.Config
 	Temporal   client.Client
-	// TaskQueue is the queue to serve; the default is "decom".
+	// TaskQueue is the queue to serve; the default is "decom". The worker also serves the queue of its installation,
+	// whose name begins with this one.
 	TaskQueue string
 	// Namespace, if set, is the only one whose Machines are acted on.
 	Namespace string
-	// SystemNamespace is decom's own, which has the stop switch; the default is "decom-system".
+	// SystemNamespace is decom's own, which has the stop switch and the authority of each run; the default is
+	// "decom-system". It must be the starter's.
 	SystemNamespace string
 	// DetachSettle is how long a machine must stay out of its load balancers; the default is 2 s.
 	DetachSettle time.Duration
@@ -69,6 +73,7 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 		Machines:          stopSwitch.GuardMachines(api),
 		Clusters:          stopSwitch.GuardClusters(api),
 		Remedies:          stopSwitch.GuardRemediator(api),
+		Installation:      installation.New(management, stopSwitch.Namespace),
 		Events:            api,
 		Management:        management,
 		Clouds:            clouds(management, options),
@@ -86,7 +91,11 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	queue, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), steps.Logger
+	id, err := steps.Installation.ID(ctx)
+	if err != nil {
+		return err
+	}
+	configured, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), steps.Logger
 	steps.Clouds = metrics.Clouds(options.Metrics, steps.Clouds)
 	measure := metrics.Steps(options.Metrics)
 	flows := workflows.Workflows{Searchable: runs.WatchAttributes(ctx, options.Temporal)}
@@ -94,10 +103,19 @@ func Run(ctx context.Context, options Options) error {
 	// The SDK's start cannot be interrupted, so it is tried only when Temporal answers.
 	for outage.Await(ctx, options.Temporal) {
 		fatal := make(chan error, 1)
-		w := newWorker(options.Temporal, queue, measure, fatal)
-		flows.Register(w)
-		steps.Register(w)
-		if err := w.Start(); err != nil {
+		var started workers
+		// The configured queue has the runs that began before a worker polled the installation's own.
+		for _, queue := range []string{id.Queue(configured), configured} {
+			w := newWorker(options.Temporal, queue, measure, fatal)
+			flows.Register(w)
+			steps.Register(w)
+			if err = w.Start(); err != nil {
+				break
+			}
+			started = append(started, w)
+		}
+		if err != nil {
+			started.stop()
 			logger.Error("The worker cannot start yet, and will try again", "error", err.Error())
 			select {
 			case <-ctx.Done():
@@ -106,16 +124,28 @@ func Run(ctx context.Context, options Options) error {
 				continue
 			}
 		}
-		logger.Info("Worker is serving runs", "taskQueue", queue)
+		logger.Info("Worker is serving runs", "taskQueue", configured, "ownTaskQueue", id.Queue(configured))
 		select {
 		case <-ctx.Done():
-			w.Stop()
-			return nil
-		case err := <-fatal:
-			return fmt.Errorf("the worker was refused by Temporal: %w", err)
+		case refusal := <-fatal:
+			err = fmt.Errorf("the worker was refused by Temporal: %w", refusal)
 		}
+		started.stop()
+		return err
 	}
 	return nil
+}
+
+// workers has one of the SDK's workers for each task queue.
+type workers []sdkworker.Worker
+
+// stop stops all at once, since each may wait for its activities.
+func (all workers) stop() {
+	var stopping sync.WaitGroup
+	for _, w := range all {
+		stopping.Go(w.Stop)
+	}
+	stopping.Wait()
 }
 
 func newWorker(temporal client.Client, queue string, measure interceptor.WorkerInterceptor, fatal chan<- error) sdkworker.Worker {

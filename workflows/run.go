@@ -98,7 +98,7 @@ func (r *run) do(ctx workflow.Context, steps ...teardown.Step) {
 
 func (r *run) launch(ctx workflow.Context, t *task) {
 	input := teardown.StepInput{
-		Request:   teardown.Request{Machine: r.report.Machine, Trigger: r.trigger},
+		Request:   teardown.Request{Machine: r.report.Machine, Trigger: r.trigger, Installation: r.report.Installation},
 		Inventory: r.inventory, VM: r.vm, Skipped: r.skipped, Progress: t.progress,
 		Completed: t.step == teardown.Finish && r.report.Stopped == "",
 	}

@@ -95,8 +95,7 @@ type Operation struct {
 	// Refused is set by Restart when the cloud has certainly not acted on the request.
 	Refused bool
 	// Confirm must be called right before each request that changes something, and its error obeyed.
-	// For DeleteDisks, and for a Seeker's DeleteNICs, it is nil when the run may only look. DeleteNICs must see
-	// the VM gone for itself.
+	// For DeleteDisks and DeleteNICs it is nil when the run may only look. DeleteNICs must see the VM gone for itself.
 	Confirm func(ctx context.Context) error
 }
 

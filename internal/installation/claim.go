@@ -1,6 +1,7 @@
 package installation
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -38,13 +39,15 @@ func ClusterOf(machine teardown.Target) teardown.Target {
 // String says who serves the cluster.
 func (c Claim) String() string {
 	return fmt.Sprintf("cluster %s/%s is served by the decom in namespace %s, with Temporal namespace %s",
-		c.Cluster.Namespace, c.Cluster.Cluster, c.Holder.Namespace, c.Holder.Temporal)
+		c.Cluster.Namespace, c.Cluster.Cluster, c.Holder.Namespace, c.temporal())
 }
+
+func (c Claim) temporal() string { return cmp.Or(c.Holder.Temporal, "default") }
 
 // Fix says how another installation can come to serve the cluster.
 func (c Claim) Fix() string {
 	return fmt.Sprintf("use that installation, with --system-namespace %s --temporal-namespace %s; if it is shut down for good, run `kubectl delete lease -n %s %s`",
-		c.Holder.Namespace, c.Holder.Temporal, c.Cluster.Namespace, claimLease(c.Cluster).Name)
+		c.Holder.Namespace, c.temporal(), c.Cluster.Namespace, claimLease(c.Cluster).Name)
 }
 
 // claimLease has a fixed name where the namespace is the cluster, so that a role can be limited to that name.
@@ -91,7 +94,7 @@ func (i *Installation) standing(ctx context.Context, lease *coordinationv1.Lease
 // of this installation's for another Temporal namespace counts too.
 func (i *Installation) Rival(ctx context.Context, machine teardown.Target, temporal string) (*Claim, error) {
 	_, claim, err := i.readClaim(ctx, ClusterOf(machine))
-	if claim == nil || claim.Holder.Namespace == i.namespace && (temporal == "" || claim.Holder.Temporal == temporal) {
+	if claim == nil || claim.Holder.Namespace == i.namespace && (temporal == "" || claim.Holder.Temporal == "" || claim.Holder.Temporal == temporal) {
 		return nil, err
 	}
 	return claim, nil

@@ -50,8 +50,9 @@ type Edit struct {
 	// Status shows a run's state on the Machine, and keeps the Machine from being moved. Unmark undoes both.
 	Status string
 	Unmark bool
-	// Hold places every hold that the machine API allows.
-	Hold                                             bool
+	// Hold places every hold that the machine API allows. HoldDrain and HoldTerminate each put one of Cluster API's
+	// hooks back.
+	Hold, HoldDrain, HoldTerminate                   bool
 	ReleaseDrain, ReleaseTerminate, ReleaseFinalizer bool
 	// SkipNativeDrain keeps the native controller from waiting again for what decom gave up on.
 	SkipNativeDrain bool
@@ -64,8 +65,8 @@ type Handler func(ctx context.Context, m teardown.Machine) (time.Duration, error
 // Source follows all Machines.
 type Source interface {
 	API
-	// Follow calls handle for every Machine, and again after each change, until ctx ends.
-	// Its readings lack Peers and the state of the control plane.
+	// Follow calls handle for every Machine, and again after each change, until ctx ends. Its readings lack Peers and
+	// the state of the control plane. That of a Machine that has gone has only its API, namespace and name.
 	Follow(ctx context.Context, namespace string, handle Handler) error
 }
 

@@ -18,6 +18,8 @@ type Dialer func(ctx context.Context, target teardown.Target) (Cluster, error)
 type Cluster interface {
 	// Node returns the Node of this name, or nil if there is none.
 	Node(ctx context.Context, name string) (*corev1.Node, error)
+	// DeleteNode deletes a Node that was just read, and no later one of its name.
+	DeleteNode(ctx context.Context, node *corev1.Node) error
 	// EachNode visits every Node that the options select.
 	EachNode(ctx context.Context, visit func(*corev1.Node), options ...client.ListOption) error
 	// ServesAPI reports whether a control-plane Node is Ready, and its API server's Pod too.

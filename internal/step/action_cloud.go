@@ -28,7 +28,7 @@ func changePools(name teardown.Step, pools []teardown.Pool, attached bool,
 ) Action {
 	return Action{
 		apply: func(ctx context.Context, w writer) error {
-			err := w.operate(ctx, name, w.confirmActing, func(session cloud.Session, op *cloud.Operation) error {
+			err := w.operate(ctx, name, w.acting(w.confirmVM), func(session cloud.Session, op *cloud.Operation) error {
 				return change(session, ctx, op, pools)
 			})
 			w.cloud.pools, w.cloud.poolsChanged = reading[[]teardown.Pool]{}, err == nil
@@ -48,7 +48,7 @@ func changePools(name teardown.Step, pools []teardown.Pool, attached bool,
 }
 
 // Destroy ends the VM with its own disks, or resumes that job, and sets FinalVM from the reply. On some clouds that
-// reply is the only proof. It refuses a VM that another Machine has.
+// reply is the only proof.
 func Destroy(instance teardown.Instance) Action {
 	describe := "destroy VM " + instance.ID
 	if own := instance.Observed.Disks; len(own) > 0 {
@@ -62,14 +62,9 @@ func Destroy(instance teardown.Instance) Action {
 			if err := w.save(ctx); err != nil {
 				return err
 			}
-			beforeRequest := func(ctx context.Context) error {
-				if err := w.unclaimed(ctx); err != nil {
-					return err
-				}
-				if onlyProves(w.View) {
-					return w.confirm(ctx)
-				}
-				return w.confirmActing(ctx)
+			beforeRequest := w.acting(w.confirmVM)
+			if onlyProves(w.View) {
+				beforeRequest = w.confirmVM
 			}
 			return w.operate(ctx, teardown.DestroyVM, beforeRequest, func(session cloud.Session, op *cloud.Operation) error {
 				vm, err := session.Destroy(ctx, op)
@@ -104,7 +99,7 @@ func (v *View) unclaimed(ctx context.Context) error {
 	if err != nil || other == nil {
 		return err
 	}
-	return teardown.Block(teardown.ReasonIdentity, fmt.Sprintf("VM %s is not destroyed, since Machine %s has it too", v.Inventory.Instance.ID, other),
+	return teardown.Block(teardown.ReasonIdentity, fmt.Sprintf("VM %s is left as it is, since Machine %s has it too", v.Inventory.Instance.ID, other),
 		"correct the provider ID of the Machine that it does not belong to")
 }
 
@@ -114,7 +109,7 @@ func DeleteDisks(allowed bool) Action {
 		apply: func(ctx context.Context, w writer) error {
 			op := &cloud.Operation{}
 			if allowed {
-				op.Confirm = w.confirm
+				op.Confirm = w.confirmVM
 			}
 			_, err := askCloud(ctx, w.View, &w.cloud.disks, func(session cloud.Session) ([]string, error) { return session.DeleteDisks(ctx, op) })
 			return err
@@ -133,7 +128,7 @@ func DeleteNICs(allowed bool) Action {
 		apply: func(ctx context.Context, w writer) error {
 			var beforeRequest func(context.Context) error
 			if allowed {
-				beforeRequest = w.confirmActing
+				beforeRequest = w.acting(w.confirmVM)
 			}
 			return w.operate(ctx, teardown.DeleteNICs, beforeRequest, func(session cloud.Session, op *cloud.Operation) error {
 				remaining, err := session.DeleteNICs(ctx, op)

@@ -14,7 +14,8 @@ func Edit(edit machines.Edit, change func(*teardown.Record)) Action {
 		apply: func(ctx context.Context, w writer) error { return w.edit(ctx, edit, change) },
 		assume: func(_ context.Context, v *View) error {
 			m := &v.Machine
-			m.Record = v.nextRecord(edit, change)
+			m.Record = v.nextRecord(edit, change).Shown()
+			m.Holds.Drain, m.Holds.Terminate = m.Holds.Drain || edit.HoldDrain, m.Holds.Terminate || edit.HoldTerminate
 			if edit.ReleaseDrain && m.Holds.Drain {
 				m.Holds.Drain = false
 				v.forecast.say("release decom's pre-drain hook")
@@ -31,12 +32,13 @@ func Edit(edit machines.Edit, change func(*teardown.Record)) Action {
 // Record changes the Machine's record.
 func Record(change func(*teardown.Record)) Action { return Edit(machines.Edit{}, change) }
 
-// Save stores the inventory in the Machine's record.
+// Save stores the inventory in the Machine's record and the authority.
 func Save() Action { return Record(nil) }
 
 // Unsaved reports whether Save would write anything.
 func (v *View) Unsaved() bool {
-	return !v.Machine.Gone && !v.nextRecord(machines.Edit{}, nil).Equal(v.Machine.Record)
+	record := v.nextRecord(machines.Edit{}, nil)
+	return !v.Machine.Gone && !record.Shown().Equal(v.Machine.Record) || v.forecast == nil && v.updatesAuthority(record)
 }
 
 // Mark is Record, which also shows on the Machine that a run is open, and keeps the Machine from being moved.
@@ -50,7 +52,7 @@ func Mark(v *View, change func(*teardown.Record)) Action {
 
 // Recheck changes nothing, and fails if the run has lost its authority since the pass began.
 func Recheck() Action {
-	return Action{apply: func(ctx context.Context, w writer) error { return w.confirm(ctx) }}
+	return Action{apply: func(ctx context.Context, w writer) error { return w.recheck(ctx) }}
 }
 
 // Pause keeps the provider from acting on the InfraMachine. A Mark must come first, so that no pause exists without
@@ -72,10 +74,10 @@ func Pause(infra teardown.ObjectRef) Action {
 	}
 }
 
-// Unpause lifts decom's pause, if there may be one. A Machine that is gone no longer shows whether there is.
+// Unpause lifts decom's pause, if there is one.
 func Unpause() Action {
-	unpause := confirmed(func(ctx context.Context, w writer) error {
-		if err := w.runner().Machines.Unpause(ctx, w.Inventory.Infra); err != nil {
+	unpause := undoing(func(ctx context.Context, w writer) error {
+		if err := w.runner().Machines.Unpause(ctx, w.Machine.Infra.Ref); err != nil {
 			return err
 		}
 		w.Machine.Infra.PausedByDecom = false
@@ -83,7 +85,7 @@ func Unpause() Action {
 	})
 	return Action{
 		apply: func(ctx context.Context, w writer) error {
-			if !w.Machine.Gone && !w.Machine.Infra.PausedByDecom || w.Inventory.Infra.Name == "" {
+			if !w.Machine.Infra.PausedByDecom {
 				return nil
 			}
 			return unpause(ctx, w)

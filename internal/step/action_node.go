@@ -10,13 +10,13 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// changeNode returns the apply function of one change to a Node that the View has read.
+// changeNode returns the request for one change to a Node that the View has read.
 func changeNode(node *corev1.Node, force bool, change func(context.Context, writer, remote.Drain) error) func(context.Context, writer) error {
-	return confirmed(func(ctx context.Context, w writer) error {
+	return func(ctx context.Context, w writer) error {
 		ctx, cancel := context.WithTimeout(ctx, workloadTimeout)
 		defer cancel()
 		return change(ctx, w, w.workload.cluster.Drain(w.Machine, node, force))
-	})
+	}
 }
 
 // Cordon keeps new Pods off the Node.
@@ -28,13 +28,13 @@ func Cordon(node *corev1.Node) Action {
 	}
 	return Action{
 		describe: "cordon Node " + node.Name,
-		apply: changeNode(node, false, func(ctx context.Context, w writer, pods remote.Drain) error {
+		apply: confirmed(changeNode(node, false, func(ctx context.Context, w writer, pods remote.Drain) error {
 			if err := pods.Cordon(ctx); err != nil {
 				return err
 			}
 			markCordoned(w.View)
 			return nil
-		}),
+		})),
 		assume: func(_ context.Context, v *View) error {
 			markCordoned(v)
 			return nil
@@ -44,20 +44,40 @@ func Cordon(node *corev1.Node) Action {
 
 // Uncordon lifts the cordon that decom set for this Machine, and no other.
 func Uncordon(node *corev1.Node) Action {
-	return Action{apply: changeNode(node, false, func(ctx context.Context, _ writer, pods remote.Drain) error { return pods.Uncordon(ctx) })}
+	return Action{apply: undoing(changeNode(node, false, func(ctx context.Context, _ writer, pods remote.Drain) error { return pods.Uncordon(ctx) }))}
+}
+
+// DeleteNode deletes a Node by its UID. Node then reads it again, since a finalizer may keep it.
+func DeleteNode(node *corev1.Node) Action {
+	return Action{
+		describe: "delete Node " + node.Name + " if it remains",
+		apply: confirmed(func(ctx context.Context, w writer) error {
+			ctx, cancel := context.WithTimeout(ctx, workloadTimeout)
+			defer cancel()
+			if err := w.workload.cluster.DeleteNode(ctx, node); err != nil {
+				return err
+			}
+			*w.workload.nodes.of(node.Name) = reading[*corev1.Node]{}
+			return nil
+		}),
+		assume: func(_ context.Context, v *View) error {
+			*v.workload.nodes.of(node.Name) = known[*corev1.Node](nil)
+			return nil
+		},
+	}
 }
 
 // Evict starts to evict one wave's Pods. With force, it deletes those that a disruption budget will not let go.
 // A plan assumes every wave at once.
 func Evict(node *corev1.Node, wave drain.Wave, force bool) Action {
 	return Action{
-		apply: changeNode(node, force, func(ctx context.Context, w writer, pods remote.Drain) error {
+		apply: confirmed(changeNode(node, force, func(ctx context.Context, w writer, pods remote.Drain) error {
 			// The heartbeat comes first, so that the next attempt can count what a crash keeps this one from counting.
 			w.execution.setTally(w.execution.tally().Seeing(wave).Asking(wave.Evict))
 			evictions, err := pods.Evict(ctx, wave.Evict)
 			w.execution.setTally(w.execution.tally().Answered(evictions))
 			return wave.Explain(err)
-		}),
+		})),
 		assume: func(ctx context.Context, v *View) error {
 			facts, err := v.forecast.drain(ctx, v, force)
 			evictions := "evict " + teardown.Count(facts.Evictions(), "Pod")

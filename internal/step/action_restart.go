@@ -33,7 +33,7 @@ func Restart(next teardown.RemediationState) Action {
 			sending, giveUp := context.WithCancel(ctx)
 			defer giveUp()
 			recordRestart := func(ctx context.Context) error {
-				if err := w.confirmActing(ctx); err != nil {
+				if err := w.acting(w.confirmVM)(ctx); err != nil {
 					return err
 				}
 				lapses := time.Now().Add(next.Timeout / 2)
@@ -68,7 +68,7 @@ func Restart(next teardown.RemediationState) Action {
 			return RefusedError{err}
 		},
 		assume: func(_ context.Context, v *View) error {
-			v.Machine.Record = v.nextRecord(machines.Edit{}, sentNow)
+			v.Machine.Record = v.nextRecord(machines.Edit{}, sentNow).Shown()
 			return nil
 		},
 	}

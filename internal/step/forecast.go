@@ -37,6 +37,9 @@ func forecastStep(ctx context.Context, v *View) (teardown.Outcome, error) {
 		}
 		return v.Obstacle(action.assume(ctx, v))
 	}
+	if step.KeepOrder != nil {
+		step.KeepOrder(ctx, v).follow(assume)
+	}
 	var blocker *teardown.Blocker
 	obstacle := errUndecided
 	for range mostDecisions {

@@ -43,7 +43,7 @@ func (r *Runner) Observe(ctx context.Context, in teardown.Observation) (teardown
 // longer be known, so the plan only says what is left.
 func observeRemains(ctx context.Context, v *View, state string) error {
 	v.forecast.plan.Stopped = "seen too late: " + state + " before decom could look"
-	if err := v.adoptRecord(ctx); err != nil {
+	if err := v.takeInventory(ctx); err != nil {
 		return err
 	}
 	return planSteps(ctx, v, func(ctx context.Context, v *View) (teardown.Outcome, error) {

@@ -53,7 +53,9 @@ func (r *Runner) openPlan(ctx context.Context, request teardown.Request) (v *Vie
 	}
 	ctx, cancel := context.WithTimeout(ctx, planStepTimeout)
 	defer cancel()
-	v.Machine, err = r.Machines.Read(ctx, request.Machine)
+	if v.Machine, err = r.Machines.Read(ctx, request.Machine); err == nil && v.Machine.Record.Open != "" {
+		_, err = v.execution.recall(ctx, &v.Machine)
+	}
 	return v, err
 }
 
@@ -74,7 +76,7 @@ func planRun(ctx context.Context, v *View) error {
 		plan.Abandon(stop.Why)
 		return nil
 	}
-	if err := v.adoptRecord(ctx); refusal == nil {
+	if err := v.takeInventory(ctx); refusal == nil {
 		refusal = err
 	}
 	if err := planSteps(ctx, v, forecastStep); err != nil {
@@ -83,6 +85,10 @@ func planRun(ctx context.Context, v *View) error {
 	if refusal != nil {
 		plan.BlockAtStart(refusal)
 	}
+	// One reading cannot show that a wait has stalled, but the open run has seen that.
+	if at, stall := teardown.StallIn(v.Machine.Status, v.Machine.Target); stall != nil && plan.FirstBlocked() == nil && plan.Outcome(at) != nil {
+		plan.Outcome(at).State, plan.Outcome(at).Blocker = teardown.Blocked, stall
+	}
 	return nil
 }
 
@@ -90,7 +96,9 @@ func planRun(ctx context.Context, v *View) error {
 func planSteps(ctx context.Context, v *View, planStep func(context.Context, *View) (teardown.Outcome, error)) error {
 	f, input := v.forecast, v.Input()
 	for i, planned := range f.plan.Steps {
-		v.attach(v.runner().beginPlanned(planned.Step, input))
+		next := v.runner().beginPlanned(planned.Step, input)
+		next.standing = v.execution.standing
+		v.attach(next)
 		outcome, err := f.later, error(nil)
 		if outcome.State == "" {
 			bounded, cancel := context.WithTimeout(ctx, planStepTimeout)

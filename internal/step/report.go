@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -112,9 +113,16 @@ func (e *Execution) showOnRequest(ctx context.Context, v *View, outcome teardown
 // with them, and no object is left on which anybody would see the blocker or could release the run.
 func (e *Execution) giveUp(v *View, err error) (teardown.Outcome, bool) {
 	blocked := e.progress.Blocker
-	if teardown.AsBlocker(err) == nil || blocked == nil || time.Since(blocked.Since) < orphanTimeout ||
+	if teardown.AsBlocker(err) == nil || errors.As(err, new(*teardown.Stop)) || blocked == nil || time.Since(blocked.Since) < orphanTimeout ||
 		!v.Machine.Gone || !v.Machine.Cluster.Gone {
 		return teardown.Outcome{}, false
 	}
-	return teardown.Leave("the Cluster is gone, and this could not be verified ("+blocked.What+")", v.Inventory.Instance.ID), true
+	why := "the Cluster is gone, and this could not be verified (" + blocked.What + ")"
+	switch nics := v.Inventory.Instance.Observed.NICs; {
+	case e.name == teardown.DestroyVM && v.VMID() != "":
+		return teardown.Leave(why, v.VMID()), true
+	case e.name == teardown.DeleteNICs && len(nics) > 0:
+		return teardown.Leave(why, nics...), true
+	}
+	return teardown.Skip(why), true
 }

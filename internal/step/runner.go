@@ -3,7 +3,6 @@ package step
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -26,6 +25,8 @@ type Runner struct {
 	// Machines fails every read while the stop switch is on, which halts each pass and each re-read.
 	Machines machines.API
 	Remedies machines.Remediator
+	// Installation, if set, keeps the authority of runs, and says whether this decom serves their clusters.
+	Installation Installation
 	// Events, if set, records blockers on Machines.
 	Events machines.Events
 	// Management is an uncached client for the cluster that has the Leases.
@@ -56,8 +57,9 @@ type Execution struct {
 
 	progress  teardown.Progress
 	heartbeat func(teardown.Progress)
-	// known is the run's own inventory. It vouches for the Machine's record, and stands in for it once that is gone.
+	// known is the inventory after the last pass. The first pass gets Temporal's, and replaces it with the authority's.
 	known teardown.Inventory
+	standing
 	// jobs are the cloud jobs under way, by the step that they belong to.
 	jobs map[teardown.Step]string
 	// finalVM is the VM's last state, which the cloud may give only once.
@@ -129,7 +131,7 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 // act reads and authorises the Machine, and follows the step's decisions until one ends the step or waits.
 func (e *Execution) act(ctx context.Context, w writer) (teardown.Outcome, error) {
 	v := w.View
-	if err := e.open(ctx, v); err != nil {
+	if err := e.open(ctx, w); err != nil {
 		return teardown.Outcome{}, err
 	}
 	if !v.Machine.ControlPlane && v.Trigger != teardown.Remediation {
@@ -142,6 +144,13 @@ func (e *Execution) act(ctx context.Context, w writer) (teardown.Outcome, error)
 		}
 		return action.apply(ctx, w)
 	}
+	if e.step.KeepOrder != nil {
+		// A mark that cannot be put back must not keep an operator from pausing the run or skipping its step.
+		steered := e.input.Pause != nil || e.input.Intervention != nil
+		if err := e.step.KeepOrder(ctx, v).follow(apply).wait; err != nil && (!steered || errors.Is(err, teardown.ErrChanged)) {
+			return teardown.Outcome{}, err
+		}
+	}
 	for range mostDecisions {
 		switch d := e.decide(ctx, v).follow(apply); {
 		case d.wait != nil:
@@ -151,51 +160,4 @@ func (e *Execution) act(ctx context.Context, w writer) (teardown.Outcome, error)
 		}
 	}
 	return teardown.Outcome{}, errUndecided
-}
-
-// open fills in the View's Machine and Inventory. Finish needs no authority, since it only undoes.
-func (e *Execution) open(ctx context.Context, v *View) (err error) {
-	if v.Machine, err = e.read(ctx); err != nil {
-		return err
-	}
-	if e.name == teardown.Finish {
-		if !v.Machine.Gone {
-			v.Inventory.Infra = v.Machine.Infra.Ref
-		}
-		return nil
-	}
-	if err := teardown.Authorise(v.Machine, v.Trigger); err != nil || v.Machine.Gone {
-		return err
-	}
-	return v.adoptRecord(ctx)
-}
-
-// read returns the Machine as it is now, completed from what the run knows.
-func (e *Execution) read(ctx context.Context) (teardown.Machine, error) {
-	target, known := e.input.Machine, e.known
-	if served := e.runner.Namespace; served != "" && target.Namespace != served {
-		return teardown.Machine{}, teardown.Block(teardown.ReasonBadInput,
-			fmt.Sprintf("Machine %s reached a worker that serves only namespace %s", target, served),
-			"give each namespace's starter and workers a --task-queue of their own")
-	}
-	if known.OfWorkerMachine() {
-		ctx = machines.OfWorker(ctx)
-	}
-	m, err := e.runner.Machines.Read(ctx, target)
-	switch {
-	case err != nil:
-		return teardown.Machine{}, err
-	case m.Gone:
-		m.ControlPlane, m.NodeName = known.ControlPlane, known.NodeName
-		// A later Cluster of the same name has nothing to do with this run.
-		if known.ClusterUID != m.Cluster.UID {
-			m.Cluster, m.Peers, m.Paused = teardown.Cluster{Gone: true}, nil, ""
-		}
-	case e.input.Trigger == teardown.InfraDeletion && !m.Infra.Gone:
-		m.ControlPlane = m.Infra.ControlPlane
-	case e.input.Trigger == teardown.Remediation && m.Mode != teardown.ModeEnforce:
-		// Opting out withdraws the request: the run only undoes what it has begun.
-		m.Health.Request = ""
-	}
-	return m, nil
 }

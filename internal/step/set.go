@@ -11,6 +11,9 @@ import (
 // Step is one step as one machine API does it. Only Decide is always needed.
 type Step struct {
 	Decide Func
+	// KeepOrder is asked once in each pass, before anything else. It puts back the holds and the pause that this step and
+	// later ones rely on, or notes that their order is lost.
+	KeepOrder Func
 	// Skip carries out an operator's skip, which by words. It is needed where the table of steps allows one.
 	Skip func(ctx context.Context, v *View, by string) Decision
 	// KeepsLeases reports whether a paused run must keep its Leases, since something that it has set off may still
@@ -44,6 +47,17 @@ func NewSet(trigger teardown.Trigger, entries map[teardown.Step]Step) (Set, erro
 		}
 	}
 	return Set{steps: entries}, nil
+}
+
+// KeepingOrder gives every entry but Finish the same KeepOrder.
+func KeepingOrder(keep Func, entries map[teardown.Step]Step) map[teardown.Step]Step {
+	for name, entry := range entries {
+		if name != teardown.Finish {
+			entry.KeepOrder = keep
+			entries[name] = entry
+		}
+	}
+	return entries
 }
 
 // Sets are all the steps that a Runner knows.

@@ -16,7 +16,7 @@ func (r *Runner) Survey(ctx context.Context, target teardown.Target) (Survey, er
 	if err != nil {
 		return Survey{}, err
 	}
-	return Survey{v}, v.adoptRecord(ctx)
+	return Survey{v}, v.takeInventory(ctx)
 }
 
 // Machine returns the reading.

@@ -1,7 +1,6 @@
 package step
 
 import (
-	"context"
 	"log/slog"
 	"time"
 
@@ -14,7 +13,7 @@ type View struct {
 	Step    teardown.Step
 	Trigger teardown.Trigger
 	Machine teardown.Machine
-	// Inventory grows with the readings. Every edit of the Machine stores it in the record.
+	// Inventory grows with the readings. Every edit of the Machine stores it in the record and the authority.
 	Inventory teardown.Inventory
 	// Clocks travel in the heartbeat, so that a retry does not reset them.
 	Clocks *teardown.Clocks
@@ -30,8 +29,12 @@ type View struct {
 	workload  workloadReadings
 	leases    leaseReadings
 	wishes    wishes
-	// unlocated is why the VM could not be located, when the record and the run disagree about it.
+	// unlocated is why the VM could not be located, in a run that has no authority to go by.
 	unlocated error
+	// hearsay means that only the record and Temporal name the VM, since the InfraMachine is gone.
+	hearsay bool
+	// recordDiffers means that the Machine's own record has yet to be replaced by the authority's.
+	recordDiffers bool
 	// forecast is set only in a plan.
 	forecast *forecast
 }
@@ -67,25 +70,6 @@ func (v *View) Obstacle(err error) error {
 		return nil
 	}
 	return err
-}
-
-// adoptRecord takes the inventory from the Machine, as far as the run can vouch for it.
-func (v *View) adoptRecord(ctx context.Context) error {
-	m, known := v.Machine, v.execution.known
-	inventory, agreed := teardown.AdoptRecord(m, known)
-	v.Inventory = inventory
-	if !agreed {
-		// A step that needs the VM meets this failure itself. Others go on, so that a run can still be paused or end.
-		_, v.unlocated = v.Instance(ctx)
-		if v.unlocated != nil {
-			v.Inventory.Instance = known.Instance
-		}
-	}
-	if uid := m.Record.Inventory.Infra.UID; uid != "" && !m.Infra.Gone && uid != m.Infra.Ref.UID && m.Record.Open != "" {
-		return teardown.Block(teardown.ReasonIdentity, m.Infra.Ref.String()+" was replaced by another object of that name during this run",
-			teardown.ReleaseHint(m.Target))
-	}
-	return nil
 }
 
 func (v *View) close() {

@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"path"
 	"slices"
 
 	"github.com/decom/decom/internal/cloud"
@@ -64,13 +65,16 @@ func (v *View) locate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	recorded := m.Record.Inventory.Instance
-	if v.seeks(found) && recorded.ID != "" {
-		// An earlier pass found the VM, which may be gone by now. The adapter checks whose it is before any change.
-		found.ID, found.NoID = recorded.ID, ""
+	earlier := v.Inventory.Instance
+	if earlier.ID == "" {
+		earlier = m.Record.Shown().Inventory.Instance
 	}
-	if found.ID == recorded.ID {
-		found.Observed = recorded.ObservedBy(v.execution.known.Instance)
+	if v.seeks(found) && earlier.ID != "" {
+		// An earlier pass found the VM, which may be gone by now. The adapter checks whose it is before any change.
+		found.ID, found.NoID = earlier.ID, ""
+	}
+	if found.ID == earlier.ID {
+		found.Observed = earlier.Observed
 	}
 	if m.Infra.Gone && found.ID != "" {
 		// Only the Machine names this VM, and anybody who may edit the Machine can change that.
@@ -172,9 +176,23 @@ func (v *View) Restarts(ctx context.Context) (teardown.Restarts, error) {
 // Claimant returns another Machine that has this VM, or nil.
 func (v *View) Claimant(ctx context.Context) (*teardown.Target, error) {
 	return v.cloud.claimant.get(func() (*teardown.Target, error) {
-		return v.runner().Machines.Claimant(ctx, v.Inventory.Instance.ID, v.Machine.Target)
+		if v.VMID() == "" {
+			return nil, nil
+		}
+		return v.runner().Machines.Claimant(ctx, v.VMID(), v.Machine.Target)
 	})
 }
+
+// VMID returns the VM's ID, or "". Where decom cannot act in the cloud, that is the end of the Machine's provider ID.
+func (v *View) VMID() string {
+	if id := v.Inventory.Instance.ID; id != "" || v.Machine.ProviderID == "" {
+		return id
+	}
+	return path.Base(v.Machine.ProviderID)
+}
+
+// HasAdapter reports whether decom knows the Machine's cloud.
+func (v *View) HasAdapter() bool { return v.provider() != nil }
 
 // Stall returns a blocker if the native controller is known to be unable to delete this VM.
 func (v *View) Stall(ctx context.Context) error {

@@ -49,6 +49,7 @@ func (v *View) findMember(ctx context.Context) (m Member, err error) {
 	if m.Membership, err = v.membership(ctx); err != nil {
 		return m, err
 	}
+	m.Membership = m.Membership.Named(v.Machine.Peers)
 	clusterID := m.Membership.ClusterID
 	if began := v.Inventory.EtcdCluster; began != "" && began != clusterID {
 		return m, teardown.Block(teardown.ReasonIdentity,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/remote"
+	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/internal/workload"
 )
 
@@ -23,6 +24,7 @@ type workloadReadings struct {
 	apiServer reading[string]
 	census    reading[Census]
 	wave      reading[drain.Wave]
+	budgets   reading[teardown.DrainFacts]
 	volumes   reading[struct{}]
 }
 
@@ -102,6 +104,18 @@ func (v *View) NextWave(ctx context.Context, node *corev1.Node) (drain.Wave, err
 	return askWorkload(ctx, v, &v.workload.wave, func(ctx context.Context, cluster remote.Cluster) (drain.Wave, error) {
 		return cluster.Drain(v.Machine, node, false).NextWave(ctx)
 	})
+}
+
+// BudgetRefusal returns the blocker that disruption budgets cause to anybody's drain of the Node, or nil if none is
+// known to.
+func (v *View) BudgetRefusal(ctx context.Context, node *corev1.Node) error {
+	_, err := askWorkload(ctx, v, &v.workload.budgets, func(ctx context.Context, cluster remote.Cluster) (teardown.DrainFacts, error) {
+		return cluster.Drain(v.Machine, node, false).Forecast(ctx)
+	})
+	if teardown.HasReason(err, teardown.ReasonEviction) {
+		return err
+	}
+	return nil
 }
 
 // AwaitVolumes returns nil when the Machine's Node has no volume left to detach.

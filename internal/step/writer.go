@@ -16,63 +16,116 @@ type writer struct {
 	activity context.Context
 }
 
-// confirm reads the Machine again, since the pass's probes may have taken seconds. Every action calls it right
+// recheck reads the Machine again, since the pass's probes may have taken seconds. Every action calls it right
 // before it changes anything but decom's own record, status and Leases.
-func (w writer) confirm(ctx context.Context) error {
+func (w writer) recheck(ctx context.Context) error {
 	if w.Step == teardown.Finish {
 		return nil
 	}
-	now, err := w.execution.read(ctx)
+	hadAuthority := w.execution.authority != nil
+	now, _, err := w.execution.read(ctx)
 	if err != nil {
 		return err
 	}
 	if err := teardown.Authorise(now, w.Trigger); err != nil {
 		return err
 	}
-	if teardown.Overtaken(w.Machine, now, w.Trigger) {
+	if teardown.Overtaken(w.Machine, now, w.Trigger) || hadAuthority && w.execution.authority == nil {
 		return teardown.ErrChanged
 	}
 	return w.confirmSlot(ctx)
 }
 
-// edit changes the Machine, if it still exists. The adapter refuses the write if the record has changed meanwhile.
-func (w writer) edit(ctx context.Context, edit machines.Edit, change func(*teardown.Record)) error {
-	if w.Machine.Gone {
-		return nil
+// confirm is recheck for a change that does more than undo one of decom's own. Steps report where they lack the
+// authority for one, so this only stops a step that has overlooked that.
+func (w writer) confirm(ctx context.Context) error {
+	if w.Machine.Gone && !w.Authorised() {
+		return errUnauthorised
 	}
+	return w.recheck(ctx)
+}
+
+// confirmVM is confirm for a request to the cloud, which must also concern no other Machine's VM.
+func (w writer) confirmVM(ctx context.Context) error {
+	if !w.Authorised() {
+		return errUnauthorised
+	}
+	if err := w.unclaimed(ctx); err != nil {
+		return err
+	}
+	return w.recheck(ctx)
+}
+
+var errUnauthorised = errors.New("the step asked for a change that neither the Machine's objects nor an authority allow")
+
+// edit changes the Machine, if it still exists, and keeps the authority in step with its record. Each refuses the write
+// if it has changed meanwhile.
+func (w writer) edit(ctx context.Context, edit machines.Edit, change func(*teardown.Record)) error {
 	if edit.ReleaseTerminate && w.unlocated != nil {
 		// Whether the last hook may go depends on the VM's load balancers.
 		return w.unlocated
 	}
-	if edit.ReleaseDrain || edit.ReleaseTerminate {
+	if (edit.ReleaseDrain || edit.ReleaseTerminate) && !w.Machine.Gone {
 		if err := w.confirm(ctx); err != nil {
 			return err
 		}
 	}
-	if record := w.nextRecord(edit, change); !record.Equal(w.Machine.Record) {
+	record := w.nextRecord(edit, change)
+	// A crash between the two writes must leave the authority ahead, since the next pass goes by that.
+	if w.updatesAuthority(record) {
+		if err := w.storeAuthority(ctx, record); err != nil {
+			return err
+		}
+	}
+	if err := w.editMachine(ctx, edit, record.Shown()); err != nil || !w.lacksAuthority() {
+		return err
+	}
+	// The first authority comes last, so that a late attempt of a run that has ended leaves none behind.
+	return w.storeAuthority(ctx, record)
+}
+
+func (w writer) editMachine(ctx context.Context, edit machines.Edit, record teardown.Record) error {
+	if w.Machine.Gone {
+		w.Machine.Record = record
+		return nil
+	}
+	if w.recordDiffers || !record.Equal(w.Machine.Record) {
 		edit.Record = &record
 	}
 	if edit == (machines.Edit{}) {
 		return nil
 	}
-	return w.runner().Machines.Edit(ctx, &w.Machine, edit)
+	if err := w.runner().Machines.Edit(ctx, &w.Machine, edit); err != nil {
+		return err
+	}
+	w.recordDiffers = false
+	if w.execution.readAt != nil {
+		w.execution.readAt = new(w.Machine.Revision)
+	}
+	return nil
+}
+
+func (v *View) updatesAuthority(record teardown.Record) bool {
+	authority := v.execution.authority
+	return authority != nil && v.Step != teardown.Finish && !record.Equal(authority.Record)
 }
 
 func (w writer) save(ctx context.Context) error { return w.edit(ctx, machines.Edit{}, nil) }
 
 // nextRecord returns the record after an edit. Until Finish, it says that this run is open, and has the inventory.
 func (v *View) nextRecord(edit machines.Edit, change func(*teardown.Record)) teardown.Record {
-	v.Inventory.PastNoReturn = v.Inventory.PastNoReturn || edit.ReleaseTerminate
+	if !v.Machine.Gone {
+		v.Inventory.DrainReleased = v.Inventory.DrainReleased || edit.ReleaseDrain && v.Machine.Holds.Drain
+		v.Inventory.PastNoReturn = v.Inventory.PastNoReturn || edit.ReleaseTerminate
+	}
 	record := v.Machine.Record
 	if v.Step != teardown.Finish {
 		record.Open, record.Inventory = v.Trigger, v.Inventory
 	}
-	if v.unlocated != nil {
-		// Temporal's word alone must not get into the record, where it would vouch for itself.
+	if v.unlocated != nil && v.execution.authority == nil {
+		// The record still says where to look, until the VM can be located again.
 		record.Inventory.Instance = v.Machine.Record.Inventory.Instance
 	}
-	// What the run has seen for itself stays out of the record, where it could not be told from a forgery.
-	record.Inventory.Instance.Observed.Witnessed = nil
 	if change != nil {
 		change(&record)
 	}
@@ -114,19 +167,30 @@ func (w writer) operate(ctx context.Context, name teardown.Step, beforeRequest f
 	return saveErr
 }
 
-// confirmActing is confirm for a request that does the step's work.
-func (w writer) confirmActing(ctx context.Context) error {
-	if err := w.confirm(ctx); err != nil {
-		return err
+// acting returns the check before a request that does the step's work.
+func (w writer) acting(confirm func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := confirm(ctx); err != nil {
+			return err
+		}
+		w.noteActed()
+		return nil
 	}
-	w.noteActed()
-	return nil
 }
 
 // confirmed returns the apply function of an action that is one request.
 func confirmed(request func(context.Context, writer) error) func(context.Context, writer) error {
+	return checked(writer.confirm, request)
+}
+
+// undoing is confirmed for a request that only removes a mark of this run's.
+func undoing(request func(context.Context, writer) error) func(context.Context, writer) error {
+	return checked(writer.recheck, request)
+}
+
+func checked(check func(writer, context.Context) error, request func(context.Context, writer) error) func(context.Context, writer) error {
 	return func(ctx context.Context, w writer) error {
-		if err := w.confirm(ctx); err != nil {
+		if err := check(w, ctx); err != nil {
 			return err
 		}
 		return request(ctx, w)

@@ -9,8 +9,12 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// recheckInterval is how often later steps make sure that the provider has not put the machine back.
-const recheckInterval = 2 * time.Second
+const (
+	// recheckInterval is how often later steps make sure that the provider has not put the machine back.
+	recheckInterval = 2 * time.Second
+	// longestConnectionDraining is a little more than the longest deregistration delay that AWS accepts.
+	longestConnectionDraining = 65 * time.Minute
+)
 
 // Balancer is how one set of steps keeps a control plane out of its API load balancers.
 type Balancer struct {
@@ -51,6 +55,8 @@ func (b Balancer) NoDetach(ctx context.Context, v *step.View) step.Decision {
 		return step.End(LeftToProvider(v))
 	case len(instance.Balancers) == 0:
 		return step.Skip(instance.NoBalancer)
+	case !v.Authorised():
+		return step.End(LeftTo("the provider", v.Machine.Infra.Ref.String()+" is gone, and the run has no authority that names its VM"))
 	}
 	return step.Decision{}
 }
@@ -95,7 +101,8 @@ func (b Balancer) EnsureDetached(ctx context.Context, v *step.View) ([]teardown.
 	if resuming := v.HasJob(teardown.DetachLB); resuming || teardown.AnyAttached(pools) {
 		v.Clocks.Detached, v.Inventory.DetachedAt = time.Time{}, time.Time{}
 		if v.PoolsChanged() {
-			return pools, step.Wait(teardown.Wait("the load balancer to drop the machine"))
+			return pools, step.Wait(&teardown.Waiting{For: "the load balancer to drop the machine",
+				Fix: "find out what keeps putting it back in " + teardown.Some(teardown.AttachedIDs(pools)) + ", and stop that"})
 		}
 		if !resuming {
 			if refusal := v.Obstacle(b.guard(ctx, v, pools)); refusal != nil {
@@ -163,7 +170,8 @@ func (b Balancer) StayDetached(ctx context.Context, v *step.View) step.Decision 
 		return pool.Draining || pool.DrainsFor > 0 && time.Since(v.Inventory.DetachedAt) < pool.DrainsFor
 	}
 	if !d.Decided() && slices.ContainsFunc(pools, draining) {
-		return step.Wait(v.Obstacle(teardown.Wait("the load balancer to finish the machine's connections")))
+		return step.Wait(v.Obstacle(&teardown.Waiting{For: "the load balancer to finish the machine's connections",
+			StallsAfter: longestConnectionDraining, Fix: "ask the cloud why the machine is still draining in its load balancer"}))
 	}
 	return d
 }

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/decom/decom/internal/machines"
@@ -9,18 +10,44 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// Finish removes decom's marks, however the run ended. last are a machine API's own actions, for a Machine that
-// still exists and is not being moved.
+// Finish removes decom's marks, however the run ended, unless another run is due that relies on them. last are a
+// machine API's own actions, for a Machine that still exists and is not being moved.
 func Finish(ctx context.Context, v *step.View, last ...step.Action) step.Decision {
 	done := teardown.Did(teardown.Decom, "no mark remains")
 	switch m := v.Machine; {
 	case m.Moving:
-		return step.Do(step.ReleaseLeases()).AndEnd(teardown.Skip("the move replaces the Machine's annotations"))
+		return step.Do(step.ReleaseLeases(), step.DropAuthority()).AndEnd(teardown.Skip("the move replaces the Machine's annotations"))
+	case belongToAnother(v):
+		return step.Skip("the marks are those of the Machine's " + string(m.Record.Open) + ", and stay for its run")
+	case deletionStands(v):
+		// Lifting the pause until the next run begins would let the provider overtake it.
+		return step.Do(step.ReleaseLeases()).AndEnd(teardown.Skip("the Machine is still deleting, so the marks stay for the next run"))
 	case m.Gone:
-		return uncordonSurvivor(ctx, v).AndEnd(done).After(step.ReleaseLeases(), step.Unpause())
+		d := uncordonSurvivor(ctx, v).After(step.ReleaseLeases(), step.Unpause())
+		if d.Waits() != nil {
+			return d
+		}
+		return d.And(step.DropAuthority()).AndEnd(done)
 	}
 	unmark := step.Edit(machines.Edit{Unmark: true}, func(record *teardown.Record) { closeRecord(v, record) })
-	return step.Do(last...).After(step.ReleaseLeases(), step.Unpause(), step.Retract(), unmark).AndEnd(done)
+	return step.Do(last...).After(step.ReleaseLeases(), step.Unpause(), step.Retract(), unmark).And(step.DropAuthority()).AndEnd(done)
+}
+
+// belongToAnother reports whether the marks are those of a lost run for another trigger, which the starter will open
+// again. A deletion inherits the marks of whatever came before it.
+func belongToAnother(v *step.View) bool {
+	m := v.Machine
+	inherits := v.Trigger == teardown.Deletion && (m.Deleting() || m.Gone)
+	return m.Record.Open.Known() && m.Record.Open != v.Trigger && !inherits
+}
+
+// deletionStands reports whether the run leaves a deletion unserved, as when it was cancelled.
+func deletionStands(v *step.View) bool {
+	m := v.Machine
+	if !m.Deleting() || m.Abandoned() || v.Trigger == teardown.Deletion && v.Input().Completed {
+		return false
+	}
+	return !errors.As(teardown.Authorise(m, teardown.Deletion), new(*teardown.Stop))
 }
 
 // FinishStep is Finish with nothing added.
@@ -43,12 +70,21 @@ func closeRecord(v *step.View, record *teardown.Record) {
 	}
 }
 
-// uncordonSurvivor undoes the cordon if the Machine vanished while it was still held, as when its finalizers were
-// stripped by hand.
+// uncordonSurvivor undoes the cordon of a machine that outlives its Machine, as when that was restored under a new UID.
+// A Node whose VM is on its way out stays cordoned, or Pods would return to it.
 func uncordonSurvivor(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
-	if v.Inventory.NodeName == "" || v.Inventory.PastNoReturn || v.Input().VM.Removed() || m.ClusterEnding() != "" || m.Paused != "" {
+	switch vm, released := v.Input().VM, v.Inventory.PastNoReturn; {
+	case v.Inventory.NodeName == "" || vm.Removed() || m.ClusterEnding() != "" || m.Paused != "":
 		return step.Decision{}
+	case m.Spared(), m.Infra.Gone && vm != "" && !released:
+	case !m.Infra.Gone, vm == "" && released:
+		return step.Decision{}
+	default:
+		// The VM was meant to end, or decom cannot see it, so only another Machine shows that it lives on.
+		if other, err := v.Claimant(ctx); other == nil {
+			return step.Wait(err)
+		}
 	}
 	node, own, err := OwnNode(ctx, v)
 	if err != nil || !own {

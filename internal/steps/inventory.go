@@ -11,8 +11,11 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// GoneBeforeMark stops a run whose first step finds no Machine.
-func GoneBeforeMark() step.Decision {
+// GoneBeforeMark decides for a first step that finds no Machine. Only an earlier run's authority lets the run go on.
+func GoneBeforeMark(v *step.View) step.Decision {
+	if v.Authorised() {
+		return step.End(teardown.Did(teardown.Decom, "the Machine is gone, so the run goes on from what an earlier one verified"))
+	}
 	return step.Stop("the Machine was gone before the run could record it")
 }
 
@@ -41,9 +44,6 @@ func DescribeInventory(v *step.View, m teardown.Machine, vm teardown.Power) tear
 	}
 	if m.Infra.PausedByDecom {
 		parts = append(parts, "provider paused")
-	}
-	if v.Trigger == teardown.Deletion && m.Escaped() {
-		parts = append(parts, "it got past decom's holds, so the order of the steps is not enforced")
 	}
 	return teardown.Did(teardown.Decom, strings.Join(parts, "; "))
 }

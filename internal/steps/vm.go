@@ -1,7 +1,9 @@
 package steps
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/decom/decom/internal/step"
@@ -10,7 +12,46 @@ import (
 
 // LeftToProvider is the outcome of a cloud step where decom cannot act in the cloud.
 func LeftToProvider(v *step.View) teardown.Outcome {
-	return LeftTo("the provider", v.Inventory.Instance.NoID)
+	return LeftTo("the provider", whyNoCloud(v))
+}
+
+func whyNoCloud(v *step.View) string {
+	return cmp.Or(v.Inventory.Instance.NoID, "the Machine was gone before its VM could be recorded")
+}
+
+// Unseen hands end the outcome of destroy-vm where decom cannot look in the cloud. Without an adapter the provider's
+// word is all that there can be. With one, a VM whose ID is known may well remain.
+func Unseen(ctx context.Context, v *step.View, end func(teardown.Outcome) step.Decision) step.Decision {
+	id, outcome := v.VMID(), LeftToProvider(v)
+	switch other, err := claimantIf(ctx, v, v.HasAdapter()); {
+	case err != nil:
+		return step.Wait(err)
+	case id == "" || other != nil:
+	case v.HasAdapter():
+		return step.End(teardown.Leave("nobody has seen the VM gone ("+whyNoCloud(v)+"), so it may remain", id))
+	default:
+		outcome.Summary += ", so it has not seen VM " + id + " gone"
+	}
+	return end(outcome)
+}
+
+func claimantIf(ctx context.Context, v *step.View, wanted bool) (*teardown.Target, error) {
+	if !wanted {
+		return nil, nil
+	}
+	return v.Claimant(ctx)
+}
+
+// LeaveUnlessClaimed ends a step with what is left of a VM that still exists. A VM that another Machine has, as after a
+// restore, is no leftover: people delete what a report lists.
+func LeaveUnlessClaimed(ctx context.Context, v *step.View, leftOver teardown.Outcome) step.Decision {
+	switch other, err := v.Claimant(ctx); {
+	case err != nil:
+		return step.Wait(err)
+	case other != nil:
+		return step.Skip(fmt.Sprintf("VM %s lives on, since Machine %s has it", v.VMID(), other))
+	}
+	return step.End(leftOver)
 }
 
 // LeftTo is the outcome of a step whose work another party does, and decom does not verify.
@@ -25,7 +66,11 @@ func Unlisted(v *step.View) teardown.Outcome {
 
 // AwaitVMEnd waits for a destroy that is somebody else's, or is under way.
 func AwaitVMEnd(ctx context.Context, v *step.View) step.Decision {
-	return step.Wait(teardown.Wait("VM %s to be destroyed", v.Inventory.Instance.ID)).
+	waiting := v.Machine.AwaitProvider("VM " + v.Inventory.Instance.ID + " to be destroyed")
+	if vm, _ := v.VM(ctx); vm == teardown.PowerEnding {
+		waiting.Cause, waiting.Fix = "", "ask the cloud why the VM does not finish its termination"
+	}
+	return step.Wait(waiting).
 		Assuming(func(a *step.Assumptions) { a.VMEnds(ctx) })
 }
 
@@ -66,7 +111,7 @@ func DeleteNICs(ctx context.Context, v *step.View) step.Decision {
 	case instance.ID == "":
 		return step.End(LeftToProvider(v))
 	case !gone && len(recorded) > 0:
-		return step.End(teardown.Leave("the VM is not known to be gone, and its NICs go with it", recorded...))
+		return LeaveUnlessClaimed(ctx, v, teardown.Leave("the VM is not known to be gone, and its NICs go with it", recorded...))
 	case !gone:
 		return step.Skip("the cloud never showed this VM's NICs")
 	}
@@ -78,7 +123,7 @@ func DeleteNICs(ctx context.Context, v *step.View) step.Decision {
 	}
 	switch remaining, done := v.RemainingNICs(); {
 	case !done:
-		return step.Do(step.DeleteNICs(true))
+		return step.Do(step.DeleteNICs(v.Authorised()))
 	case len(remaining) > 0:
 		return step.End(teardown.Leave("these NICs outlived the VM", remaining...))
 	}

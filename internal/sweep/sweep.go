@@ -37,6 +37,8 @@ type Sweeper struct {
 	Management client.Client
 	Dial       remote.Dialer
 	IsOpen     slot.IsOpen
+	// Serves, if set, returns a teardown.Stop for a cluster that another installation has claimed.
+	Serves func(context.Context, teardown.Request) error
 	// Sleep waits between two looks. Its error ends the sweep.
 	Sleep func(context.Context, time.Duration) error
 	// Namespace, if set, is the only one whose clusters are swept.
@@ -91,6 +93,12 @@ func (r Sweeper) Sweep(ctx context.Context, cluster teardown.ClusterRef) (teardo
 func (s *sweep) look(ctx context.Context) (settled bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
+	if s.Serves != nil {
+		// To a rival's sweep, the Leases of the runs that serve the cluster would look abandoned.
+		if err := s.Serves(ctx, teardown.Request{Machine: s.cluster.Target(), Installation: s.cluster.Installation}); err != nil {
+			return false, err
+		}
+	}
 	view, err := s.observe(ctx)
 	if err != nil {
 		return false, err

@@ -47,11 +47,31 @@ func Authorise(m Machine, trigger Trigger) error {
 				fmt.Sprintf("Cluster %s/%s of Machine %s does not exist", m.Target.Namespace, m.Target.Cluster, m.Target.Name),
 				"restore the Cluster, or "+ReleaseHint(m.Target))
 		}
+		if m.BorrowsInfra() {
+			return Block(ReasonIdentity, fmt.Sprintf("Machine %s refers to %s, which belongs to Machine %s", m.Target, m.Infra.Ref, m.Infra.Owner.Name),
+				"correct its spec.infrastructureRef; without decom's hooks Cluster API would delete that object, and with it the other Machine's VM")
+		}
 	}
 	if m.Paused != "" {
-		return Block(ReasonPaused, m.Paused+" is paused", "lift the pause when the removal may go on")
+		return Block(ReasonPaused, m.Paused+" is paused", m.unpauseHint())
 	}
 	return nil
+}
+
+// BorrowsInfra reports whether the Machine refers to another Machine's InfraMachine. The name decides, since objects
+// that were restored keep the owner's old UID for a while.
+func (m Machine) BorrowsInfra() bool {
+	return m.Infra.Owner.Name != "" && m.Infra.Owner.Name != m.Target.Name
+}
+
+func (m Machine) unpauseHint() string {
+	const lift = "lift the pause when the removal may go on"
+	if !m.Cluster.Paused || !m.Marked {
+		return lift
+	}
+	return fmt.Sprintf("%s. If `clusterctl move` set it, the move waits for this run and then fails: run "+
+		"`kubectl patch cluster -n %s %s --type merge -p '{\"spec\":{\"paused\":false}}'`, unpause the other Clusters that it paused, "+
+		"let the run end, and move again", lift, m.Target.Namespace, m.Target.Cluster)
 }
 
 func (m Machine) refusal(trigger Trigger) string {
@@ -77,6 +97,7 @@ func (m Machine) refusal(trigger Trigger) string {
 func Overtaken(was, now Machine, trigger Trigger) bool {
 	return now.Gone != was.Gone || now.Revision != was.Revision || now.ProviderID != was.ProviderID ||
 		trigger == Remediation && now.Health.Request != was.Health.Request ||
+		now.Holds.Drain != was.Holds.Drain || now.Holds.Terminate != was.Holds.Terminate ||
 		now.Infra.Ref != was.Infra.Ref || now.Infra.PausedByDecom != was.Infra.PausedByDecom ||
 		len(now.Holds.OthersTerminate) > len(was.Holds.OthersTerminate) || now.deletingPeers() > was.deletingPeers()
 }
@@ -92,5 +113,6 @@ func (m Machine) deletingPeers() (n int) {
 
 // ReleaseHint returns the advice to release the Machine, which is the way out of any blocker.
 func ReleaseHint(t Target) string {
-	return fmt.Sprintf("hand the Machine back with `decom release -n %s %s`", t.Namespace, t.Name)
+	return fmt.Sprintf("hand the Machine back with `decom release -n %s %s`, after which no guard of decom's protects etcd's quorum or attached disks",
+		t.Namespace, t.Name)
 }

@@ -38,6 +38,13 @@ func FuzzRecord(f *testing.F) {
 		requireStoredAs(stored)
 		requireStoredAs(strings.ReplaceAll(text, "\n", "\r\n"))
 
+		closed := Record{Version: 1, UID: "uid-b", Served: []Trigger{Deletion}}
+		over, err := closed.EncodeOver(text)
+		require.NoError(t, err)
+		again, err := ParseRecord(over, "uid-b")
+		require.NoError(t, err)
+		require.Equal(t, settled(t, `{"version":1,"uid":"uid-b","served":["deletion"]}`), settled(t, over), "%s becomes %+v", over, again)
+
 		copied, err := ParseRecord(stored, "uid-c")
 		require.NoError(t, err)
 		require.Equal(t, Record{Version: 1, UID: "uid-c", Released: copied.Released, LastReboot: copied.LastReboot}, copied, "a copy gives rights over another VM")

@@ -62,7 +62,7 @@ func (m Machine) AwaitController(stage Stage, now time.Time) error {
 		return nil
 	case state.Failure != "" && state.Stage == DrainingNode:
 		return Block(ReasonEviction, "the machine controller cannot drain the Node: "+state.Failure,
-			"give the disruption budget room, or wait for the Machine's drainTimeout")
+			"give the disruption budget room, or wait for the Machine's drainTimeout, after which the Pods end whatever their budgets say")
 	case state.Failure != "":
 		return Block(ReasonStalled, fmt.Sprintf("the machine controller fails to %s: %s", state.Stage.work(), state.Failure),
 			"remove that cause; the controller tries again by itself")
@@ -70,7 +70,8 @@ func (m Machine) AwaitController(stage Stage, now time.Time) error {
 		return Block(ReasonStalled, "the machine controller has not begun to delete the Machine",
 			"check that it runs for namespace "+m.Target.Namespace+", and read its log")
 	}
-	return Wait("the machine controller to %s", state.Stage.work())
+	return &Waiting{For: "the machine controller to " + state.Stage.work(),
+		Fix: "check that it runs for namespace " + m.Target.Namespace + ", and read its log; a drain may take up to the Machine's drainTimeout"}
 }
 
 func (s Stage) work() string {

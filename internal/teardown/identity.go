@@ -6,26 +6,35 @@ import (
 	"slices"
 )
 
-// AdoptRecord returns the inventory with which a pass over an existing Machine begins. known is the run's own, from
-// Temporal. Whoever may edit the Machine can forge the record, and whoever may write to Temporal can forge known, so
-// the instance is kept only if the two agree. Otherwise it must be located again from the Machine's own objects.
-//
-// The result has the InfraMachine's UID only if this run saw that object name the instance.
-func AdoptRecord(m Machine, known Inventory) (_ Inventory, agreed bool) {
-	inventory := m.Record.Inventory
-	inventory.ClusterUID, inventory.ControlPlane, inventory.NodeName = m.Cluster.UID, m.ControlPlane, m.NodeName
-	inventory.Infra = m.Infra.Ref
-	if !inventory.Instance.sameAs(known.Instance) {
-		inventory.Instance = Instance{}
-		return inventory, false
+// Corroborated returns the inventory of a run that has no Authority: what the Machine's record and the run's own
+// inventory, from Temporal, agree on. Whoever may edit the Machine can forge the one, and whoever may write to Temporal
+// the other.
+func Corroborated(m Machine, carried Inventory) Inventory {
+	recorded := m.Record.Inventory
+	inventory := Inventory{
+		// These are written together with a hook's release, before Temporal hears of them.
+		DrainReleased: recorded.DrainReleased && !m.Holds.Drain, PastNoReturn: recorded.PastNoReturn && !m.Holds.Terminate,
+		OrderLost: recorded.OrderLost, DetachedAt: recorded.DetachedAt,
 	}
-	inventory.Instance.Observed = inventory.Instance.ObservedBy(known.Instance)
-	unidentified := known.Infra
-	unidentified.UID = ""
-	if m.Infra.Gone && known.Instance.ID != "" && known.Infra == m.Record.Inventory.Infra && unidentified == m.Infra.Ref {
-		inventory.Infra = known.Infra
+	if recorded.EtcdCluster == carried.EtcdCluster && recorded.EtcdMember == carried.EtcdMember {
+		inventory.EtcdCluster, inventory.EtcdMember = carried.EtcdCluster, carried.EtcdMember
 	}
-	return inventory, true
+	// Without the InfraMachine's UID only the Machine has named the instance, so it can be located again.
+	if recorded.Instance.sameAs(carried.Instance) && recorded.Infra == carried.Infra && carried.Infra.UID != "" {
+		inventory.Infra, inventory.Instance = carried.Infra, recorded.Instance
+		inventory.Instance.Observed.Witnessed = carried.Instance.Observed.Witnessed
+	}
+	return inventory
+}
+
+// Following returns the inventory with what the Machine's objects show now. It has the InfraMachine's UID only if a run
+// has seen that object name the instance.
+func (i Inventory) Following(m Machine) Inventory {
+	i.ClusterUID, i.ControlPlane, i.NodeName, i.ProviderID = m.Cluster.UID, m.ControlPlane, m.NodeName, m.ProviderID
+	if !m.Infra.Gone || i.Instance.ID == "" || !i.Infra.SameName(m.Infra.Ref) {
+		i.Infra = m.Infra.Ref
+	}
+	return i
 }
 
 // sameAs compares all that chooses a target or a credential.
@@ -34,24 +43,13 @@ func (i Instance) sameAs(other Instance) bool {
 		slices.Equal(i.Balancers, other.Balancers) && bytes.Equal(i.Detail, other.Detail)
 }
 
-// ObservedBy returns the observed state of a recorded instance, for a run that knows the instance as known.
-func (i Instance) ObservedBy(known Instance) ObservedState {
-	observed := i.Observed
-	observed.Witnessed = nil
-	if i.ID == known.ID {
-		observed.Witnessed = known.Observed.Witnessed
-	}
-	return observed
-}
-
 // Witnessing returns the state once the cloud has shown these NICs or disks on the VM.
 func (o ObservedState) Witnessing(ids ...string) ObservedState {
 	o.Witnessed = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Witnessed, ids))))
 	return o
 }
 
-// WasAttached reports whether both the record and the run say that a NIC or disk was on the VM. A cloud forgets that
-// when the VM ends, and either word alone can be forged.
+// WasAttached reports whether a run has seen a recorded NIC or disk on the VM. A cloud forgets that when the VM ends.
 func (o ObservedState) WasAttached(id string) bool {
 	return slices.Contains(o.Witnessed, id) && (slices.Contains(o.NICs, id) || slices.Contains(o.Disks, id))
 }
@@ -70,6 +68,6 @@ func (m Machine) MayOwnMember(member Member) error {
 		return nil
 	}
 	return Block(ReasonIdentity,
-		fmt.Sprintf("the record of Machine %s names etcd member %s, which is that of Machine %s", m.Target, member.ID, m.Peers[other].Name),
-		"remove the annotation decom.dev/record from the Machine")
+		fmt.Sprintf("the run of Machine %s has recorded etcd member %s, which is that of Machine %s", m.Target, member.ID, m.Peers[other].Name),
+		"correct the Machine's Node reference or addresses, or "+ReleaseHint(m.Target))
 }

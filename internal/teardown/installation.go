@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
 )
 
 // Installation is one decom: its starters and workers, which share a management cluster and a system namespace.
@@ -38,15 +41,28 @@ const OtherInstallation = "OtherInstallation"
 // Machine's ID is a run sure to be the only one, so any other may not even remove marks.
 func (r Request) Refusal(workflowID string) string {
 	switch m := r.Machine; {
-	case m.Namespace == "" || m.Name == "" || m.UID == "" || m.Cluster == "":
-		return "refused: the input lacks the Machine's namespace, name, uid or cluster. To have a Machine removed, delete it"
-	case !slices.Contains([]Trigger{Deletion, InfraDeletion, Remediation}, r.Trigger):
-		return fmt.Sprintf("refused: %q is no trigger. To have a Machine removed, delete it", Clip(string(r.Trigger), 40))
+	case slices.ContainsFunc([]string{m.Namespace, m.Name, m.UID, m.Cluster}, isNoName):
+		return refused("the input must give the Machine's namespace, name, uid and cluster")
+	case m.API != ClusterAPI && m.API != OpenShift && m.API != Gardener:
+		return refused("%q is no machine API", Clip(string(m.API), 40))
+	case !r.Trigger.Known():
+		return refused("%q is no trigger", Clip(string(r.Trigger), 40))
 	case workflowID != m.WorkflowID():
-		return fmt.Sprintf("refused: a run of this Machine must have the workflow ID %s. To have a Machine removed, delete it", Clip(m.WorkflowID(), 400))
+		return refused("a run of this Machine must have the workflow ID %s", m.WorkflowID())
 	}
 	return ""
 }
+
+// WrongCluster is the refusal of a run whose input names another cluster than its Machine does.
+func WrongCluster(actual Target) error {
+	return &Stop{Why: refused("Machine %s belongs to cluster %s", actual, actual.Cluster)}
+}
+
+func refused(format string, args ...any) string {
+	return "refused: " + fmt.Sprintf(format, args...) + ". To have a Machine removed, delete it, and the starter opens its run"
+}
+
+func isNoName(name string) bool { return len(content.IsDNS1123Subdomain(strings.ToLower(name))) > 0 }
 
 // Authority is what a removal or a remediation has verified while the Machine's objects proved its request. It is kept
 // where only decom can write, so it outranks the Machine's record, and it alone authorises a change once those objects

@@ -12,13 +12,18 @@ type Inventory struct {
 	ControlPlane bool      `json:"controlPlane,omitempty"`
 	Infra        ObjectRef `json:"infra,omitzero"`
 	NodeName     string    `json:"nodeName,omitempty"`
+	ProviderID   string    `json:"providerID,omitempty"`
 	// NodeUID decides nothing, since a Node that registers again is still the machine's. Stored records have it.
 	NodeUID  string   `json:"nodeUID,omitempty"`
 	Instance Instance `json:"instance,omitzero"`
 	// DetachedAt is when the machine was first seen outside a load balancer that finishes old connections unseen.
 	DetachedAt time.Time `json:"detachedAt,omitzero"`
-	// PastNoReturn is set when the run has released its last hold on a deleting Machine.
-	PastNoReturn bool `json:"pastNoReturn,omitempty"`
+	// DrainReleased is set when the run has released its pre-drain hook, and PastNoReturn when it has released its last
+	// hold on a deleting Machine. A hook that is missing before that was taken off by somebody else.
+	DrainReleased bool `json:"drainReleased,omitempty"`
+	PastNoReturn  bool `json:"pastNoReturn,omitempty"`
+	// OrderLost is set once the run has said that its holds no longer enforce the order of its steps.
+	OrderLost bool `json:"orderLost,omitempty"`
 	// EtcdCluster and EtcdMember are IDs in hexadecimal, since JSON numbers lose digits.
 	EtcdCluster string `json:"etcdCluster,omitempty"`
 	EtcdMember  string `json:"etcdMember,omitempty"`
@@ -95,8 +100,8 @@ type ObservedState struct {
 	// Disks go with the VM. KeptDisks were attached too, but may be somebody's data.
 	Disks     []string `json:"disks,omitempty"`
 	KeptDisks []string `json:"keptDisks,omitempty"`
-	// Witnessed are the NICs and disks that this run has itself seen on the VM. Only Temporal carries them from
-	// step to step, since anybody who may edit the Machine can add to the lists in its record.
+	// Witnessed are the NICs and disks that this run has itself seen on the VM. They are kept in its Authority
+	// and never on the Machine, where anybody who may edit that could add to them.
 	Witnessed []string `json:"witnessed,omitempty"`
 	// Detail is what else the adapter saw, in a format of its own.
 	Detail json.RawMessage `json:"detail,omitempty"`

@@ -18,7 +18,7 @@ const (
 // Machine is one reading of a Machine and its surroundings, in terms that no machine API owns.
 type Machine struct {
 	Target Target
-	// Gone means that no Machine has the target's UID. Only Target, Cluster, Peers and Paused are set then.
+	// Gone means that no Machine has the target's UID. An adapter then sets only Target, Cluster, Peers and Paused.
 	Gone bool
 	// Revision changes whenever the record does. A write that is based on an older revision is refused.
 	Revision string
@@ -49,6 +49,8 @@ type Machine struct {
 	// BadRecord is set when the record could not be read.
 	BadRecord error
 
+	// NativeSays is Cluster API's own account of the deletion.
+	NativeSays string
 	// OpenShift and Gardener are set for the machine API of that name.
 	OpenShift OpenShiftState
 	Gardener  GardenerState
@@ -65,14 +67,17 @@ type Machine struct {
 type Holds struct {
 	// Drain and Terminate are decom's pre-drain and pre-terminate hooks.
 	Drain, Terminate bool
+	// Unexplained means that a hook of decom's lacks the text that says how to remove it.
+	Unexplained bool
 	// Finalizer is decom's finalizer. It keeps the Machine object, and not the VM.
 	Finalizer bool
 	// OthersDrain and OthersTerminate name the hooks of all other parties.
 	OthersDrain, OthersTerminate []string
 	// OwnerRemovesMember means that one of OthersTerminate removes the etcd member.
 	OwnerRemovesMember bool
-	// Drained means that the native controller has nothing left to do before termination.
-	Drained bool
+	// Draining means that Cluster API has got past the pre-drain hooks, and Drained that the native controller has
+	// nothing left to do before termination.
+	Draining, Drained bool
 }
 
 // DrainSettings are the Machine's own limits on its drain. A zero timeout never passes.
@@ -100,6 +105,7 @@ type Cluster struct {
 	Labels map[string]string
 	Infra  ObjectRef
 	Gone   bool
+	Paused bool
 	// Deleting is also set when only the Cluster's control-plane object is being deleted.
 	Deleting bool
 	// NeverInitialised means that the cluster has had no working API server yet.
@@ -152,6 +158,9 @@ func (m Machine) AsPeer() Peer {
 
 // Going reports whether the object is deleting or gone.
 func (i Infra) Going() bool { return i.Gone || !i.DeletedAt.IsZero() }
+
+// Spared reports whether the InfraMachine stays although its Machine is gone, as after a deletion that orphans dependants.
+func (m Machine) Spared() bool { return m.Gone && !m.Infra.Going() && m.Infra.Owner.UID == "" }
 
 // Deleting reports whether the peer has been asked to go.
 func (p Peer) Deleting() bool { return !p.DeletedAt.IsZero() }

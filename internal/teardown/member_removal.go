@@ -1,6 +1,9 @@
 package teardown
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // MemberRemoval is the state from which the removal of a deleting Machine's voting etcd member is decided.
 type MemberRemoval struct {
@@ -30,13 +33,23 @@ func (r MemberRemoval) Guard() error {
 	if refusal != nil || !r.OwnerRemoves() {
 		return refusal
 	}
-	refusal = GuardRemoval(r.Membership, r.Member, Leaving(r.Membership, r.Machine.Peers))
-	if refusal != nil {
-		return Block(ReasonQuorum, Cause(refusal), "the control plane's controller adds no machine while one is deleting; "+
-			"remove its pre-terminate hook (kcp-cleanup) from this Machine, and decom takes the member out itself")
+	leaving := Leaving(r.Membership, r.Machine.Peers)
+	if refusal = GuardRemoval(r.Membership, r.Member, leaving); refusal == nil {
+		return nil
 	}
-	return nil
+	target, remaining := r.Machine.Target, count(r.Membership, r.Member.ID, leaving)
+	voters := remaining.voters - 1 - len(remaining.leaving)
+	consequence := "etcd then shrinks to " + Count(voters, "voter") + " before any replacement is made"
+	if voters < 3 {
+		consequence += ", and until one has joined, the loss of one machine stops the cluster, so take a snapshot of etcd first"
+	}
+	return Block(ReasonQuorum, Cause(refusal), fmt.Sprintf("the control plane's controller adds no machine while one is deleting, "+
+		"and a deletion cannot be taken back. To have decom take the member out itself, run `kubectl annotate machine -n %s %s %s-`; %s",
+		target.Namespace, target.Name, KubeadmCleanupHook, consequence))
 }
+
+// KubeadmCleanupHook is the hook under which KubeadmControlPlane removes a Machine's member.
+const KubeadmCleanupHook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/kcp-cleanup"
 
 // Turn returns nil if no other deletion comes first. A silent member does not wait, since an earlier deletion may be
 // waiting for this very member to go.

@@ -27,6 +27,27 @@ type Member struct {
 	Health    Health
 	// Operated members belong to an EtcdOperator, which knows them by peer address alone.
 	Operated bool
+	// Machine is the name of the Machine that runs the member, if that is known.
+	Machine string
+}
+
+// String names the member as a person can find it.
+func (m Member) String() string {
+	if m.Machine == "" {
+		return m.ID
+	}
+	return m.ID + " (Machine " + m.Machine + ")"
+}
+
+// Named returns the membership with the Machine of each member that one of the peers claims.
+func (ms Membership) Named(peers []Peer) Membership {
+	ms.Members = slices.Clone(ms.Members)
+	for i, member := range ms.Members {
+		if at := slices.IndexFunc(peers, func(p Peer) bool { return p.Claims(member) }); at >= 0 {
+			ms.Members[i].Machine = peers[at].Name
+		}
+	}
+	return ms
 }
 
 // Membership is a linearizable member list, with each member's health.

@@ -41,7 +41,8 @@ func (m Machine) AwaitDrained(overdue bool) error {
 		return foreignLifecycleHooks("preDrain", m.Holds.OthersDrain)
 	case overdue:
 		return Block(ReasonEviction, "the Machine API has not finished draining Node "+m.NodeName,
-			fmt.Sprintf("`oc describe machine -n %s %s` shows why; give the disruption budget room, or delete the Pods that do not stop",
+			fmt.Sprintf("`oc describe machine -n %s %s` shows why; give the disruption budget room, "+
+				"or delete the Pods that do not stop, which overrides their budgets and can lose unwritten data",
 				m.Target.Namespace, m.Target.Name))
 	}
 	return Wait("the Machine API to drain Node %s", m.NodeName)

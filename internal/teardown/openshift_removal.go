@@ -62,7 +62,8 @@ func (r OpenShiftRemoval) Left() error {
 		return Block(ReasonEtcdOperator, fmt.Sprintf("the etcd operator does not remove member %s, since %s", r.Member.ID, idle),
 			"let that change, or "+byHand)
 	case r.Node.Name == "" && r.Member.Health != Healthy && !r.Member.Learner && m.Mode == ModeEnforce:
-		return Wait("the sweep to remove etcd member %s, which is down and has no Node", r.Member.ID)
+		return &Waiting{For: fmt.Sprintf("the sweep to remove etcd member %s, which is down and has no Node", r.Member.ID),
+			Fix: "see why it keeps the member in `oc get events -n " + m.Target.Namespace + "`, and check that the starter runs"}
 	case m.Deleting() && m.OpenShift.OperatorHook == "":
 		return Block(ReasonEtcdOperator,
 			fmt.Sprintf("the etcd operator does not remove member %s, since its preDrain hook is not on the Machine", r.Member.ID),
@@ -76,7 +77,12 @@ func (r OpenShiftRemoval) Left() error {
 	if err := operator.unsettled(r.Membership); err != nil {
 		return err
 	}
-	return Wait("the etcd operator to remove member %s", r.Member.ID)
+	return AwaitEtcdOperator("remove member " + r.Member.ID)
+}
+
+// AwaitEtcdOperator returns the wait for work that the operator's own rules allow.
+func AwaitEtcdOperator(work string) error {
+	return &Waiting{For: "the etcd operator to " + work, Fix: "see why in `oc describe clusteroperator etcd` and in the operator's log"}
 }
 
 // mayScaleDown applies the etcd operator's rules for removing a voter.
@@ -88,12 +94,12 @@ func (r OpenShiftRemoval) mayScaleDown() error {
 	case size == 0:
 		return Block(ReasonEtcdOperator, "the etcd operator does not know how many voters etcd should have",
 			"restore controlPlane.replicas in spec.observedConfig of Etcd cluster")
-	case healthy && slices.ContainsFunc(t.down, func(id string) bool { return slices.Contains(leaving, id) }):
-		return Block(ReasonSlot, "an unhealthy member goes first, since its Machine is being deleted too: "+Some(t.down),
+	case healthy && slices.ContainsFunc(t.down, func(down Member) bool { return slices.Contains(leaving, down.ID) }):
+		return Block(ReasonSlot, "an unhealthy member goes first, since its Machine is being deleted too: "+someMembers(t.down),
 			fmt.Sprintf("wait for it; `decom status -n %s` shows how far it is", r.Machine.Target.Namespace))
 	case len(t.down) > 0 && (healthy || len(t.healthy) < Quorum(size)):
-		return Block(ReasonQuorum, fmt.Sprintf("the etcd operator neither adds a member nor removes this one while %s is not healthy", Some(t.down)),
-			"bring the unhealthy member back, or delete its Machine")
+		return Block(ReasonQuorum, fmt.Sprintf("the etcd operator neither adds a member nor removes this one while %s is not healthy", someMembers(t.down)),
+			mendMember)
 	case t.voters < size || healthy && t.voters == size:
 		return r.noReplacement(t.voters)
 	}

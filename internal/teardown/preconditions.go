@@ -29,19 +29,27 @@ func (m Machine) NoEtcd() string {
 	return m.ClusterEnding()
 }
 
-// NoDrain says why the Node is not to be drained, or returns "". It applies Cluster API's own conditions, so that decom
-// never waits where Cluster API would go on.
-func (m Machine) NoDrain() string {
-	livePeer := slices.ContainsFunc(m.Peers, func(p Peer) bool { return !p.Deleting() })
+// LeavesNode says why Cluster API neither drains nor deletes the Machine's Node, or returns "".
+func (m Machine) LeavesNode() string {
 	switch {
-	case m.Gone:
-		return "the Machine is gone"
 	case m.ClusterEnding() != "":
 		return m.ClusterEnding()
 	case m.NodeName == "":
 		return "the Machine never got a Node"
-	case !m.Cluster.Hosted && !livePeer:
+	case !m.Cluster.Hosted && !slices.ContainsFunc(m.Peers, func(p Peer) bool { return !p.Deleting() }):
 		return "no control-plane Machine is left that is not deleting"
+	}
+	return ""
+}
+
+// NoDrain says why the Node is not to be drained, or returns "". It applies Cluster API's own conditions, so that decom
+// never waits where Cluster API would go on.
+func (m Machine) NoDrain() string {
+	switch {
+	case m.Gone:
+		return "the Machine is gone"
+	case m.LeavesNode() != "":
+		return m.LeavesNode()
 	case m.Infra.Going():
 		return m.Infra.Ref.String() + " is already deleted"
 	case m.Drain.SkipPods && m.Drain.SkipVolumes:
@@ -56,11 +64,11 @@ func (m Machine) MayDestroy() error {
 	case m.Gone || !m.Deleting():
 		return &Stop{Why: "no deleting Machine asks for this VM's end"}
 	case len(m.Holds.OthersTerminate) == 1 && m.Holds.OwnerRemovesMember:
-		return Wait("the control plane's controller to release its hook")
+		return m.AwaitControlPlaneController("release its hook")
 	case len(m.Holds.OthersTerminate) > 0:
 		return ForeignHooks("pre-terminate", m.Holds.OthersTerminate)
 	case m.Holds.Terminate || !m.Infra.Going():
-		return Wait("Cluster API to delete %s", m.Infra.Ref)
+		return m.AwaitClusterAPI("delete " + m.Infra.Ref.String())
 	}
 	return nil
 }

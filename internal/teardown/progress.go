@@ -40,6 +40,8 @@ type Clocks struct {
 	LeaderUnreachable time.Time `json:"leaderUnreachable,omitzero"`
 	// QuorumInDoubt is since when the guard of a reboot has not passed.
 	QuorumInDoubt time.Time `json:"quorumInDoubt,omitzero"`
+	// NodeRemains is since when the Node has outlived the VM.
+	NodeRemains time.Time `json:"nodeRemains,omitzero"`
 	// RebootRefused is when the cloud first refused a restart.
 	RebootRefused time.Time `json:"rebootRefused,omitzero"`
 }

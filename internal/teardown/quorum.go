@@ -5,15 +5,16 @@ import (
 	"slices"
 )
 
+const mendMember = "bring the unhealthy member back, or delete its Machine, which leaves etcd with fewer voters until that is replaced"
+
 // Quorum is the number of votes that a cluster of n voters needs.
 func Quorum(n int) int { return n/2 + 1 }
 
 // tally counts a membership from the point of view of one member.
 type tally struct {
 	voters int
-	// healthy are the other voters that can be counted on; the other lists hold the rest, by ID.
-	healthy                []Member
-	down, leaving, joining []string
+	// healthy are the other voters that can be counted on, and the other lists hold the rest.
+	healthy, down, leaving, joining []Member
 }
 
 func count(ms Membership, targetID string, leaving []string) tally {
@@ -25,11 +26,11 @@ func count(ms Membership, targetID string, leaving []string) tally {
 		switch {
 		case member.ID == targetID:
 		case member.Learner || member.Name == "":
-			t.joining = append(t.joining, member.ID)
+			t.joining = append(t.joining, member)
 		case member.Health != Healthy:
-			t.down = append(t.down, member.ID)
+			t.down = append(t.down, member)
 		case slices.Contains(leaving, member.ID):
-			t.leaving = append(t.leaving, member.ID)
+			t.leaving = append(t.leaving, member)
 		default:
 			t.healthy = append(t.healthy, member)
 		}
@@ -37,18 +38,26 @@ func count(ms Membership, targetID string, leaving []string) tally {
 	return t
 }
 
+func someMembers(members []Member) string {
+	var names []string
+	for _, member := range members {
+		names = append(names, member.String())
+	}
+	return Some(names)
+}
+
 func (t tally) shortfall(action string, needed int) error {
 	what := fmt.Sprintf("etcd has %s; %s needs %d of the others healthy, and has %d",
 		Count(t.voters, "voter"), action, needed, len(t.healthy))
 	if len(t.down) > 0 {
-		what += "; not healthy: " + Some(t.down)
+		what += "; not healthy: " + someMembers(t.down)
 	}
 	if len(t.leaving) > 0 {
-		what += "; also being deleted: " + Some(t.leaving)
+		what += "; also being deleted: " + someMembers(t.leaving)
 	}
 	fix := "add a control-plane machine"
 	if len(t.down) > 0 {
-		fix = "bring the unhealthy member back, or delete its Machine"
+		fix = mendMember
 	}
 	return Block(ReasonQuorum, what, fix)
 }
@@ -70,7 +79,7 @@ func GuardRemoval(ms Membership, target Member, leaving []string) error {
 	case len(t.healthy) < Quorum(t.voters-1):
 		return t.shortfall("removing this one", Quorum(t.voters-1))
 	case len(t.joining) > 0:
-		return Block(ReasonQuorum, fmt.Sprintf("etcd member %s is still joining", Some(t.joining)),
+		return Block(ReasonQuorum, fmt.Sprintf("etcd member %s is still joining", someMembers(t.joining)),
 			"wait until it votes, or delete its Machine")
 	}
 	return nil

@@ -4,11 +4,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	k8sjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 const recordVersion = 1
 
-// Record is what must outlast Temporal's retention or database. It is stored on the Machine.
+// Record is what must outlast Temporal's retention or database. It is stored on the Machine, and while a run is open
+// also in its Authority.
 type Record struct {
 	Version int `json:"version"`
 	// UID is the Machine that the record is about. A copy made by a move has another.
@@ -33,6 +37,15 @@ type Record struct {
 	Job Job `json:"job,omitzero"`
 }
 
+// Reopens returns the trigger of a run that would remove the marks of the open one, or "". Any run can do that for a
+// trigger that this decom does not know.
+func (r Record) Reopens() Trigger {
+	if r.Open != "" && !r.Open.Known() {
+		return Deletion
+	}
+	return r.Open
+}
+
 // Job is an asynchronous cloud operation.
 type Job struct {
 	Step Step   `json:"step"`
@@ -47,7 +60,8 @@ func ParseRecord(text, uid string) (Record, error) {
 		return empty, nil
 	}
 	var record Record
-	err := json.Unmarshal([]byte(text), &record)
+	// Keys are case-sensitive, so that each field has one key and any other is unknown.
+	err := k8sjson.Unmarshal([]byte(text), &record)
 	if err == nil {
 		// Go reads some times that it refuses to write, and such a record could never be changed.
 		_, err = record.Encode()
@@ -69,6 +83,33 @@ func ParseRecord(text, uid string) (Record, error) {
 func (r Record) Encode() (string, error) {
 	text, err := json.Marshal(r)
 	return string(text), err
+}
+
+// EncodeOver is Encode for a record that replaces a stored one. It keeps the fields that this decom does not know, so
+// that a rollback loses nothing that a later decom wrote.
+func (r Record) EncodeOver(stored string) (string, error) {
+	text, err := r.Encode()
+	var before Record
+	if replaces := k8sjson.Unmarshal([]byte(stored), &before) == nil && before.Version == r.Version && before.UID == r.UID; err != nil || !replaces {
+		return text, err
+	}
+	known, err := before.Encode()
+	if err != nil || known == stored {
+		return text, nil //nolint:nilerr // A stored record that cannot be written again is replaced whole.
+	}
+	change, err := jsonpatch.CreateMergePatch([]byte(known), []byte(text))
+	if err != nil {
+		return "", err
+	}
+	merged, err := jsonpatch.MergePatch([]byte(stored), change)
+	return string(merged), err
+}
+
+// Shown returns the record as it is put on the Machine. What the run has witnessed stays out, since it could not be
+// told from a forgery there.
+func (r Record) Shown() Record {
+	r.Inventory.Instance.Observed.Witnessed = nil
+	return r
 }
 
 // Equal reports whether two records are stored as the same text. An empty list and none are, for example.

@@ -52,6 +52,23 @@ func TestNoRecordAndUnknownFieldsAreNoFault(t *testing.T) {
 	}
 }
 
+func TestARecordKeepsTheFieldsOfALaterDecom(t *testing.T) {
+	const later = `{"version":1,"uid":"uid-b","open":"deletion","receipt":{"serial":12345678901234567890},
+		"inventory":{"nodeName":"node-b","rack":"r7"},"job":{"step":"destroy-vm","id":"j","attempt":2}}`
+	record, err := ParseRecord(later, "uid-b")
+	require.NoError(t, err)
+	record.Open, record.Inventory.PastNoReturn, record.Job = "", true, Job{}
+
+	text, err := record.EncodeOver(later)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"version":1,"uid":"uid-b","receipt":{"serial":12345678901234567890},"inventory":{"nodeName":"node-b","rack":"r7","pastNoReturn":true}}`, text)
+	assert.Contains(t, text, "12345678901234567890")
+
+	copied, err := Record{Version: 1, UID: "uid-copy"}.EncodeOver(later)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"version":1,"uid":"uid-copy"}`, copied)
+}
+
 func TestAnUnreadableRecordIsRefusedWhole(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"version":2,"uid":"uid-b","open":"deletion"}`: "format version 2",

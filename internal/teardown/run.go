@@ -36,6 +36,9 @@ const (
 	Remediation   Trigger = "remediation"
 )
 
+// Known reports whether this decom has a run for the trigger.
+func (t Trigger) Known() bool { return t == Deletion || t == InfraDeletion || t == Remediation }
+
 // Request starts a run.
 type Request struct {
 	Machine Target  `json:"machine"`

@@ -61,7 +61,7 @@ func maySkipDrain(m Machine) error {
 	switch {
 	case m.Target.API != ClusterAPI:
 		// On OpenShift, the annotation that ends a drain also bypasses the hook that protects etcd.
-		return refuseSkip(Drain, "the Machine's own controller drains, and decom only watches", "give the Pods' budgets room, or delete the Pods")
+		return refuseSkip(Drain, "the Machine's own controller drains, and decom only watches", "give the Pods' budgets room, or delete the Pods, which overrides those")
 	case !m.Deleting():
 		return refuseSkip(Drain, "no deleting Machine asks for a drain", "let it end by itself")
 	case len(m.Holds.OthersDrain) > 0:

@@ -15,7 +15,11 @@ func (b *Blocker) Advice(t Target, step Step) []Advice {
 	}
 	advice := []Advice{{"Then, to try again at once", t.Command(ActionRetry)}}
 	if b.Skippable {
-		advice = append(advice, Advice{"Or, to go on without this step", fmt.Sprintf("%s %s --reason WHY", t.Command(ActionSkip), step)})
+		when := "Or, to go on without this step"
+		if step == Drain {
+			when = "Or, to end its Pods with the VM whatever their budgets say, which can lose unwritten data"
+		}
+		advice = append(advice, Advice{when, fmt.Sprintf("%s %s --reason WHY", t.Command(ActionSkip), step)})
 	}
 	return advice
 }
@@ -25,12 +29,27 @@ const statusWidth = 138
 
 // Status formats the blocker for an annotation on the Machine.
 func (b *Blocker) Status(t Target, step Step) string {
-	lines := wrap(fmt.Sprintf("blocked at %s (%s): %s", step, b.Reason, b.What), statusWidth)
+	lines := wrap(blockedAt(step, b.Reason)+b.What, statusWidth)
 	lines = append(lines, wrap("Fix: "+b.Fix, statusWidth)...)
 	for _, advice := range b.Advice(t, step) {
 		lines = append(lines, wrap(fmt.Sprintf("%s: `%s`", advice.When, advice.Command), statusWidth)...)
 	}
 	return strings.Join(lines, "\n")
+}
+
+func blockedAt(step Step, reason Reason) string {
+	return fmt.Sprintf("blocked at %s (%s): ", step, reason)
+}
+
+// StallIn returns the step and the blocker of a Machine whose status shows a stalled removal, and otherwise nil.
+func StallIn(status string, t Target) (Step, *Blocker) {
+	for _, step := range Steps() {
+		if rest, stalled := strings.CutPrefix(status, blockedAt(step, ReasonStalled)); stalled {
+			what, _, _ := strings.Cut(rest, "\nFix: ")
+			return step, &Blocker{Reason: ReasonStalled, What: "the open run is " + OneLine(what), Fix: "see `" + t.Command("status") + "`"}
+		}
+	}
+	return "", nil
 }
 
 // WaitStatus formats what a step waits for in the same way. For a nil error it returns how every such text begins.

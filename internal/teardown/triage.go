@@ -26,7 +26,7 @@ func Triage(m Machine) Duty {
 		duty.Run = trigger
 	} else {
 		// A run that died before it tidied up is started again to do so.
-		duty.Run = m.Record.Open
+		duty.Run = m.Record.Reopens()
 	}
 	if m.Paused != "" || m.Cluster.Gone || m.BadRecord != nil {
 		return duty
@@ -36,7 +36,7 @@ func Triage(m Machine) Duty {
 	case m.Deleting():
 		// A hook that is added now races the native controller and undoes nothing.
 	case m.Mode == ModeEnforce && !m.Pooled:
-		duty.Hold = !m.FullyHeld()
+		duty.Hold = !m.FullyHeld() || m.Holds.Unexplained
 	case (m.Mode == ModeOff || m.Mode == ModeObserve) && duty.Run == "":
 		duty.LetGo, duty.Forget = m.Held(), m.Revision != ""
 	}

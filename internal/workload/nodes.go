@@ -27,6 +27,12 @@ func IsWorker(node *corev1.Node) bool {
 	return has("node-role.kubernetes.io/worker") && !slices.ContainsFunc(EtcdHostRoles(), has)
 }
 
+// DeleteNode deletes a Node by its UID. One that is gone already is no fault.
+func (c *Cluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
+	err := c.Client.Delete(ctx, node, client.Preconditions{UID: &node.UID})
+	return c.Failed("deleting Node "+node.Name, client.IgnoreNotFound(err))
+}
+
 // EachNode visits every Node that the options select, a page at a time.
 func (c *Cluster) EachNode(ctx context.Context, visit func(*corev1.Node), options ...client.ListOption) error {
 	for next := ""; ; {

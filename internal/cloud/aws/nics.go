@@ -77,6 +77,10 @@ func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string
 		case awaitNIC:
 			awaited = append(awaited, id)
 		case deleteNIC:
+			if op.Confirm == nil {
+				remaining = append(remaining, id)
+				continue
+			}
 			l := s.link
 			l.subject = "interface " + id + " of " + l.subject
 			_, err := change(ctx, l, op, "ec2:DeleteNetworkInterface", s.ec2.DeleteNetworkInterface, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &id})

@@ -65,7 +65,7 @@ func (f *Follower[Object]) Run(ctx context.Context, handle machines.Handler) err
 
 func (f *Follower[Object]) reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	m, err := f.adapter.FindIn(ctx, f.Cache, request.Namespace, request.Name)
-	if err != nil || m.Gone {
+	if err != nil {
 		return reconcile.Result{}, err
 	}
 	again, err := f.handle(ctx, m)

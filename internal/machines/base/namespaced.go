@@ -129,6 +129,9 @@ func (n Namespaced) Follow(ctx context.Context, namespace string, handle machine
 		return err
 	}
 	return f.Run(ctx, func(ctx context.Context, m teardown.Machine) (time.Duration, error) {
+		if m.Gone {
+			return handle(ctx, m)
+		}
 		if err := ReadNamespace(ctx, f.Cache, &m); err != nil {
 			return 0, err
 		}

@@ -26,11 +26,16 @@ const (
 	ours = "decom"
 )
 
+// hookValue explains decom's hooks to somebody who finds them in a cluster that has no decom, as after a move or a
+// restore. Its lines are short enough for `kubectl describe`.
+const hookValue = "decom holds this Machine's deletion until it has taken the machine out of service. If no decom runs in this cluster, remove both hooks:\n" +
+	"kubectl annotate machine NAME \\\n  " + drainHook + "- \\\n  " + terminateHook + "-"
+
 // Keys of Cluster API's other components.
 const (
 	blockMoveAnnotation     = "clusterctl.cluster.x-k8s.io/block-move"
 	deleteForMoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
-	kubeadmCleanupHook      = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/kcp-cleanup"
+	kubeadmCleanupHook      = teardown.KubeadmCleanupHook
 )
 
 // API implements machines.Adapter and machines.Remediator.

@@ -52,7 +52,7 @@ func readCluster(ctx context.Context, reader client.Reader, m *teardown.Machine)
 		ExternalEtcd: cluster.Annotations[etcdAnnotation] == "external",
 	}
 	if ptr.Deref(cluster.Spec.Paused, false) || metav1.HasAnnotation(cluster.ObjectMeta, clusterv1.PausedAnnotation) {
-		m.Paused = name
+		m.Paused, m.Cluster.Paused = name, true
 	}
 	m.Moving = m.Moving || metav1.HasAnnotation(cluster.ObjectMeta, deleteForMoveAnnotation)
 	mode, labelled := cluster.Labels[marks.ModeLabel]

@@ -21,9 +21,11 @@ func apply(edit machines.Edit, object *clusterv1.Machine) error {
 	if edit.Unmark && machine.Annotations[blockMoveAnnotation] == ours {
 		delete(machine.Annotations, blockMoveAnnotation)
 	}
-	if edit.Hold {
-		claim(drainHook)
-		claim(terminateHook)
+	if edit.Hold || edit.HoldDrain {
+		metav1.SetMetaDataAnnotation(machine, drainHook, hookValue)
+	}
+	if edit.Hold || edit.HoldTerminate {
+		metav1.SetMetaDataAnnotation(machine, terminateHook, hookValue)
 	}
 	if edit.SkipNativeDrain {
 		claim(clusterv1.ExcludeNodeDrainingAnnotation)

@@ -2,6 +2,7 @@ package capi
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,8 +21,8 @@ func TestMarksHaveTheKeysThatUsersStore(t *testing.T) {
 	m := f.read()
 	require.NoError(t, f.Edit(t.Context(), &m, machines.Edit{Hold: true, Status: "draining", Record: &m.Record}))
 	assert.Equal(t, map[string]string{
-		"pre-drain.delete.hook.machine.cluster.x-k8s.io/decom":     "decom",
-		"pre-terminate.delete.hook.machine.cluster.x-k8s.io/decom": "decom",
+		"pre-drain.delete.hook.machine.cluster.x-k8s.io/decom":     hookValue,
+		"pre-terminate.delete.hook.machine.cluster.x-k8s.io/decom": hookValue,
 		"clusterctl.cluster.x-k8s.io/block-move":                   "decom",
 		"decom.dev/status":                                         "draining",
 		"decom.dev/record":                                         `{"version":1,"uid":"uid-1"}`,
@@ -126,4 +127,26 @@ func TestAnEditThatTimesOutHasFailed(t *testing.T) {
 		require.ErrorContains(t, slow.Edit(t.Context(), &m, machines.Edit{Hold: true}), cause.Error())
 		assert.Equal(t, before, m)
 	}
+}
+
+func TestAHookSaysHowToRemoveItWhereNoDecomRuns(t *testing.T) {
+	f := newFixture(t)
+	f.annotate(f.machine, drainHook+": decom, "+terminateHook+": decom")
+	m := f.read()
+	require.True(t, m.FullyHeld(), "the first release's hooks still hold")
+	require.True(t, teardown.Triage(m).Hold)
+
+	require.NoError(t, f.Edit(t.Context(), &m, machines.Edit{Hold: true}))
+	assert.False(t, teardown.Triage(f.read()).Hold)
+	command := strings.Join(strings.Fields(strings.ReplaceAll(f.annotations(f.machine)[terminateHook], "\\\n", "")), " ")
+	assert.Contains(t, command, "kubectl annotate machine NAME "+drainHook+"- "+terminateHook+"-")
+}
+
+func TestAnEditKeepsTheRecordsUnknownFields(t *testing.T) {
+	f := newFixture(t)
+	f.annotate(f.machine, `decom.dev/record: '{"version":1,"uid":"uid-1","addedLater":[1]}'`)
+	m := f.read()
+	m.Record.Open = teardown.Deletion
+	require.NoError(t, f.Edit(t.Context(), &m, machines.Edit{Record: &m.Record}))
+	assert.JSONEq(t, `{"version":1,"uid":"uid-1","open":"deletion","addedLater":[1]}`, f.annotations(f.machine)["decom.dev/record"])
 }

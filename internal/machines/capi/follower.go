@@ -52,6 +52,9 @@ func (a *API) Follow(ctx context.Context, namespace string, handle machines.Hand
 }
 
 func (f *follower) readAndHandle(ctx context.Context, m teardown.Machine) (time.Duration, error) {
+	if m.Gone {
+		return f.handle(ctx, m)
+	}
 	if _, err := readCluster(ctx, f.Cache, &m); err != nil {
 		return 0, err
 	}

@@ -37,6 +37,8 @@ func (a *API) readInfra(ctx context.Context, reader client.Reader, m *teardown.M
 	if metav1.HasAnnotation(infra.ObjectMeta, clusterv1.PausedAnnotation) && !m.Infra.PausedByDecom {
 		m.Paused = m.Infra.Ref.String()
 	}
+	// A pause on another Machine's object is that Machine's mark.
+	m.Infra.PausedByDecom = m.Infra.PausedByDecom && !m.BorrowsInfra()
 	return nil
 }
 
@@ -60,6 +62,10 @@ func describeInfra(object *metav1.PartialObjectMetadata) teardown.Infra {
 // ReadInfra implements machines.API. An object that a move deletes counts as gone, since that asks for nothing.
 func (a *API) ReadInfra(ctx context.Context, ref teardown.ObjectRef) (teardown.Infra, error) {
 	infra, err := a.metadata(ctx, a.Client, ref)
+	if teardown.HasReason(err, teardown.ReasonBadInput) {
+		// No object outlives its CRD.
+		err = nil
+	}
 	if err != nil || infra == nil || metav1.HasAnnotation(infra.ObjectMeta, deleteForMoveAnnotation) {
 		return teardown.Infra{Ref: ref, Gone: err == nil}, err
 	}

@@ -61,7 +61,7 @@ func describe(machine *clusterv1.Machine, m *teardown.Machine) error {
 		VolumesTimeout: seconds(machine.Spec.Deletion.NodeVolumeDetachTimeoutSeconds),
 	}
 	m.Infra = teardown.Infra{Ref: objectRef(machine.Namespace, machine.Spec.InfrastructureRef)}
-	m.Holds = describeHolds(machine)
+	m.Holds, m.NativeSays = describeHolds(machine), describeDeletion(machine)
 	m.Marked = m.Marked || machine.Annotations[blockMoveAnnotation] == ours
 	if has(clusterv1.PausedAnnotation) {
 		m.Paused = "Machine " + m.Target.String()
@@ -71,7 +71,9 @@ func describe(machine *clusterv1.Machine, m *teardown.Machine) error {
 
 func describeHolds(machine *clusterv1.Machine) teardown.Holds {
 	var holds teardown.Holds
-	for key := range machine.Annotations {
+	for key, value := range machine.Annotations {
+		// Any other text is left as it is, since an owner's template may keep putting it back.
+		holds.Unexplained = holds.Unexplained || (key == drainHook || key == terminateHook) && value == ours
 		switch {
 		case key == drainHook:
 			holds.Drain = true
@@ -92,8 +94,24 @@ func describeHolds(machine *clusterv1.Machine) teardown.Holds {
 			clusterv1.MachineDeletingDeletingNodeReason,
 			clusterv1.MachineDeletingDeletionCompletedReason,
 		}, deleting.Reason)
+		holds.Draining = holds.Drained || deleting.Reason == clusterv1.MachineDeletingDrainingNodeReason ||
+			deleting.Reason == clusterv1.MachineDeletingWaitingForVolumeDetachReason
 	}
 	return holds
+}
+
+// describeDeletion returns the Deleting condition, and while that waits for the provider, what the provider says too.
+func describeDeletion(machine *clusterv1.Machine) string {
+	deleting := meta.FindStatusCondition(machine.Status.Conditions, clusterv1.MachineDeletingCondition)
+	if deleting == nil || deleting.Status != metav1.ConditionTrue {
+		return ""
+	}
+	text := strings.TrimSuffix(deleting.Reason+": "+deleting.Message, ": ")
+	if infra := meta.FindStatusCondition(machine.Status.Conditions, clusterv1.MachineInfrastructureReadyCondition); infra != nil &&
+		infra.Message != "" && deleting.Reason == clusterv1.MachineDeletingWaitingForInfrastructureDeletionReason {
+		text += "; " + infra.Message
+	}
+	return teardown.Clip(teardown.OneLine(text), 1000)
 }
 
 func describePeer(machine *clusterv1.Machine) teardown.Peer {

@@ -116,3 +116,29 @@ func TestAFailedReadIsNeverAbsence(t *testing.T) {
 		assert.False(t, m.Gone || m.Infra.Gone || m.Cluster.Gone, "%T", failing)
 	}
 }
+
+func TestAMachineHasNoSayOverAnotherMachinesInfraMachine(t *testing.T) {
+	f := newFixture(t)
+	f.annotate(f.infra, "cluster.x-k8s.io/paused: decom")
+	f.change(f.infra, "{metadata: {ownerReferences: [{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, name: cp-2, uid: uid-2}]}}")
+	f.delete(f.machine)
+	m := f.read()
+	assert.False(t, m.Infra.PausedByDecom, "nothing may lift the other Machine's pause")
+	assert.True(t, teardown.HasReason(teardown.Authorise(m, teardown.Deletion), teardown.ReasonIdentity))
+}
+
+func TestAReadingHasClusterAPIsOwnReason(t *testing.T) {
+	f := newFixture(t)
+	f.change(f.machine, `{status: {conditions: [{type: Deleting, status: "True", reason: DrainingNode, message: "Drain not completed yet:\n* Pod shop/db-0"}]}}`)
+	m := f.read()
+	assert.True(t, m.Holds.Draining && !m.Holds.Drained)
+	assert.Contains(t, m.AwaitClusterAPI("go on").Stalled().Error(), "Cluster API says DrainingNode: Drain not completed yet: * Pod shop/db-0")
+}
+
+func TestTheBlockerOfAPausedClusterNamesTheWayOutOfAMove(t *testing.T) {
+	f := newFixture(t)
+	f.annotate(f.machine, blockMoveAnnotation+": decom")
+	f.change(f.cluster, "{spec: {paused: true}}")
+	f.delete(f.machine)
+	assert.Regexp(t, "clusterctl move.*kubectl patch cluster -n prod demo", teardown.Authorise(f.read(), teardown.Deletion).Error())
+}

@@ -26,7 +26,7 @@ func Annotate(edit machines.Edit, machine metav1.Object) error {
 		annotations = map[string]string{}
 	}
 	if edit.Record != nil {
-		text, err := edit.Record.Encode()
+		text, err := edit.Record.EncodeOver(annotations[RecordAnnotation])
 		if err != nil {
 			return err
 		}

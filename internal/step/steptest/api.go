@@ -90,7 +90,7 @@ func (a machineAPI) Edit(ctx context.Context, read *teardown.Machine, edit machi
 
 func (w *World) edit(who Actor, m *Machine, edit machines.Edit) error {
 	if edit.Record != nil {
-		text, err := edit.Record.Encode()
+		text, err := edit.Record.EncodeOver(m.revision)
 		if err != nil {
 			return err
 		}
@@ -111,6 +111,14 @@ func (w *World) edit(who Actor, m *Machine, edit machines.Edit) error {
 			w.change(who, "holds %s", m.Name)
 		}
 	}
+	place := func(asked bool, held *bool, what string) {
+		if asked && !*held {
+			*held = true
+			w.change(who, "places its %s on %s", what, m.Name)
+		}
+	}
+	place(edit.HoldDrain, &m.Holds.Drain, "pre-drain hook")
+	place(edit.HoldTerminate, &m.Holds.Terminate, "pre-terminate hook")
 	if edit.SkipNativeDrain && m.API == teardown.ClusterAPI && (!m.Drain.SkipPods || !m.Drain.SkipVolumes) {
 		m.Drain.SkipPods, m.Drain.SkipVolumes = true, true
 		w.change(who, "excludes %s from Cluster API's drain", m.Name)
@@ -193,7 +201,7 @@ func (a machineAPI) Pause(ctx context.Context, ref teardown.ObjectRef) error {
 	if m == nil || m.Infra.going() || m.Infra.PausedByDecom {
 		return teardown.ErrChanged
 	}
-	w.judgeTarget(m, "pauses the InfraMachine", m.requested())
+	w.judgeRequest(m, "pauses the InfraMachine", m.requested())
 	m.Infra.PausedByDecom = true
 	w.change(decom, "pauses InfraMachine %s", m.Name)
 	return w.reply(PauseInfra)

@@ -38,17 +38,26 @@ func (w *World) runClusterAPI(m *Machine) {
 		if gateOpen && !w.drainByClusterAPI(m) {
 			return
 		}
-		m.Holds.Drained, m.drainWaived = true, m.drainWaived || !gateOpen
+		m.Holds.Draining, m.Holds.Drained, m.drainWaived, m.nativeSays = true, true, m.drainWaived || !gateOpen, ""
 		w.change(MachineController, "is past the drain of %s", m.Name)
 	case m.Holds.Terminate || len(m.Holds.OthersTerminate) > 0:
 	case !m.Infra.going():
 		m.Infra.DeletedAt = time.Now().Truncate(time.Second)
 		w.change(MachineController, "deletes InfraMachine %s", m.Name)
 	case m.Infra.Gone:
-		if gateOpen {
+		// By default it makes one attempt.
+		if gateOpen && !m.ForgetsNode && w.ServesAPI() {
 			w.deleteNode(MachineController, m.NodeName)
 		}
 		w.letGo(m)
+	}
+}
+
+// collectInfra deletes an InfraMachine whose owner is gone.
+func (w *World) collectInfra(m *Machine) {
+	if m.Gone && !m.Infra.going() && !m.Infra.Orphaned {
+		m.Infra.DeletedAt = time.Now().Truncate(time.Second)
+		w.change(GarbageCollector, "deletes InfraMachine %s", m.Name)
 	}
 }
 
@@ -59,7 +68,7 @@ func (w *World) letGo(m *Machine) {
 }
 
 func (w *World) drainByClusterAPI(m *Machine) (done bool) {
-	if m.Holds.Drain || len(m.Holds.OthersDrain) > 0 {
+	if m.Holds.Draining = !m.Holds.Drain && len(m.Holds.OthersDrain) == 0; !m.Holds.Draining {
 		return false
 	}
 	n := w.node(m.NodeName)
@@ -70,8 +79,10 @@ func (w *World) drainByClusterAPI(m *Machine) (done bool) {
 	if m.Drain.SkipPods || overdue(&m.drainStarted, m.Drain.PodsTimeout) {
 		m.drainWaived = true
 	} else if !w.ServesAPI() || !w.drainNatively(MachineController, n) {
+		m.nativeSays = "DrainingNode: the drain is not completed"
 		return false
 	}
+	m.nativeSays = "WaitingForVolumeDetach"
 	return m.Drain.SkipVolumes || overdue(&m.volumesStarted, m.Drain.VolumesTimeout) || len(n.volumes()) == 0
 }
 

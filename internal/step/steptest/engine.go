@@ -18,7 +18,7 @@ func newEngine(w *World, adapters Adapters, logger *slog.Logger) *engine {
 		panic(err)
 	}
 	return &engine{
-		Sets: all, Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
+		Sets: all, Installation: installation{w}, Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
 		Clouds: adapters.Clouds, Dial: adapters.Dial, IsOpen: w.isOpen, Logger: logger,
 		DetachSettle: detachSettle, ProviderGrace: providerGrace, ConcurrentReboots: w.config.ConcurrentReboots,
 	}

@@ -57,9 +57,6 @@ func (w *World) Strip(m *Machine) {
 	m.letGo, m.ordered, m.Holds.Finalizer, m.ForeignFinalizer = true, false, false, false
 	w.Event("strips every finalizer from " + m.Name)
 	w.collect(m)
-	if m.API == teardown.ClusterAPI && !m.Infra.going() {
-		m.Infra.DeletedAt = time.Now().Truncate(time.Second)
-	}
 }
 
 // Hang stops the Machine's VM from answering, and lets a health check watch it.
@@ -163,7 +160,7 @@ func (w *World) TakeName(old *Machine) *Machine {
 // Register replaces the Machine's Node object, as a kubelet does that registers again. Its Pods still run.
 func (w *World) Register(m *Machine, providerID string) {
 	w.DeleteNode(m)
-	m.Node = &Node{Name: m.NodeName, ProviderID: providerID, Pods: m.Node.Pods, machine: m, version: m.Node.version + 1}
+	m.Node = &Node{Name: m.NodeName, ProviderID: providerID, Pods: m.Node.Pods, machine: m, version: m.Node.version + 1, generation: m.Node.generation + 1}
 	w.Nodes = append(w.Nodes, m.Node)
 	w.Event("Node " + m.NodeName + " registers again, with provider ID " + strconv.Quote(providerID))
 }

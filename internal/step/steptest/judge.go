@@ -21,6 +21,8 @@ type history struct {
 	failed, raced bool
 	// steppedBack is set once an operator has paused its run, and forged once somebody has made up its input.
 	steppedBack, forged bool
+	// hadAuthority is set once a run has stored an authority.
+	hadAuthority bool
 	// claimed are the disks that a forged record gives to the machine.
 	claimed []*Disk
 	// drainWaived means that the native controller did not wait for the Pods.
@@ -81,8 +83,21 @@ func (w *World) judgeOwn(m *Machine, act string) {
 	}
 }
 
-// judgeTarget checks any other change. A pause that came after the pass's last reading cannot be honoured.
+// judgeTarget checks a change that disrupts the machine.
 func (w *World) judgeTarget(m *Machine, act string, requested bool) {
+	w.judgeRequest(m, act, requested)
+	switch a := w.current; {
+	case a == nil:
+	case a.input.Pause != nil:
+		w.violate("decom %s of %s under an operator's pause", act, m.Name)
+	case m.Gone && !m.hadAuthority && !w.surprised():
+		w.violate("decom %s of %s, which is gone and left no authority", act, m.Name)
+	}
+}
+
+// judgeRequest checks a change that only holds the machine. A pause that came after the pass's last reading cannot be
+// honoured.
+func (w *World) judgeRequest(m *Machine, act string, requested bool) {
 	w.judgeOwn(m, act)
 	switch a := w.current; {
 	case !requested && (!m.Moving || !w.surprised()):
@@ -90,8 +105,6 @@ func (w *World) judgeTarget(m *Machine, act string, requested bool) {
 	case a == nil:
 	case a.sawHalt || (m.Paused || m.Moving || w.Cluster.Paused) && !w.surprised():
 		w.violate("decom %s of %s, which is paused or moving", act, m.Name)
-	case a.input.Pause != nil:
-		w.violate("decom %s of %s under an operator's pause", act, m.Name)
 	}
 }
 
@@ -169,6 +182,15 @@ func (w *World) judgeEviction(n *Node, pod *Pod) {
 	}
 	if w.takesTraffic(m) && m.reattached == 0 && !m.failed {
 		w.violate("decom evicts Pod %s while %s is in the load balancer", pod.Name, m.Name)
+	}
+}
+
+// judgeNodeDeletion allows for a provider without an adapter, whose word decom must take as Cluster API does.
+func (w *World) judgeNodeDeletion(n *Node) {
+	m := n.machine
+	w.judgeTarget(m, "deletes the Node", m.doomed())
+	if m.VM.Exists() && (w.Cloud.provider != NoAdapter && m.Infra.InstanceID != "" || !m.Infra.Gone) && !w.surprised() {
+		w.violate("decom deletes Node %s, whose VM exists", n.Name)
 	}
 }
 

@@ -27,10 +27,12 @@ type Machine struct {
 	Gone, Paused, Moving bool
 	// ForeignFinalizer keeps the object after every controller has let go.
 	ForeignFinalizer bool
-	Holds            teardown.Holds
-	Drain            teardown.DrainSettings
-	Health           teardown.MachineHealth
-	Infra            InfraMachine
+	// ForgetsNode makes Cluster API's one attempt to delete the Node fail.
+	ForgetsNode bool
+	Holds       teardown.Holds
+	Drain       teardown.DrainSettings
+	Health      teardown.MachineHealth
+	Infra       InfraMachine
 	// Stage and Failure are the state of Gardener's machine controller.
 	Stage   teardown.Stage
 	Failure string
@@ -44,11 +46,16 @@ type Machine struct {
 	Node   *Node
 	Member *Member
 
+	// authority is the text of the record in decom's own namespace, or "".
+	authority, authorityRevision string
+
 	revision  string
 	record    teardown.Record
 	badRecord error
 	// letGo means that the native controller's finalizer is off.
 	letGo bool
+	// nativeSays is Cluster API's Deleting condition.
+	nativeSays string
 	// checked means that a health check watches the Machine.
 	checked                      bool
 	drainStarted, volumesStarted time.Time
@@ -165,6 +172,7 @@ func (w *World) describe(m *Machine) teardown.Machine {
 	describeMarks(m, &read)
 	switch m.API {
 	case teardown.ClusterAPI:
+		read.NativeSays = m.nativeSays
 	case teardown.OpenShift:
 		read.Infra.Ref.UID, read.OpenShift.LetGo = m.UID, m.letGo
 		if slices.Contains(m.Holds.OthersDrain, operatorHook) {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Node is a Node, and the Pods on it. Its readiness follows its VM.
@@ -17,8 +18,9 @@ type Node struct {
 	Pods             []*Pod
 	// cordonedFor is the Machine for which decom cordoned the Node, if it did.
 	cordonedFor string
-	version     int
-	machine     *Machine
+	// version counts the changes to this object, and generation the earlier objects of its machine.
+	version, generation int
+	machine             *Machine
 }
 
 // Pod is a Pod that a drain must evict.
@@ -72,10 +74,15 @@ func (n *Node) readiness() corev1.ConditionStatus {
 
 func (n *Node) ready() bool { return n.readiness() == corev1.ConditionTrue }
 
+func (n *Node) uid() types.UID {
+	return types.UID(n.machine.UID + "-node-" + strconv.Itoa(n.generation))
+}
+
 func (n *Node) object() *corev1.Node {
 	vm := n.machine.VM
 	node := &corev1.Node{}
 	node.Name, node.ResourceVersion, node.GenerateName = n.Name, strconv.Itoa(n.version), Secret
+	node.UID, node.Annotations = n.uid(), map[string]string{"decom.dev/cordoned-for": n.cordonedFor}
 	node.Spec.ProviderID, node.Spec.Unschedulable = n.ProviderID, n.Cordoned
 	node.Status.NodeInfo.BootID = "boot-" + strconv.Itoa(vm.Boots)
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: n.readiness(), LastTransitionTime: metav1.NewTime(vm.upSince)}}

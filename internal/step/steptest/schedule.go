@@ -110,9 +110,12 @@ func (w *World) round() (busy bool) {
 	}
 	_, down := w.broken[ManagementAPI]
 	for _, m := range w.Machines {
-		if !m.Gone && !down && w.acts(Starter) {
+		if !m.Gone && !down && w.acts(Starter) && !w.Cluster.Rival {
 			w.runStarter(m)
 		}
+	}
+	if !down && w.acts(Starter) && !w.Cluster.Rival {
+		w.findOrphans()
 	}
 	for _, r := range w.Runs {
 		if w.runWorkflow(r) {
@@ -138,6 +141,9 @@ func (w *World) runControllers() {
 		}
 		if m.API == teardown.ClusterAPI && w.acts(ProviderController) {
 			w.runProvider(m)
+		}
+		if m.API == teardown.ClusterAPI && w.acts(GarbageCollector) {
+			w.collectInfra(m)
 		}
 	}
 	for _, n := range w.Nodes {

@@ -23,6 +23,7 @@ const (
 	HealthCheck            Actor = "health-check"
 	Kubelet                Actor = "kubelet"
 	CloudItself            Actor = "cloud"
+	GarbageCollector       Actor = "gc"
 )
 
 const (

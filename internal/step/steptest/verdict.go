@@ -107,8 +107,11 @@ func (w *World) Judge() []string {
 
 // judgeMarks checks a machine that has no open run.
 func (w *World) judgeMarks(m *Machine) {
-	if m.Moving {
+	if m.Moving || w.Cluster.Rival {
 		return
+	}
+	if m.authority != "" {
+		w.violate("the authority of %s is left behind", m.Name)
 	}
 	if m.Infra.PausedByDecom && !m.Infra.Gone {
 		w.violate("decom's pause is left on InfraMachine %s", m.Name)

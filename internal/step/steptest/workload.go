@@ -57,6 +57,23 @@ func (c workloadCluster) Node(ctx context.Context, name string) (*corev1.Node, e
 	return nil, nil
 }
 
+func (c workloadCluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
+	w := c.w
+	w.writes++
+	if err := w.callWorkload(ctx, DeleteNode); err != nil {
+		return err
+	}
+	switch n := w.node(node.Name); {
+	case n == nil:
+	case n.uid() != node.UID:
+		return teardown.ErrChanged
+	default:
+		w.judgeNodeDeletion(n)
+		w.deleteNode(decom, n.Name)
+	}
+	return w.reply(DeleteNode)
+}
+
 func (c workloadCluster) EachNode(ctx context.Context, visit func(*corev1.Node), _ ...client.ListOption) error {
 	if err := c.w.callWorkload(ctx, ListNodes); err != nil {
 		return err

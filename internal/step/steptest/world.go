@@ -52,8 +52,9 @@ type Config struct {
 // Cluster is the state of the Cluster object and of its etcd operator.
 type Cluster struct {
 	teardown.Cluster
-	Mode   teardown.Mode
-	Paused bool
+	Mode teardown.Mode
+	// Rival means that another installation has claimed the cluster.
+	Rival bool
 	// EtcdID is the ID under which etcd answers.
 	EtcdID string
 	// RollingOut means that OpenShift's etcd operator is rolling out a revision.
@@ -71,6 +72,8 @@ type World struct {
 	Runs []*Run
 	// Policy is that of each new remediation request.
 	Policy teardown.Policy
+	// NoSystemNamespace keeps runs from storing an authority, as under the roles of the first release.
+	NoSystemNamespace bool
 	// Disturb, if set, is asked at each call that a step makes.
 	Disturb func(Point) Fault
 

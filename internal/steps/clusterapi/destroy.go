@@ -11,10 +11,10 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// destroyVM ends when the cloud shows the VM gone.
+// destroyVM ends when the cloud shows the VM gone, and its Node is gone too.
 func destroyVM(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
-	if requested(v) {
+	if m.Deleting() && v.Trigger == teardown.Deletion {
 		if held := m.MayDestroy(); held != nil {
 			if d := balancer().WatchDetached(ctx, v); d.Decided() {
 				return d
@@ -22,25 +22,42 @@ func destroyVM(ctx context.Context, v *step.View) step.Decision {
 			return waitForOthers(v, held).Assuming(infraIsDeleted)
 		}
 	}
+	if m.Gone && !m.Infra.Going() && !m.Spared() {
+		return step.Wait(&teardown.Waiting{For: "the garbage collector to delete " + m.Infra.Ref.String() + ", whose Machine is gone",
+			Fix: "check that kube-controller-manager runs, or delete that object, which ends the VM"})
+	}
 	switch hasCloud, err := v.HasCloud(ctx); {
 	case err != nil:
 		return step.Wait(err)
-	case !hasCloud && !m.Gone && !m.Infra.Gone:
-		return step.Do(step.Unpause()).AndWait(teardown.Wait("the provider to finish with %s", m.Infra.Ref)).
+	case !hasCloud && m.Spared() && v.VMID() != "":
+		return steps.LeaveUnlessClaimed(ctx, v, spared(v))
+	case !hasCloud && providerHasVM(m):
+		return step.Do(step.Unpause()).AndWait(m.AwaitProvider("the provider to finish with " + m.Infra.Ref.String())).
 			Assuming(func(a *step.Assumptions) { a.Machine.Infra.Gone = true })
 	case !hasCloud:
-		return step.End(steps.LeftToProvider(v))
+		return steps.Unseen(ctx, v, func(outcome teardown.Outcome) step.Decision { return endWithoutNode(ctx, v, outcome) })
 	}
 	if v.FinalVM() == "" {
 		if d := endVM(ctx, v); d.Decided() {
 			return d
 		}
 	}
-	return judgeRemains(v)
+	return judgeRemains(ctx, v)
 }
 
-// requested reports whether a deleting Machine asks for the VM's end.
-func requested(v *step.View) bool { return v.Machine.Deleting() && v.Trigger == teardown.Deletion }
+// requested reports whether Kubernetes asks for the VM's end: the Machine is deleting, or it has gone and left the
+// InfraMachine that the run's authority names deleting.
+func requested(v *step.View) bool {
+	m := v.Machine
+	return v.Trigger == teardown.Deletion && v.Authorised() && (m.Deleting() || m.Gone && !m.Infra.DeletedAt.IsZero())
+}
+
+// providerHasVM reports whether the provider has yet to finish with a VM that is to end.
+func providerHasVM(m teardown.Machine) bool { return !m.Infra.Gone && !m.Spared() }
+
+func spared(v *step.View) teardown.Outcome {
+	return teardown.Leave("the Machine is gone, but "+v.Machine.Infra.Ref.String()+" was not deleted with it, so its VM remains", v.VMID())
+}
 
 // namedByInfra reports whether this run has seen the InfraMachine name the VM. Otherwise only the Machine does, and
 // anybody who may edit the Machine can change that.
@@ -67,12 +84,14 @@ func endVM(ctx context.Context, v *step.View) step.Decision {
 			return d
 		}
 		return step.Do(step.Unpause())
+	case m.Gone && m.Infra.PausedByDecom:
+		return step.Do(step.Unpause())
 	case traits.ProviderDestroys:
 		return verifyDestroyed(ctx, v, "wait for the provider to deprovision server "+v.Inventory.Instance.ID+", which stays rented")
-	case !namedByInfra(v) && !traits.ProvesOwnership:
+	case !v.Authorised(), !namedByInfra(v) && !traits.ProvesOwnership:
 	case requested(v) && (m.Infra.Gone || time.Since(m.Infra.DeletedAt) >= v.ProviderGrace):
 		return destroy(ctx, v)
-	case m.Gone && traits.ProvesOwnership && v.Inventory.PastNoReturn && !m.Cluster.Gone:
+	case m.Gone && m.Infra.Gone && traits.ProvesOwnership && v.Inventory.PastNoReturn && !m.Cluster.Gone:
 		return destroyAbandoned(ctx, v)
 	}
 	return verifyDestroyed(ctx, v, fmt.Sprintf("give the provider %s to destroy VM %s, and then do so itself", v.ProviderGrace, v.Inventory.Instance.ID))
@@ -85,8 +104,8 @@ func ensureNoMember(ctx context.Context, v *step.View) step.Decision {
 	return ensureLeft(ctx, v)
 }
 
-// destroyAbandoned finishes a VM that its provider let go of. The request for that is gone with the Machine, and
-// Temporal's word for it is not enough: no other Machine may have this VM.
+// destroyAbandoned finishes a VM that its provider let go of. The request for that is gone with the Machine, so it
+// takes the run's authority, the cloud's tags, and that no other Machine has this VM.
 func destroyAbandoned(ctx context.Context, v *step.View) step.Decision {
 	vm, err := v.VM(ctx)
 	if err != nil || vm.Removed() || vm == teardown.PowerUnlisted || vm == teardown.PowerEnding {
@@ -130,7 +149,7 @@ func verifyDestroyed(ctx context.Context, v *step.View, planned string) step.Dec
 	case vm == teardown.PowerGone:
 	case v.Unsaved():
 		return step.Do(step.Save())
-	case !m.Gone && !m.Infra.Gone || vm == teardown.PowerEnding:
+	case providerHasVM(m) || vm == teardown.PowerEnding:
 		return steps.AwaitVMEnd(ctx, v).Saying(planned).Assuming(func(a *step.Assumptions) {
 			a.VMEnds(ctx)
 			a.Machine.Infra.Gone = true
@@ -140,26 +159,30 @@ func verifyDestroyed(ctx context.Context, v *step.View, planned string) step.Dec
 	return step.Decision{}
 }
 
-// judgeRemains deletes the VM's own disks, ends the step by what remains, and lets the provider go on.
-func judgeRemains(v *step.View) step.Decision {
-	id, vm := v.Inventory.Instance.ID, v.FinalVM()
-	unpause := step.Do(step.Unpause())
-	switch disks, looked := v.RemainingDisks(); {
+// judgeRemains deletes the VM's own disks, lets the provider go on, and ends the step by what remains.
+func judgeRemains(ctx context.Context, v *step.View) step.Decision {
+	m, id, vm := v.Machine, v.Inventory.Instance.ID, v.FinalVM()
+	disks, looked := v.RemainingDisks()
+	outcome := teardown.Did(v.Actor(), describeGone(v))
+	switch {
+	case vm.Removed() && !looked:
+		return step.Do(step.DeleteDisks(v.Trigger == teardown.Deletion && v.Authorised() && namedByInfra(v)))
+	case m.Infra.PausedByDecom:
+		return step.Do(step.Unpause())
 	case vm == teardown.PowerUnlisted:
-		return unpause.AndEnd(steps.Unlisted(v))
+		return step.End(steps.Unlisted(v))
+	case !vm.Removed() && m.Spared():
+		return steps.LeaveUnlessClaimed(ctx, v, spared(v))
 	case !vm.Removed():
-		return unpause.AndEnd(teardown.Leave("the provider has let go, but the VM still exists", id))
-	case !looked:
-		return step.Do(step.DeleteDisks(requested(v) && namedByInfra(v)))
+		return steps.LeaveUnlessClaimed(ctx, v, teardown.Leave("the provider has let go, but the VM still exists", id))
 	case vm == teardown.PowerDestroyed:
-		return unpause.AndEnd(teardown.Leave("the VM is destroyed but not expunged, which is up to the cloud", append(disks, id)...))
+		outcome = teardown.Leave("the VM is destroyed but not expunged, which is up to the cloud", append(disks, id)...)
 	case slices.ContainsFunc(disks, func(disk string) bool { return !v.Inventory.Instance.Observed.WasAttached(disk) }):
-		return unpause.AndEnd(teardown.Leave(
-			"the VM is gone, and a disk remains that this run never saw on it; check whose it is before you delete it", disks...))
+		outcome = teardown.Leave("the VM is gone, and a disk remains that no run saw on it; check whose it is before you delete it", disks...)
 	case len(disks) > 0:
-		return unpause.AndEnd(teardown.Leave("the VM is gone, but its own disk remains", disks...))
+		outcome = teardown.Leave("the VM is gone, but its own disk remains", disks...)
 	}
-	return unpause.AndEnd(teardown.Did(v.Actor(), describeGone(v)))
+	return endWithoutNode(ctx, v, outcome)
 }
 
 func describeGone(v *step.View) string {

@@ -39,10 +39,10 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 		return released.AndEnd(*v.Forced())
 	case m.NoDrain() != "":
 		return released.AndEnd(teardown.Skip(m.NoDrain()))
-	case !m.Holds.Drain && !m.Record.DrainStarted.IsZero():
+	case !m.Holds.Drain && v.Inventory.DrainReleased && (m.Holds.Drained || !m.Holds.Draining):
 		return released.AndEnd(teardown.Did(teardown.Decom, "the Node was drained before this step was restarted"))
-	case !m.Holds.Drain:
-		return released.AndEnd(steps.LeftTo("Cluster API", "decom's pre-drain hook is not on the Machine"))
+	case !m.Holds.Drain && m.Holds.Drained:
+		return released.AndEnd(steps.LeftTo("Cluster API", "it got past its own drain, since decom's pre-drain hook was not on the Machine"))
 	}
 	if d := balancer().WatchDetached(ctx, v); d.Decided() {
 		return d
@@ -50,6 +50,9 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 	if len(m.Holds.OthersDrain) > 0 {
 		return step.Wait(teardown.ForeignHooks("pre-drain", m.Holds.OthersDrain)).
 			Assuming(func(a *step.Assumptions) { a.Machine.Holds.OthersDrain = nil })
+	}
+	if !m.Holds.Drain {
+		return step.Wait(awaitNativeDrain(ctx, v)).Assuming(func(a *step.Assumptions) { a.Machine.Holds.Drained = true })
 	}
 
 	pass := newDrainPass(v)

@@ -38,12 +38,12 @@ func leaveEtcd(ctx context.Context, v *step.View) step.Decision {
 		}
 		return releaseHooks(ctx, v).AndEnd(teardown.Skip(m.NoEtcd()))
 	case m.Gone:
-		return step.Skip("the Machine went before its member could leave; prune-etcd deals with it")
+		return step.Skip("the Machine went before its member could leave, so a later step deals with it")
 	case !m.Holds.Drained && !m.Infra.Going():
 		if d := balancer().WatchDetached(ctx, v); d.Decided() {
 			return d
 		}
-		return step.Wait(teardown.Wait("Cluster API to confirm the drain")).Assuming(func(a *step.Assumptions) { a.Machine.Holds.Drained = true })
+		return step.Wait(m.AwaitClusterAPI("confirm the drain")).Assuming(func(a *step.Assumptions) { a.Machine.Holds.Drained = true })
 	}
 	if d := ensureLeft(ctx, v); d.Decided() {
 		return d
@@ -87,9 +87,6 @@ func ensureLeft(ctx context.Context, v *step.View) step.Decision {
 		return steps.WaitWithoutSlot(err)
 	case !member.Listed:
 		return step.Decision{}
-	case m.Gone:
-		return step.Wait(teardown.Block(teardown.ReasonQuorum, "the Machine is gone, but its VM runs and etcd still lists member "+member.ID,
-			"remove that member with etcdctl, or destroy the VM by hand"))
 	case member.Expendable:
 		return step.Do(step.RemoveMember(member))
 	case removal.OwnerRemoves() && !m.Holds.Terminate:
@@ -123,7 +120,7 @@ func awaitOwner(ctx context.Context, v *step.View, member step.Member) step.Deci
 	if d := balancer().WatchDetached(ctx, v); d.Decided() {
 		return d
 	}
-	why := teardown.Wait("the control plane's controller to remove etcd member %s", member.ID)
+	var why error = v.Machine.AwaitControlPlaneController("remove etcd member " + member.ID)
 	if others := v.Machine.Holds.OthersTerminate; len(others) > 1 {
 		why = teardown.ForeignHooks("pre-terminate", others)
 	}
@@ -158,7 +155,11 @@ func prune(ctx context.Context, v *step.View) step.Decision {
 		return step.End(teardown.Did(teardown.Decom, "removed member "+id+", which outlived its VM"))
 	case !member.Listed:
 		return steps.MemberIsGone(id)
-	// The Machine may be gone, so that the ID comes from Temporal alone. A removal takes the member's own silence too.
+	case !member.Silent && m.Gone && slices.ContainsFunc(m.Peers, claims):
+		return step.Skip("member " + id + " lives on, since another Machine has it")
+	case m.Gone && !v.Authorised():
+		return step.End(teardown.Leave("etcd still lists the member, and the run has no authority to remove it; the sweep does if it is dead", id))
+	// A member that is removed this late must have fallen silent, since nothing has taken its machine out of service.
 	case !member.Silent && time.Since(v.Began) < silenceTimeout:
 		return step.Wait(teardown.Wait("the other etcd members to lose contact with member %s", id))
 	case !member.Silent:

@@ -14,15 +14,11 @@ import (
 func markDeleting(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
 	if m.Gone {
-		return steps.GoneBeforeMark()
+		return steps.GoneBeforeMark(v)
 	}
 	vm, err := v.VM(ctx)
 	if err != nil {
 		return step.Wait(err)
-	}
-	// A machine that got past the holds is paused first, which may yet win back control of the order.
-	if m.Escaped() && needsPause(v) {
-		return step.Do(step.Mark(v, nil), step.Pause(m.Infra.Ref))
 	}
 	if d := admitRemoval(ctx, v); d.Decided() {
 		return d
@@ -32,17 +28,7 @@ func markDeleting(ctx context.Context, v *step.View) step.Decision {
 		d = d.And(step.Pause(m.Infra.Ref))
 		m.Infra.PausedByDecom = true
 	}
-	if m.Escaped() {
-		d = d.Noting("The Machine got past decom's holds, so the order of the steps is not enforced.")
-	}
 	return d.AndEnd(steps.DescribeInventory(v, m, vm))
-}
-
-// needsPause reports whether the provider has yet to be kept from undoing this run's work.
-func needsPause(v *step.View) bool {
-	infra, traits := v.Machine.Infra, v.Traits()
-	needed := traits.PauseToRemove || traits.PauseToDetach && steps.HasBalancer(v)
-	return needed && v.Trigger == teardown.Deletion && v.Inventory.Instance.ID != "" && !infra.PausedByDecom && !infra.Going()
 }
 
 // admitRemoval is the wait before a control plane's first disruptive step.

@@ -10,7 +10,7 @@ import (
 
 // Set returns the steps.
 func Set() (step.Set, error) {
-	return step.NewSet(teardown.Deletion, map[teardown.Step]step.Step{
+	return step.NewSet(teardown.Deletion, step.KeepingOrder(keepOrder, map[teardown.Step]step.Step{
 		teardown.MarkDeleting: {Decide: markDeleting},
 		teardown.DetachLB:     {Decide: balancer().Detach, Skip: balancer().SkipDetach, Readmit: admitRemoval},
 		teardown.Reboot:       {Decide: steps.NoReboot, Skip: steps.SkipOnly, Readmit: admitRemoval},
@@ -20,7 +20,7 @@ func Set() (step.Set, error) {
 		teardown.DeleteNICs:   {Decide: steps.DeleteNICs, Skip: steps.SkipNICs},
 		teardown.PruneEtcd:    {Decide: pruneEtcd, Skip: steps.SkipPrune},
 		teardown.Finish:       {Decide: steps.FinishStep},
-	})
+	}))
 }
 
 func balancer() steps.Balancer { return steps.Balancer{Serves: steps.ServesAPI} }

@@ -25,7 +25,7 @@ func destroyVM(ctx context.Context, v *step.View) step.Decision {
 	case err != nil:
 		return step.Wait(err)
 	case vm == "":
-		return step.End(withoutCloud(v))
+		return steps.Unseen(ctx, v, step.End)
 	case vm == teardown.PowerUnlisted && id == "":
 		return step.Skip("not verified: the cloud lists no VM for the Machine, but nothing proves that it was asked in the right scope")
 	case vm == teardown.PowerUnlisted:
@@ -33,20 +33,13 @@ func destroyVM(ctx context.Context, v *step.View) step.Decision {
 	case vm == teardown.PowerEnding:
 		return steps.AwaitVMEnd(ctx, v).After(step.Save())
 	case !vm.Removed() && v.Machine.Gone:
-		return step.End(teardown.Leave("the Machine is gone, but its VM still exists", id))
+		// Gardener also lets go of a Machine in order to move it, so that its VM must live on.
+		return steps.LeaveUnlessClaimed(ctx, v, teardown.Leave("the Machine is gone, but its VM still exists", id))
 	case !vm.Removed():
 		return step.Do(step.Destroy(v.Inventory.Instance))
 	}
 	v.Conclude(vm)
 	return judgeRemains(v)
-}
-
-// withoutCloud is the outcome of a cloud step where decom cannot act in the cloud.
-func withoutCloud(v *step.View) teardown.Outcome {
-	if v.Inventory.Instance.NoID == "" {
-		return teardown.Skip("not verified: the Machine was gone before its VM could be recorded")
-	}
-	return steps.LeftToProvider(v)
 }
 
 func judgeRemains(v *step.View) step.Decision {
@@ -80,7 +73,7 @@ func deleteNICs(ctx context.Context, v *step.View) step.Decision {
 	switch instance := v.Inventory.Instance; {
 	case vm.Removed():
 	case len(instance.Observed.NICs) > 0:
-		return step.End(teardown.Leave("the VM is not known to be gone, so its NICs stay", instance.Observed.NICs...))
+		return steps.LeaveUnlessClaimed(ctx, v, teardown.Leave("the VM is not known to be gone, so its NICs stay", instance.Observed.NICs...))
 	case instance.NoID != "" && instance.Scope == (teardown.Scope{}):
 		return step.End(steps.LeftToProvider(v))
 	default:
@@ -94,10 +87,9 @@ func deleteNICs(ctx context.Context, v *step.View) step.Decision {
 	case err != nil:
 		return step.Wait(err)
 	case !hasCloud:
-		return step.End(withoutCloud(v))
+		return step.End(steps.LeftToProvider(v))
 	case !looked:
-		// The request goes with the Machine, and an operator may have withdrawn it before that.
-		return step.Do(step.DeleteNICs(!v.Machine.Gone))
+		return step.Do(step.DeleteNICs(v.Authorised()))
 	case len(remaining) > 0:
 		return step.End(teardown.Leave("these NICs outlived the VM, and decom may not delete them", remaining...))
 	case v.Actor() == teardown.Decom:
@@ -119,7 +111,7 @@ func withTimeout(decide step.Func, leftovers func(*step.View) []string) step.Fun
 }
 
 func vmLeftovers(v *step.View) []string {
-	return []string{cmp.Or(v.Inventory.Instance.ID, v.Machine.Target.Name)}
+	return []string{cmp.Or(v.VMID(), v.Machine.Target.Name)}
 }
 
 // nicLeftovers prefers what the cloud has just named to what was recorded. If no NIC is known, the VM stands for them.

@@ -40,7 +40,7 @@ func skipped(reason string) step.Func {
 func markDeleting(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
 	if m.Gone {
-		return steps.GoneBeforeMark()
+		return steps.GoneBeforeMark(v)
 	}
 	if err := m.AwaitController(teardown.FindingNode, time.Now()); err != nil {
 		return step.Wait(err).Assuming(controllerReaches(ctx, v, teardown.FindingNode))
@@ -84,7 +84,7 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 // could not be recorded earlier.
 func awaitController(ctx context.Context, v *step.View, stage teardown.Stage) step.Decision {
 	m := v.Machine
-	if m.Gone && !v.Inventory.PastNoReturn {
+	if m.Gone && !v.Inventory.PastNoReturn && !v.Authorised() {
 		// A release leaves no other trace once the controller has let go.
 		return step.Stop("the Machine is gone, since decom's finalizer was taken off it, as by `decom release`")
 	}
@@ -131,7 +131,7 @@ func observed(v *step.View) bool { return v.Inventory.Instance.Observed.Endpoint
 func finish(ctx context.Context, v *step.View) step.Decision {
 	switch m := v.Machine; {
 	case m.Gone:
-		return step.End(teardown.Did(teardown.Decom, "no mark remains"))
+		return step.Do(step.DropAuthority()).AndEnd(teardown.Did(teardown.Decom, "no mark remains"))
 	case !m.Deleting() || !v.Input().Completed && !m.Abandoned():
 		return steps.Finish(ctx, v)
 	}

@@ -3,7 +3,6 @@ package openshift
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/steps"
@@ -28,14 +27,14 @@ func destroyVM(ctx context.Context, v *step.View) step.Decision {
 			a.Machine.OpenShift.LetGo = true
 		})
 	case id == "":
-		return step.End(steps.LeftToProvider(v))
+		return steps.Unseen(ctx, v, step.End)
 	}
 	v.Conclude(vm)
 	switch {
 	case vm == teardown.PowerUnlisted:
 		return step.End(steps.Unlisted(v))
 	case !vm.Removed():
-		return step.End(teardown.Leave("the Machine API has let go, but the VM still exists", id))
+		return steps.LeaveUnlessClaimed(ctx, v, teardown.Leave("the Machine API has let go, but the VM still exists", id))
 	}
 	stale, d := staleTargets(ctx, v)
 	switch {
@@ -47,18 +46,20 @@ func destroyVM(ctx context.Context, v *step.View) step.Decision {
 	return step.End(teardown.Did(teardown.Native, fmt.Sprintf("VM %s is gone", id)))
 }
 
-// awaitTermination turns into a blocker in time, since the Machine API retries a refusal for ever and says so only in
-// its events.
+// awaitTermination points to the Machine's events, since the Machine API retries a refusal for ever and says so only
+// there.
 func awaitTermination(v *step.View) error {
 	target, id := v.Machine.Target, v.Inventory.Instance.ID
 	if held := v.Machine.AwaitRelease(drainOverdue(v)); held != nil {
 		return held
 	}
-	if time.Since(v.Began) < v.ProviderGrace || id == "" {
-		return teardown.Wait("the Machine API to terminate the VM of Machine %s", target.Name)
+	waiting := &teardown.Waiting{For: "the Machine API to terminate the VM of Machine " + target.Name,
+		Fix: fmt.Sprintf("`oc describe machine -n %s %s` shows its errors; look for termination protection", target.Namespace, target.Name)}
+	if id != "" {
+		// The cloud shows that the termination has not even begun.
+		waiting.For, waiting.StallsAfter = "the Machine API to terminate VM "+id, v.ProviderGrace
 	}
-	return teardown.Block(teardown.ReasonStalled, "the Machine API has not terminated VM "+id,
-		fmt.Sprintf("`oc describe machine -n %s %s` shows its errors; look for termination protection", target.Namespace, target.Name))
+	return waiting
 }
 
 // staleTargets returns the pools that still have a VM that is gone. The Machine API deregisters only a VM that it

@@ -14,7 +14,7 @@ import (
 
 // Set returns the steps.
 func Set() (step.Set, error) {
-	return step.NewSet(teardown.Deletion, map[teardown.Step]step.Step{
+	return step.NewSet(teardown.Deletion, step.KeepingOrder(keepOrder, map[teardown.Step]step.Step{
 		teardown.MarkDeleting: {Decide: markDeleting},
 		teardown.DetachLB:     {Decide: detach, Skip: balancer().SkipDetach},
 		teardown.Reboot:       {Decide: steps.NoReboot, Skip: steps.SkipOnly},
@@ -24,7 +24,19 @@ func Set() (step.Set, error) {
 		teardown.DeleteNICs:   {Decide: deleteNICs, Skip: steps.SkipNICs},
 		teardown.PruneEtcd:    {Decide: pruneEtcd, Skip: steps.SkipPrune},
 		teardown.Finish:       {Decide: finish},
-	})
+	}))
+}
+
+// keepOrder can only say that a hook is missing, since a deleting Machine takes no new one.
+func keepOrder(_ context.Context, v *step.View) step.Decision {
+	switch m := v.Machine; {
+	case v.Inventory.PastNoReturn || m.Gone && v.Inventory.ClusterUID == "":
+	case m.Unordered():
+		return steps.LoseOrder(v, steps.PastHolds)
+	case steps.LacksDrainHook(v) && m.NoOpenShiftDrain() == "" && m.Record.DrainStarted.IsZero():
+		return steps.LoseOrder(v, "decom's preDrain hook is off the Machine")
+	}
+	return step.Decision{}
 }
 
 // balancer judges a peer by its Node, since decom reads no Pod here and the load balancer's own check asks /readyz.
@@ -39,7 +51,7 @@ func balancer() steps.Balancer {
 func markDeleting(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
 	if m.Gone {
-		return steps.GoneBeforeMark()
+		return steps.GoneBeforeMark(v)
 	}
 	vm, err := v.VM(ctx)
 	if err != nil {
@@ -89,7 +101,7 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 			waiting = turn
 		}
 		if hook := m.OpenShift.OperatorHook; hook != "" && m.NoEtcd() == "" && !m.OpenShift.Operator.NoRunningMachine {
-			return step.Wait(teardown.Wait("the etcd operator to take its hook %s off, now that the member has left", hook)).Assuming(operatorHookGoes)
+			return step.Wait(teardown.AwaitEtcdOperator("take its hook " + hook + " off, now that the member has left")).Assuming(operatorHookGoes)
 		}
 	}
 	// Other hooks hold the drain by themselves, and their owners may be waiting to be last.

@@ -59,7 +59,7 @@ func awaitUnhealthy(ctx context.Context, v *step.View) step.Decision {
 		return waitWithoutLeases(err)
 	}
 	if judgeNode(v, node) != teardown.NodeUnhealthy {
-		return waitWithoutLeases(teardown.Wait("the health check to withdraw its request, since the Node is Ready")).Assuming(requestIsWithdrawn)
+		return waitWithoutLeases(forHealthCheck("the health check to withdraw its request, since the Node is Ready")).Assuming(requestIsWithdrawn)
 	}
 	return step.Decision{}
 }

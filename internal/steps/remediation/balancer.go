@@ -48,6 +48,16 @@ func readmitDetach(ctx context.Context, v *step.View) step.Decision {
 	return admitReboot(ctx, v, vm)
 }
 
+// keepPause puts back the pause that keeps the provider from attaching a machine that is being rebooted. The starter
+// puts back the hooks of a live Machine.
+func keepPause(_ context.Context, v *step.View) step.Decision {
+	m := v.Machine
+	if v.Step == teardown.Assess || !m.Record.Remediation.Detached || m.Health.Request == "" || m.Infra.PausedByDecom || m.Infra.Going() {
+		return step.Decision{}
+	}
+	return step.Do(step.Pause(m.Infra.Ref), step.Note("decom's pause was missing from "+m.Infra.Ref.String()+", and is back"))
+}
+
 // returnToProvider lifts the pause, after which the provider keeps the machine in its load balancers.
 func returnToProvider(v *step.View) step.Decision {
 	state := v.Machine.Record.Remediation
@@ -106,7 +116,8 @@ func reattach(ctx context.Context, v *step.View) (outcome teardown.Outcome, _ st
 	case !slices.ContainsFunc(pools, func(pool teardown.Pool) bool { return !pool.Attached }):
 		return teardown.Did(v.Actor(), "is back in the load balancer"), step.Decision{}
 	case v.PoolsChanged():
-		return outcome, step.Wait(teardown.Wait("the load balancer to list the machine"))
+		return outcome, step.Wait(&teardown.Waiting{For: "the load balancer to list the machine",
+			Fix: "find out what keeps taking it out of the load balancer, or skip this step to leave that to the provider"})
 	default:
 		if d := awaitServing(ctx, v); d.Decided() {
 			return outcome, d

@@ -38,7 +38,12 @@ func judgeNode(v *step.View, node teardown.NodeState) teardown.NodeHealth {
 }
 
 func awaitVerdict() step.Decision {
-	return step.Wait(teardown.Wait("the health check's verdict, since the Node is Ready"))
+	return step.Wait(forHealthCheck("the health check's verdict, since the Node is Ready"))
+}
+
+func forHealthCheck(awaited string) error {
+	return &teardown.Waiting{For: awaited, Fix: "check that a MachineHealthCheck selects the Machine and is within its limit of unhealthy Machines, " +
+		"or delete the MachineRemediation"}
 }
 
 // confirmNode looks at the Node again right before a disruption. Probes take seconds, and when a storm ends, the

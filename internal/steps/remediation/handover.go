@@ -67,7 +67,8 @@ func askForReplacement(ctx context.Context, v *step.View) step.Decision {
 }
 
 func awaitOwner(health teardown.MachineHealth) step.Decision {
-	why := teardown.Wait("%s to replace the Machine", health.Owner)
+	var why error = &teardown.Waiting{For: health.Owner + " to replace the Machine", Cause: health.OwnerSays,
+		Reason: teardown.ReasonOwner, Fix: "check that its controller runs, and read its log; or delete the Machine"}
 	if health.OwnerRefuses {
 		why = teardown.Block(teardown.ReasonOwner, fmt.Sprintf("%s does not replace the Machine: %s", health.Owner, health.OwnerSays),
 			"resolve what it names, or delete the Machine")
@@ -105,6 +106,6 @@ func awaitWithdrawal(ctx context.Context, v *step.View) step.Decision {
 	case judgeNode(v, node) == teardown.NodeUnhealthy:
 		return step.Skip("the machine has failed again, which gets a run of its own")
 	}
-	return step.Wait(teardown.Wait("the health check to withdraw its request")).
+	return step.Wait(forHealthCheck("the health check to withdraw its request")).
 		Saying("wait for the health check to withdraw its request").Assuming(requestIsWithdrawn)
 }

@@ -87,7 +87,10 @@ func awaitBoot(ctx context.Context, v *step.View, state teardown.RemediationStat
 	}
 	until := deadline.UTC().Round(time.Second).Format(time.TimeOnly + " MST")
 	policy := v.Machine.Health.Policy
-	d := step.Wait(teardown.Wait("%s after %s (try %d), until %s", awaited, state.Way.InWords(), state.Tries, until)).
+	// This wait ends at its deadline, however long the policy has made it.
+	waiting := &teardown.Waiting{For: fmt.Sprintf("%s after %s (try %d), until %s", awaited, state.Way.InWords(), state.Tries, until),
+		StallsAfter: deadline.Sub(state.Sent) + time.Minute}
+	d := step.Wait(waiting).
 		Assuming((*step.Assumptions).RebootCures).
 		Saying(fmt.Sprintf("wait %s for a cure; the policy allows %s", policy.RebootTimeout, teardown.Count(policy.MaxReboots, "reboot"))).
 		Noting("This plan takes it that the reboot cures the machine. Otherwise hand-over would have it replaced.")

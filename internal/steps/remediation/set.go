@@ -28,7 +28,7 @@ func Set() (step.Set, error) {
 		entry.KeepsLeases = restartUnderWay
 		entries[name] = entry
 	}
-	return step.NewSet(teardown.Remediation, entries)
+	return step.NewSet(teardown.Remediation, step.KeepingOrder(keepPause, entries))
 }
 
 func restartUnderWay(_ context.Context, v *step.View) bool {
