@@ -12,6 +12,8 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/decom/decom/internal/teardown"
 )
 
 // concurrentReads keeps a list of hundreds of runs quick, and Temporal's rate limit far off.
@@ -29,8 +31,8 @@ type Filter struct {
 
 // List returns the newest runs that match, newest first.
 func List(ctx context.Context, c client.Client, filter Filter) ([]Run, error) {
-	if strings.ContainsAny(filter.IDPrefix, `'"\`) {
-		return nil, fmt.Errorf("%q is not made of Kubernetes names", filter.IDPrefix)
+	if err := checkPrefix(filter.IDPrefix); err != nil {
+		return nil, err
 	}
 	open, err := filter.search(ctx, c, "= 'Running'", -1)
 	if err != nil {
@@ -62,6 +64,37 @@ func List(ctx context.Context, c client.Client, filter Filter) ([]Run, error) {
 	slices.SortFunc(all, func(a, b Run) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.RunID, b.RunID)) })
 	// A run that closed between the two searches is in both.
 	return slices.CompactFunc(all, func(a, b Run) bool { return a.RunID == b.RunID }), nil
+}
+
+// Recent returns the runs on the first page of Temporal's list, in one request. They lack their live progress.
+func Recent(ctx context.Context, c client.Client) ([]Run, error) {
+	page, err := c.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+		Query: fmt.Sprintf("WorkflowId STARTS_WITH '%s'", teardown.WorkflowIDPrefix()), PageSize: 500,
+	})
+	var recent []Run
+	for _, info := range page.GetExecutions() {
+		if run, unreadable := assemble(info, nil); unreadable == nil {
+			recent = append(recent, run)
+		}
+	}
+	return recent, err
+}
+
+// Any reports whether Temporal lists a run, open or closed, whose workflow ID has this prefix.
+func Any(ctx context.Context, c client.Client, idPrefix string) (bool, error) {
+	if err := checkPrefix(idPrefix); err != nil {
+		return false, err
+	}
+	page, err := c.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowId STARTS_WITH '%s'", idPrefix), PageSize: 1})
+	return len(page.GetExecutions()) > 0, err
+}
+
+// checkPrefix refuses what would break out of a query's quotes.
+func checkPrefix(idPrefix string) error {
+	if strings.ContainsAny(idPrefix, `'"\`) {
+		return fmt.Errorf("%q is not made of Kubernetes names", idPrefix)
+	}
+	return nil
 }
 
 func (f Filter) search(ctx context.Context, c client.Client, status string, limit int) ([]*workflowpb.WorkflowExecutionInfo, error) {

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
@@ -64,6 +65,17 @@ func (r Run) Leftovers() []string {
 	return ids
 }
 
+// Forced returns the drain that a timeout or an operator ended before it was complete, or nil.
+func (r Run) Forced() *teardown.Outcome {
+	if i := slices.IndexFunc(r.Steps, func(o teardown.Outcome) bool { return o.Forced }); i >= 0 {
+		return &r.Steps[i]
+	}
+	return nil
+}
+
+// NeedsPerson reports whether the run is blocked or paused.
+func (r Run) NeedsPerson() bool { return r.State == Blocked || r.State == Paused }
+
 // ErrNone means that Temporal has no such run.
 var ErrNone = errors.New("no such run")
 
@@ -90,10 +102,11 @@ func Get(ctx context.Context, c client.Client, workflowID, runID string) (Run, e
 	if err != nil {
 		return Run{}, err
 	}
-	return assemble(description.RawResponse.GetWorkflowExecutionInfo(), description.RawResponse.GetPendingActivities())
+	return assemble(description.RawResponse.GetWorkflowExecutionInfo(), description.RawResponse)
 }
 
-func assemble(info *workflowpb.WorkflowExecutionInfo, pending []*workflowpb.PendingActivityInfo) (Run, error) {
+// assemble shows no live progress if pending is nil.
+func assemble(info *workflowpb.WorkflowExecutionInfo, pending *workflowservice.DescribeWorkflowExecutionResponse) (Run, error) {
 	run := Run{WorkflowID: info.GetExecution().GetWorkflowId(), RunID: info.GetExecution().GetRunId(), Started: info.GetStartTime().AsTime()}
 	memo := info.GetMemo().GetFields()[teardown.ReportMemo]
 	if memo == nil {
@@ -105,29 +118,12 @@ func assemble(info *workflowpb.WorkflowExecutionInfo, pending []*workflowpb.Pend
 	if info.GetCloseTime() != nil {
 		run.Finished, pending = info.GetCloseTime().AsTime(), nil
 	}
-	for _, activity := range pending {
-		if outcome := run.Outcome(teardown.Step(activity.GetActivityType().GetName())); outcome != nil {
-			showProgress(outcome, activity)
-		}
+	for _, activity := range pending.GetPendingActivities() {
+		run.showActivity(activity)
 	}
+	run.showWorkflowTask(pending.GetPendingWorkflowTask())
 	run.State = summarise(run, info.GetStatus())
 	return run, nil
-}
-
-func showProgress(outcome *teardown.Outcome, activity *workflowpb.PendingActivityInfo) {
-	var progress teardown.Progress
-	if activity.GetHeartbeatDetails() != nil && client.NewValue(activity.GetHeartbeatDetails()).Get(&progress) == nil {
-		outcome.Summary, outcome.Blocker, outcome.WasBlockedBy = progress.Detail, progress.Blocker, progress.WasBlockedBy
-	}
-	if outcome.Blocker != nil {
-		outcome.State = teardown.Blocked
-	}
-	if activity.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED {
-		outcome.Summary = "waiting for a worker"
-		if failure := activity.GetLastFailure(); failure.GetApplicationFailureInfo().GetType() == teardown.Queued && activity.GetNextAttemptScheduleTime() != nil {
-			outcome.Summary = failure.GetMessage()
-		}
-	}
 }
 
 func summarise(run Run, status enums.WorkflowExecutionStatus) State {
