@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +15,11 @@ const noWorker = "No worker has taken this run yet. Fix: check that `decom worke
 
 func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	until := endOr(run.Finished, now)
-	state := fmt.Sprintf("%s, after %s", run.State, elapsed(run.Started, until))
+	state := string(run.State)
+	if run.Forced() != nil {
+		state += ", with a forced drain"
+	}
+	state += ", after " + elapsed(run.Started, until)
 	if run.Stopped != "" {
 		state += ": " + run.Stopped
 	}
@@ -29,7 +34,14 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	}
 	steps, blockers := [][]string{{"STEP", "STATE", "BY", "TIME", "DETAIL"}}, [][]string{}
 	for _, step := range run.Steps {
-		detail := step.Summary
+		detail := describeOutcome(step)
+		for i, pod := range step.Abandoned {
+			label := ""
+			if i == 0 {
+				blockers, label = append(blockers, []string{}), "Abandoned:"
+			}
+			blockers = append(blockers, []string{label, pod})
+		}
 		if blocker := step.Blocker; blocker != nil {
 			detail = strings.TrimSuffix(string(blocker.Reason)+"; "+detail, "; ")
 			blockers = append(blockers, []string{}, []string{"Blocked:", blocker.What})
@@ -43,12 +55,12 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 				}
 			}
 		}
-		steps = append(steps, []string{string(step.Step), string(step.State), string(step.Actor), elapsed(step.Started, endOr(step.Finished, until)), detail})
+		steps = append(steps, []string{string(step.Step), stateOf(step), string(step.Actor), elapsed(step.Started, endOr(step.Finished, until)), detail})
 	}
 	if unserved(run) {
 		blockers = append(blockers, []string{}, []string{noWorker})
 	}
-	if run.State == runs.Paused && len(blockers) == 0 {
+	if current := run.Current(); run.State == runs.Paused && !unserved(run) && (current == nil || current.Blocker == nil) {
 		blockers = append(blockers, []string{}, []string{"Paused:", "go on with `" + run.Machine.Command(teardown.ActionResume) + "`"})
 	}
 	var interventions [][]string
@@ -65,6 +77,45 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 		return err
 	}
 	return table(out, blockers)
+}
+
+// forced is shown as the state of a drain that was ended before it was complete.
+const forced = "forced"
+
+func stateOf(step teardown.Outcome) string {
+	if step.Forced {
+		return forced
+	}
+	return string(step.State)
+}
+
+// describeOutcome adds the abandoned Pods to a step's summary, unless that names them.
+func describeOutcome(step teardown.Outcome) string {
+	if strings.Contains(step.Summary, teardown.Some(step.Abandoned)) {
+		return step.Summary
+	}
+	return sentences(step.Summary, describeAbandoned(step))
+}
+
+func describeAbandoned(step teardown.Outcome) string {
+	return "abandoned " + teardown.Some(step.Abandoned)
+}
+
+// describeForced says that a run's drain was forced, or returns "".
+func describeForced(run runs.Run) string {
+	switch drain := run.Forced(); {
+	case drain == nil:
+		return ""
+	case len(drain.Abandoned) == 0:
+		return "forced drain"
+	default:
+		return "forced drain, " + describeAbandoned(*drain)
+	}
+}
+
+// sentences joins the parts that are not empty.
+func sentences(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }
 
 func reasonAndAnswer(i teardown.Intervention) string {
@@ -89,12 +140,17 @@ func writeRuns(out io.Writer, all []runs.Run, now time.Time) error {
 		return err
 	}
 	rows := [][]string{{"NAMESPACE", "CLUSTER", "MACHINE", "TRIGGER", "STATE", "STEP", "TIME", "DETAIL"}}
-	for _, run := range all {
+	for _, run := range blockedFirst(all) {
 		step, detail := "", run.Stopped
 		if current := run.Current(); current != nil {
 			step, detail = string(current.Step), current.Summary
-			if current.Blocker != nil {
-				detail = current.Blocker.What
+			switch blocker := current.Blocker; {
+			case blocker == nil:
+			case blocker.Reason == teardown.ReasonUnexpected:
+				// The summary has the attempt count of an activity that keeps failing.
+				detail = sentences(detail, blocker.What)
+			default:
+				detail = blocker.What
 			}
 		} else if unserved(run) {
 			detail = "waiting for a worker"
@@ -103,10 +159,16 @@ func writeRuns(out io.Writer, all []runs.Run, now time.Time) error {
 		}
 		rows = append(rows, []string{
 			run.Machine.Namespace, run.Machine.Cluster, run.Machine.Name, string(run.Trigger), string(run.State), step,
-			elapsed(run.Started, endOr(run.Finished, now)), teardown.Clip(detail, 100),
+			elapsed(run.Started, endOr(run.Finished, now)), sentences(teardown.Clip(detail, 100), teardown.Clip(describeForced(run), 100)),
 		})
 	}
 	return table(out, rows)
+}
+
+// blockedFirst puts the blocked runs first and the paused ones next, and keeps the order otherwise.
+func blockedFirst(all []runs.Run) []runs.Run {
+	rank := map[runs.State]int{runs.Blocked: -2, runs.Paused: -1}
+	return slices.SortedStableFunc(slices.Values(all), func(a, b runs.Run) int { return rank[a.State] - rank[b.State] })
 }
 
 func unserved(run runs.Run) bool {

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -87,4 +89,41 @@ func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {
 
 	rows := [][]string{{"blocked", "a"}, {"pending", "b"}, {"done", "c"}}
 	assert.Equal(t, "\x1b[31mblocked\x1b[0m  a\npending  b\n\x1b[32mdone\x1b[0m     c\n", align(rows, true))
+}
+
+func TestHistoryHasEachBlockersOwnTimes(t *testing.T) {
+	at := func(minutes int) time.Time { return noon.Add(time.Duration(minutes) * time.Minute) }
+	past := []teardown.Blockage{
+		{Reason: teardown.ReasonForeignHook, What: "a backup's hook", From: at(1), Until: at(3)},
+		{Reason: teardown.ReasonPaused, What: "the run was paused by on-call", From: at(5), Until: at(25)},
+	}
+	blocked := blockedBy("cannot evict Pod shop/db-0")
+	blocked.Steps[3].Blockages = append(slices.Clone(past), teardown.Blockage{Reason: teardown.ReasonEviction, What: "an earlier wording", From: at(26)})
+	done := runOf("cp-1", runs.Done, teardown.Did(teardown.Decom, "recorded VM vm-1"))
+	done.Steps[0].WasBlockedBy, done.Steps[0].Blockages = []string{"ForeignHook: a backup's hook"}, past
+	done.Steps[0].Finished, done.Finished = at(30), at(30)
+	matchGoldenFiles(t, map[string]func(io.Writer) error{
+		"history-blockers.txt": func(out io.Writer) error { return writeHistory(out, []runs.Run{done, blocked}) },
+	})
+}
+
+func TestAForcedDrainIsShownAsForcedWithItsPods(t *testing.T) {
+	drain := teardown.Did(teardown.Decom, "the drain timed out after 5m")
+	drain.Forced, drain.Abandoned = true, []string{"shop/db-0", "shop/db-1"}
+	other := teardown.Skip("nothing to do")
+	run := runOf("worker-1", runs.Done, other, other, other, drain, other, other, other, other)
+	watched, _, err := watchThrough(t, watcher{}, reading{run: run})
+	require.NoError(t, err, "the exit code is that of a run that is done")
+	assert.Regexp(t, `drain +forced +the drain timed out after 5m; abandoned shop/db-0, shop/db-1`, watched)
+	matchGoldenFiles(t, map[string]func(io.Writer) error{"forced.txt": func(out io.Writer) error {
+		return errors.Join(writeRun(out, run, noon), writeRuns(out, []runs.Run{run}, noon), writeHistory(out, []runs.Run{run}))
+	}})
+}
+
+func TestAListShowsTheAttemptOfAnActivityThatKeepsFailing(t *testing.T) {
+	run := blockedBy("activity drain keeps failing with PanicError: nil map")
+	run.Steps[3].Summary, run.Steps[3].Blocker.Reason = "attempt 9", teardown.ReasonUnexpected
+	var list strings.Builder
+	require.NoError(t, writeRuns(&list, []runs.Run{run}, noon))
+	assert.Contains(t, list.String(), "attempt 9; activity drain keeps failing with PanicError: nil map")
 }

@@ -68,7 +68,7 @@ func paint(cell string, colour bool) string {
 	switch runs.State(cell) {
 	case runs.Blocked, runs.Aborted:
 		return red + cell + reset
-	case runs.LeftOver, runs.Paused, runs.Stopped:
+	case runs.LeftOver, runs.Paused, runs.Stopped, forced:
 		return yellow + cell + reset
 	case runs.Done:
 		return green + cell + reset

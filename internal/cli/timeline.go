@@ -17,7 +17,7 @@ type moment struct {
 	state, text string
 }
 
-// wasBlocked is the state of a blocker that is over. Its own time is not kept, so it has its step's start.
+// wasBlocked is the state of a blocker that is over.
 const wasBlocked = "was-blocked"
 
 func (m moment) row() []string { return []string{clock(m.at), string(m.step), m.state, m.text} }
@@ -43,24 +43,47 @@ func timeline(run runs.Run) []moment {
 	slices.SortStableFunc(moments[1:], func(a, b moment) int { return a.at.Compare(b.at) })
 	if !run.Open() {
 		moments = append(moments, moment{at: run.Finished, state: string(run.State),
-			text: strings.TrimSuffix("the run ended after "+elapsed(run.Started, run.Finished)+": "+run.Stopped, ": ")})
+			text: sentences(strings.TrimSuffix("the run ended after "+elapsed(run.Started, run.Finished)+": "+run.Stopped, ": "), describeForced(run))})
 	}
 	return moments
 }
 
 func stepMoments(step teardown.Outcome) []moment {
-	if blocker := step.Blocker; blocker != nil && step.Finished.IsZero() {
+	blocker, past := step.Blocker, step.Blockages
+	if blocker != nil && step.Finished.IsZero() {
+		since := blocker.Since
+		if last := len(past) - 1; last >= 0 && past[last].Until.IsZero() && past[last].Reason == blocker.Reason {
+			since, past = past[last].From, past[:last]
+		}
 		// A blocker's time is in whole seconds, so it may seem older than its step.
-		since := slices.MaxFunc([]time.Time{step.Started, blocker.Since}, time.Time.Compare)
-		return []moment{{since, step.Step, string(teardown.Blocked), string(blocker.Reason) + ": " + blocker.Error()}}
+		now := moment{later(step.Started, since), step.Step, string(teardown.Blocked), string(blocker.Reason) + ": " + blocker.Error()}
+		return append(blockageMoments(step, past), now)
 	}
-	var moments []moment
-	for _, past := range step.WasBlockedBy {
-		moments = append(moments, moment{step.Started, step.Step, wasBlocked, past})
+	moments := blockageMoments(step, past)
+	// An older run kept no times, so its blockers have their step's start.
+	if len(past) == 0 {
+		for _, text := range step.WasBlockedBy {
+			moments = append(moments, moment{step.Started, step.Step, wasBlocked, text})
+		}
 	}
-	text := step.Summary
-	if step.Actor == teardown.Native && step.State == teardown.Done && !step.Finished.IsZero() {
+	text := describeOutcome(step)
+	if step.Actor == teardown.Native && step.State == teardown.Done && !step.Finished.IsZero() && !step.Forced {
 		text += " (by the native controller; decom verified)"
 	}
-	return append(moments, moment{endOr(step.Finished, step.Started), step.Step, string(step.State), text})
+	return append(moments, moment{endOr(step.Finished, step.Started), step.Step, stateOf(step), text})
 }
+
+func blockageMoments(step teardown.Outcome, past []teardown.Blockage) []moment {
+	var moments []moment
+	for _, blockage := range past {
+		text := string(blockage.Reason) + ": " + blockage.What
+		if until := endOr(blockage.Until, step.Finished); !until.IsZero() {
+			text += fmt.Sprintf(" (for %s, until %s)", elapsed(blockage.From, until), clock(until))
+		}
+		// A worker's clock may be behind Temporal's, which times the step.
+		moments = append(moments, moment{later(step.Started, blockage.From), step.Step, wasBlocked, text})
+	}
+	return moments
+}
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
