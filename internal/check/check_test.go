@@ -15,6 +15,7 @@ import (
 
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/deploy"
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -24,10 +25,22 @@ type fleet struct {
 	machines.API
 	all     []teardown.Machine
 	release chan struct{}
+	paused  []teardown.Infra
+	// workload, if set, is the kubeconfig of every cluster.
+	workload *rest.Config
 }
 
 func (f fleet) All(context.Context, string) ([]teardown.Machine, error) {
 	return slices.Clone(f.all), nil
+}
+
+func (f fleet) Paused(context.Context, string) ([]teardown.Infra, error) {
+	return slices.Clone(f.paused), nil
+}
+
+func (f fleet) Find(_ context.Context, namespace, name string) (teardown.Machine, error) {
+	exists := slices.ContainsFunc(f.all, func(m teardown.Machine) bool { return m.Target.Name == name })
+	return teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name}, Gone: !exists}, nil
 }
 
 func (f fleet) Read(_ context.Context, target teardown.Target) (teardown.Machine, error) {
@@ -38,12 +51,21 @@ func (f fleet) Workload(_ context.Context, target teardown.Target) (*rest.Config
 	if target.Cluster == "slow" {
 		<-f.release
 	}
+	if f.workload != nil {
+		return f.workload, nil
+	}
 	return nil, teardown.Block(teardown.ReasonBadInput, "no kubeconfig", "restore it")
 }
 
+func (f fleet) clusters(t *testing.T) Clusters {
+	steps := &activities.Activities{Machines: f, Management: newManagement(t), Logger: slog.New(slog.DiscardHandler)}
+	return Clusters{Steps: steps, Installation: installation.New(steps.Management, "ours"), Timeout: time.Hour}
+}
+
 func (f fleet) start(t *testing.T, name string) <-chan []Finding {
-	steps := &activities.Activities{Machines: f, Logger: slog.New(slog.DiscardHandler)}
-	return Clusters{Steps: steps, Name: name, Timeout: time.Hour}.Start(t.Context())
+	clusters := f.clusters(t)
+	clusters.Name = name
+	return clusters.Start(t.Context())
 }
 
 func worker(cluster, name string, mode teardown.Mode) teardown.Machine {

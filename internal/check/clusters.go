@@ -9,12 +9,22 @@ import (
 	"time"
 
 	"github.com/decom/decom/activities"
+	"github.com/decom/decom/internal/installation"
+	"github.com/decom/decom/internal/machines/capi"
+	"github.com/decom/decom/internal/stop"
 	"github.com/decom/decom/internal/teardown"
 )
 
 // Clusters checks workload clusters, each through some of its Machines.
 type Clusters struct {
-	Steps *activities.Activities
+	Steps        *activities.Activities
+	Installation *installation.Installation
+	// Temporal is the Temporal namespace in which the clusters' runs are expected, if that is known.
+	Temporal string
+	// Switch is the stop switch, as far as it could be read.
+	Switch stop.State
+	// FailsOpen means that the settings have failOpenAfter.
+	FailsOpen bool
 	// Namespace, if set, is the only one looked at.
 	Namespace string
 	// Name, if set, selects the clusters of that name, whether or not they have opted in.
@@ -28,7 +38,9 @@ func (c Clusters) Start(ctx context.Context) <-chan []Finding {
 	listing, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	all, err := c.Steps.Machines.All(listing, c.Namespace)
-	clusters := samples(slices.DeleteFunc(all, func(m teardown.Machine) bool { return m.Target.Cluster != cmp.Or(c.Name, m.Target.Cluster) }))
+	all = slices.DeleteFunc(all, func(m teardown.Machine) bool { return m.Target.Cluster != cmp.Or(c.Name, m.Target.Cluster) })
+	clusters := samples(all)
+	marked := slices.DeleteFunc(all, func(m teardown.Machine) bool { return !m.Marked })
 	results := make(chan []Finding, len(clusters)+1)
 	if err == nil && len(clusters) == 0 && c.Name != "" {
 		err = fmt.Errorf("no Machine belongs to a cluster %s. Fix: check --cluster and -n", c.Name)
@@ -36,10 +48,15 @@ func (c Clusters) Start(ctx context.Context) <-chan []Finding {
 	if err != nil {
 		results <- []Finding{Fail(Management, err)}
 	}
+	healthChecks := sync.OnceValues(func() ([]capi.HealthCheck, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+		return capi.HealthChecks(ctx, c.Steps.Management, c.Namespace)
+	})
 	var checks sync.WaitGroup
 	for ref, machines := range clusters {
 		checks.Go(func() {
-			findings := c.cluster(ctx, machines)
+			findings := append(c.cluster(ctx, machines, healthChecks), openRuns(ref, marked)...)
 			for i := range findings {
 				findings[i].Cluster = ref.String()
 			}
@@ -82,8 +99,8 @@ func samples(all []teardown.Machine) map[teardown.ClusterRef][]teardown.Machine 
 	return clusters
 }
 
-// cluster checks one cluster. It returns no findings for a cluster that has not opted in.
-func (c Clusters) cluster(ctx context.Context, machines []teardown.Machine) []Finding {
+// cluster checks one cluster. Of one that has not opted in it checks only the health checks that count on decom.
+func (c Clusters) cluster(ctx context.Context, machines []teardown.Machine, healthChecks healthCheckLister) []Finding {
 	first, err := c.Steps.Survey(ctx, machines[0].Target)
 	if err != nil {
 		return []Finding{Fail(Management, err)}
@@ -91,13 +108,14 @@ func (c Clusters) cluster(ctx context.Context, machines []teardown.Machine) []Fi
 	defer first.Close()
 	m := first.Machine()
 	if m.Mode == teardown.ModeOff && c.Name == "" {
-		return nil
+		return c.idleHealthChecks(m, healthChecks)
 	}
-	findings := []Finding{mode(m)}
+	findings := slices.Concat([]Finding{mode(m)}, c.within(ctx, first, c.claim), c.idleHealthChecks(m, healthChecks))
 	if why := m.ClusterEnding(); why != "" {
 		findings = append(findings, skip(WorkloadAPI, why), skip(Etcd, why))
 	} else {
 		findings = append(findings, c.within(ctx, first, workloadAPI)...)
+		findings = append(findings, c.within(ctx, first, c.selfManaged)...)
 		findings = append(findings, c.within(ctx, first, etcdHealth)...)
 	}
 	findings = append(findings, c.within(ctx, first, cloudAccess)...)

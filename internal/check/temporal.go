@@ -34,6 +34,24 @@ func Pollers(ctx context.Context, temporal client.Client, queue string) Finding 
 	return Pass(Workers, fmt.Sprintf("task queue %q is polled by %s", queue, teardown.Some(workers)))
 }
 
+// OwnPollers finds out whether a worker of this installation's serves it. Any worker polls the configured task queue,
+// but only the installation's own poll the one that carries its ID.
+func OwnPollers(ctx context.Context, temporal client.Client, id teardown.Installation, configured string) Finding {
+	own := Pollers(ctx, temporal, id.Queue(configured))
+	if own.Result == Passed {
+		return own
+	}
+	shared := Pollers(ctx, temporal, configured)
+	if shared.Result != Passed {
+		return shared
+	}
+	return Finding{
+		Check: Workers, Result: Warning,
+		Detail: fmt.Sprintf("%s; %s, but those workers are of an older version or of another installation, or have another --system-namespace", own.Detail, shared.Detail),
+		Fix:    fmt.Sprintf("run `decom worker` of this version against this management cluster with --system-namespace %s, or give this command the workers' --system-namespace", id.Namespace),
+	}
+}
+
 // Attributes only warns of search attributes that are missing, since runs go on without them.
 func Attributes(ctx context.Context, temporal client.Client, namespace string) Finding {
 	missing, err := runs.MissingAttributes(ctx, temporal)

@@ -46,7 +46,7 @@ and who intervened. It needs only Temporal, and reaches back as far as its reten
 			return err
 		}
 		defer temporal.Close()
-		all, err := runsNamed(ctx, temporal, g.lookUp(ctx, name).Target, historyLimit)
+		all, err := runsNamed(ctx, temporal, g.lookUp(ctx, name), historyLimit)
 		if err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ and who intervened. It needs only Temporal, and reaches back as far as its reten
 		}
 		return writeHistory(command.OutOrStdout(), all)
 	}
-	return command
+	return g.pointing(withRuns, command)
 }
 
 func writeHistory(out io.Writer, all []runs.Run) error {

@@ -100,7 +100,7 @@ func newIntervention(g *globals, action teardown.Action, success string, command
 		}
 		return completeMachines(g)(command, args, typed)
 	}
-	return command
+	return g.pointing(withRuns, command)
 }
 
 func stepNames(wanted func(teardown.Step) bool) []string {

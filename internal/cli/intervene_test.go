@@ -8,6 +8,7 @@ import (
 )
 
 func TestAMistypedInterventionIsAUsageError(t *testing.T) {
+	isolate(t)
 	for phrase, args := range map[string][]string{
 		"pause needs the name of one Machine":   {"pause"},
 		"approve needs the name of one Machine": {"approve", "a", "b"},

@@ -16,10 +16,10 @@ const closedRunsShown = 20
 
 type listCommand struct {
 	*globals
-	output  *outputFormat
-	cluster string
-	blocked bool
-	closed  int
+	output                 *outputFormat
+	cluster                string
+	blocked, allNamespaces bool
+	closed                 int
 }
 
 func newList(g *globals) *cobra.Command {
@@ -27,9 +27,9 @@ func newList(g *globals) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
-		Short:   "List the open runs and the latest closed ones",
+		Short:   "List the open runs and the latest closed ones, with those that are blocked or paused first",
 		Example: `  decom list
-  decom list --blocked
+  decom list -A --blocked
   decom list -n prod --cluster shop --closed 100 -o json`,
 		Args: cobra.NoArgs,
 		RunE: l.run,
@@ -38,6 +38,7 @@ func newList(g *globals) *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&l.cluster, "cluster", "", "only the runs of this cluster")
 	flags.BoolVar(&l.blocked, "blocked", false, "only the runs that are blocked or paused")
+	flags.BoolVarP(&l.allNamespaces, "all-namespaces", "A", false, "the runs of all namespaces, whatever -n or the configuration says")
 	flags.IntVar(&l.closed, "closed", closedRunsShown, "how many closed runs to show")
 	return command
 }
@@ -58,7 +59,8 @@ func (l *listCommand) run(command *cobra.Command, _ []string) error {
 	defer temporal.Close()
 
 	filter := runs.Filter{IDPrefix: teardown.WorkflowIDPrefix(), Cluster: l.cluster, Closed: l.closed}
-	if l.namespace != "" {
+	oneNamespace := l.namespace != "" && !l.allNamespaces
+	if oneNamespace {
 		filter.IDPrefix = teardown.WorkflowIDPrefix(l.namespace)
 	}
 	if l.blocked {
@@ -68,7 +70,14 @@ func (l *listCommand) run(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	all = slices.DeleteFunc(all, func(run runs.Run) bool { return l.blocked && run.State != runs.Blocked && run.State != runs.Paused })
+	// A run outlives its namespace, so only a namespace without any is looked for.
+	if oneNamespace && len(all) == 0 && !hasRuns(ctx, temporal, l.namespace) {
+		_, cluster := l.connectQuietly(ctx)
+		if err := cluster.requireNamespace(ctx, l.namespace); err != nil {
+			return err
+		}
+	}
+	all = slices.DeleteFunc(all, func(run runs.Run) bool { return l.blocked && !run.NeedsPerson() })
 	switch {
 	case l.output.isJSON():
 		return writeJSON(command.OutOrStdout(), all)

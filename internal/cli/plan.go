@@ -65,7 +65,7 @@ The exit code is 3 if a step would be blocked.`,
 		}
 		return planVerdict(plan)
 	}
-	return command
+	return g.pointing(kubernetesOnly, command)
 }
 
 func planVerdict(plan teardown.Plan) error {
@@ -94,7 +94,7 @@ func (g *globals) planDeletion(ctx context.Context, stderr io.Writer, name strin
 		return teardown.Plan{}, err
 	}
 	if m.Gone {
-		return teardown.Plan{}, fmt.Errorf("there is no Machine %s. Fix: check the name and -n", m.Target)
+		return teardown.Plan{}, noMachineError{what: "there is no Machine " + m.Target.String(), fix: "check the name and -n"}
 	}
 	plan, err := steps.Plan(ctx, m.Target)
 	if err != nil {

@@ -77,11 +77,12 @@ func TestAPlanOrAFindingCannotControlTheTerminal(t *testing.T) {
 func TestPlanAndCheckNameAMistakeOnTheCommandLine(t *testing.T) {
 	isolate(t)
 	for line, want := range map[string]string{
-		"plan":               "the name of one Machine",
-		"plan prod/cp-1":     "give its namespace with -n",
-		"plan cp-1 -o yaml":  `--output "yaml"`,
-		"check --timeout 0s": "longer than zero",
-		"check -o yaml":      `--output "yaml"`,
+		"plan":                         "the name of one Machine",
+		"plan prod/cp-1":               "give its namespace with -n",
+		"plan cp-1 -o yaml":            `--output "yaml"`,
+		"check --timeout 0s":           "longer than zero",
+		"check -o yaml":                `--output "yaml"`,
+		"check --fail-open-after soon": `--fail-open-after "soon"`,
 	} {
 		assert.Contains(t, fails(t, exitUsage, line), want)
 	}

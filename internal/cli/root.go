@@ -54,6 +54,8 @@ func addSettingFlags(command *cobra.Command, scope config.Scope) {
 // usageError is a mistake on the command line.
 type usageError struct{ error }
 
+func (e usageError) Unwrap() error { return e.error }
+
 // exitError is a finding that has an exit code of its own.
 type exitError struct {
 	error
@@ -134,16 +136,23 @@ func version() string {
 
 // machineName accepts NAME, and machine/NAME as kubectl prints it.
 func machineName(arg string) (string, error) {
-	name := arg
+	name, what := arg, fmt.Sprintf("%q is not the name of a Machine", arg)
 	if kind, rest, found := strings.Cut(arg, "/"); found {
-		kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
-		if kind != "machine" && kind != "machines" {
-			return "", usagef("%q is not the name of a Machine; give its namespace with -n", arg)
+		switch {
+		case isKind(kind, "machine"):
+			name = rest
+		case !isKind(kind, "node") && !strings.Contains(kind, ":"):
+			return "", usageError{noMachineError{what: what, fix: "give its namespace with -n"}}
 		}
-		name = rest
 	}
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "", usagef("%q is not the name of a Machine", arg)
+		return "", usageError{noMachineError{what: what}}
 	}
 	return name, nil
+}
+
+// isKind reports whether kubectl would take a word for this kind, as it does machines.cluster.x-k8s.io for machine.
+func isKind(word, kind string) bool {
+	word, _, _ = strings.Cut(strings.ToLower(word), ".")
+	return word == kind || word == kind+"s"
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -46,7 +45,7 @@ Without a name it is the same as "decom list".`,
 	s.output = addOutputFlag(command)
 	command.Flags().BoolVarP(&s.watch, "watch", "w", false, "print each change until the run ends; exit with 4 if it ends incomplete")
 	command.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 3 if the run is blocked or paused, and with 4 if it ended incomplete")
-	return command
+	return g.pointing(withRuns, command)
 }
 
 func (s *statusCommand) run(command *cobra.Command, args []string) error {
@@ -67,7 +66,7 @@ func (s *statusCommand) run(command *cobra.Command, args []string) error {
 	defer cancel()
 	temporal, err := s.connectTemporal(ctx, command.ErrOrStderr())
 	if err != nil {
-		return withMachineStatus(err, s.lookUp(ctx, name))
+		return withMachineStatus(err, s.lookUp(ctx, name).Machine)
 	}
 	defer temporal.Close()
 	if s.watch {
@@ -141,11 +140,11 @@ func (g *globals) latestRun(ctx context.Context, temporal temporalConnection, na
 		// An observed run has an ID of its own, which starts like the real one's.
 		observed, err := listRuns(ctx, temporal, runs.Filter{IDPrefix: m.Target.WorkflowID(), Closed: 1})
 		if err != nil || len(observed) == 0 {
-			return run, cmp.Or(err, fmt.Errorf("no run exists for Machine %s: %s", m.Target, whyNoRun(m)))
+			return run, cmp.Or(err, fmt.Errorf("no run exists for Machine %s: %s", m.Target, m.whyNoRun(ctx, temporal)))
 		}
 		return observed[0], nil
 	}
-	earlier, err := runsNamed(ctx, temporal, m.Target, 1)
+	earlier, err := runsNamed(ctx, temporal, m, 1)
 	if err != nil {
 		return runs.Run{}, err
 	}
@@ -153,36 +152,46 @@ func (g *globals) latestRun(ctx context.Context, temporal temporalConnection, na
 }
 
 // runsNamed returns at least one run of the Machines that have had this name, newest first.
-func runsNamed(ctx context.Context, temporal temporalConnection, machine teardown.Target, closed int) ([]runs.Run, error) {
+func runsNamed(ctx context.Context, temporal temporalConnection, m namedMachine, closed int) ([]runs.Run, error) {
+	machine := m.Target
 	found, err := listRuns(ctx, temporal, runs.Filter{IDPrefix: teardown.WorkflowIDPrefix(machine.Namespace, machine.Name), Closed: closed})
+	missing := noMachineError{what: fmt.Sprintf("found neither a Machine %s nor a run of one", machine), fix: "check the name and -n; `decom list` lists runs"}
 	switch {
 	case err != nil || len(found) > 0:
 		return found, err
 	case machine.UID != "":
-		return nil, fmt.Errorf("no run of Machine %s is in Temporal; `decom status -n %s %s` says why", machine, machine.Namespace, machine.Name)
+		return nil, fmt.Errorf("no run of Machine %s is in Temporal: %s", machine, m.whyNoRun(ctx, temporal))
+	case !m.Gone:
+		missing.what = fmt.Sprintf("found no run of a Machine %s, and could not ask the management cluster for the Machine", machine)
 	}
-	return nil, fmt.Errorf("found neither a Machine %s nor a run of one. Fix: check the name and -n; `decom list` lists runs", machine)
+	return nil, missing
 }
 
-func (g *globals) lookUp(ctx context.Context, name string) teardown.Machine {
-	management, contextNamespace, err := g.kubernetes.Load()
-	unknown := teardown.Machine{Target: teardown.Target{Namespace: cmp.Or(g.namespace, contextNamespace, "default"), Name: name}}
-	if err != nil {
-		return unknown
-	}
-	management.Timeout = temporalTimeout
-	api, _, err := registry.Connect(ctx, management)
-	if err != nil {
-		return unknown
-	}
-	m, err := api.Find(ctx, unknown.Target.Namespace, name)
-	if err != nil {
-		return unknown
-	}
-	return m
+// namedMachine is what Kubernetes knows of a command's argument. If it could not be asked, the Machine has only its
+// name, and is not Gone.
+type namedMachine struct {
+	teardown.Machine
+	cluster managementCluster
 }
 
-func whyNoRun(m teardown.Machine) string {
+func (g *globals) lookUp(ctx context.Context, name string) namedMachine {
+	namespace, cluster := g.connectQuietly(ctx)
+	if cluster.apis != nil {
+		if m, err := cluster.apis.Find(ctx, namespace, name); err == nil {
+			return namedMachine{m, cluster}
+		}
+	}
+	return namedMachine{Machine: teardown.Machine{Target: teardown.Target{Namespace: namespace, Name: name}}}
+}
+
+// whyNoRun says why this Temporal has no run of a Machine that exists.
+func (m namedMachine) whyNoRun(ctx context.Context, temporal temporalConnection) string {
+	if m.Target.UID != "" {
+		// A claim that cannot be read leaves the other explanations.
+		if rival, _ := m.cluster.installation.Rival(ctx, m.Target, temporal.options.Namespace); rival != nil {
+			return fmt.Sprintf("%s. Fix: %s", rival, rival.Fix())
+		}
+	}
 	switch {
 	case !m.Record.Released.IsZero():
 		return "an operator released it"

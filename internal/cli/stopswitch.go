@@ -6,46 +6,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/decom/decom/internal/machines/registry"
-	"github.com/decom/decom/internal/stop"
 )
 
 const longestStopReason = 500
-
-// managementCluster is what the commands that need no Temporal work with.
-type managementCluster struct {
-	host       string
-	apis       *registry.Registry
-	client     client.Client
-	stopSwitch stop.Switch
-}
-
-// connectManagement refuses a cluster that has no Machines, where a stop would only seem to work.
-func (g *globals) connectManagement(command *cobra.Command) (managementCluster, error) {
-	newCommandLogger(command.ErrOrStderr())
-	config, _, err := g.kubernetes.Load()
-	if err != nil {
-		return managementCluster{}, err
-	}
-	ctx, cancel := context.WithTimeout(command.Context(), commandTimeout)
-	defer cancel()
-	apis, c, err := registry.Connect(ctx, config)
-	return managementCluster{host: config.Host, apis: apis, client: c, stopSwitch: stop.Switch{Client: c, Namespace: g.settings.SystemNamespace}}, err
-}
-
-// user returns the name by which the API server knows the caller, or "" if it does not say.
-func (c managementCluster) user(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
-	defer cancel()
-	var review authenticationv1.SelfSubjectReview
-	if c.client.Create(ctx, &review) != nil {
-		return ""
-	}
-	return review.Status.UserInfo.Username
-}
 
 func newStop(g *globals) *cobra.Command {
 	var reason string

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -53,4 +54,37 @@ func TestTheConfigurationIsFoundByFlagOrVariable(t *testing.T) {
 	assert.Contains(t, fails(t, 2, "worker --config "+path), `:1: providerGrace "5"`)
 	t.Setenv("DECOM_CONFIG", path)
 	assert.Contains(t, fails(t, 2, "starter"), `:1: providerGrace "5"`)
+}
+
+var ownSchedule = runs.ScheduleID(teardown.Installation{Cluster: "uid-kube-system", Namespace: "decom-system"}.Queue("blue"))
+
+func TestADryRunSaysAllAndChangesNothing(t *testing.T) {
+	k := &fakeKubernetes{}
+	serveKubernetes(t, k,
+		`{apiVersion: `+capiVersion+`, kind: Machine, spec: {clusterName: demo}, metadata: {namespace: prod, name: cp-1, uid: uid, deletionTimestamp: "2030-01-01T00:00:00Z",
+  labels: {cluster.x-k8s.io/control-plane: ""}, annotations: {pre-drain.delete.hook.machine.cluster.x-k8s.io/decom: decom}}}`,
+		`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: prod, name: decom-slot-demo}, spec: {holderIdentity: "machine:prod:cp-1:uid"}}`,
+		`{apiVersion: `+capiVersion+`, kind: MachineHealthCheck, metadata: {namespace: prod, name: workers},
+  spec: {clusterName: demo, remediation: {templateRef: {apiVersion: decom.dev/v1alpha1, kind: MachineRemediationTemplate, name: reboot}}}}`)
+	temporal := serveTemporal(t)
+	temporal.setSchedules(ownSchedule)
+	report := succeeds(t, "uninstall --dry-run --task-queue blue")
+	matchGoldenFiles(t, map[string]func(io.Writer) error{"uninstall-dry-run.txt": func(out io.Writer) error {
+		_, err := io.WriteString(out, report)
+		return err
+	}})
+	assert.Empty(t, k.written())
+	assert.Equal(t, []string{ownSchedule}, temporal.setSchedules())
+}
+
+func TestAnUninstallDeletesItsSchedulesIfTemporalAnswers(t *testing.T) {
+	k := &fakeKubernetes{}
+	serveKubernetes(t, k)
+	assert.Contains(t, succeeds(t, "uninstall --yes --task-queue blue"), "Fix: run `temporal schedule delete --schedule-id "+ownSchedule+" --namespace default`")
+	assert.Equal(t, []string{"POST /api/v1/namespaces/decom-system/configmaps"}, k.written())
+
+	temporal := serveTemporal(t)
+	temporal.setSchedules(ownSchedule, "decom-sweep:blue", "decom-sweep:green")
+	assert.Contains(t, succeeds(t, "uninstall --yes --task-queue blue"), "Deleted the sweep's Schedule "+ownSchedule)
+	assert.Equal(t, []string{"decom-sweep:green"}, temporal.setSchedules())
 }

@@ -36,7 +36,7 @@ func (s *statusCommand) watchRun(ctx context.Context, command *cobra.Command, te
 	m := s.lookUp(ctx, name)
 	id := m.Target.WorkflowID()
 	if m.Target.UID == "" {
-		earlier, err := runsNamed(ctx, temporal, m.Target, 1)
+		earlier, err := runsNamed(ctx, temporal, m, 1)
 		if err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (s *statusCommand) watchRun(ctx context.Context, command *cobra.Command, te
 		awaitNext: m.Target.UID != "" && (!m.Deleting() || m.Held()),
 		get:       func(ctx context.Context) (runs.Run, error) { return runs.Get(ctx, temporal, id, "") },
 	}
-	return w.watch(command.Context(), fmt.Sprintf("Waiting for a run of Machine %s: %s", m.Target, whyNoRun(m)))
+	return w.watch(command.Context(), fmt.Sprintf("Waiting for a run of Machine %s: %s", m.Target, m.whyNoRun(ctx, temporal)))
 }
 
 // watch outlasts a Temporal that is away, as the run does.

@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -66,13 +67,8 @@ func (u *uninstall) liftCordonsIn(ctx context.Context, target teardown.Target, d
 			return
 		}
 		cordoned := drain.Node{Cluster: cluster, Object: node, Machine: teardown.Machine{Target: teardown.Target{UID: uid}}}
-		if err := cordoned.Uncordon(ctx); err != nil {
-			faults = errors.Join(faults, err)
-			return
-		}
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		u.result.Cordons++
+		name := fmt.Sprintf("Node %s of cluster %s/%s", node.Name, target.Namespace, target.Cluster)
+		faults = errors.Join(faults, u.remove(&u.result.Cordons, name, func() error { return cordoned.Uncordon(ctx) }))
 	})
 	return errors.Join(err, faults)
 }

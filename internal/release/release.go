@@ -9,34 +9,63 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/slot"
 	"github.com/decom/decom/internal/teardown"
 )
 
-// Machine takes all of decom's marks off a Machine. It may be repeated.
-func Machine(ctx context.Context, api machines.API, management client.Client, namespace, name string) (teardown.Machine, error) {
+// ErrNoMachine means that no Machine has the name, and that no Machine of that name has left a mark behind.
+var ErrNoMachine = errors.New("no such Machine")
+
+// Releaser hands single Machines back.
+type Releaser struct {
+	API          machines.API
+	Management   client.Client
+	Installation *installation.Installation
+}
+
+// Machine takes all of decom's marks off a Machine, which may be repeated. If the Machine is gone, it removes and
+// returns the marks that have outlived it.
+func (r Releaser) Machine(ctx context.Context, namespace, name string) (teardown.Machine, Remains, error) {
 	for {
-		m, err := api.Find(ctx, namespace, name)
+		m, err := r.API.Find(ctx, namespace, name)
 		switch {
 		case err != nil:
-			return m, err
+			return m, Remains{}, err
 		case m.Gone:
-			return m, fmt.Errorf("there is no Machine %s. Fix: check the name, -n and --context", m.Target)
+			remains, err := r.remains(ctx, namespace, name)
+			if err == nil && len(remains.Machines)+len(remains.Paused) == 0 {
+				err = ErrNoMachine
+			}
+			if err != nil {
+				return m, remains, err
+			}
+			return m, remains, r.clearRemains(ctx, remains)
 		case m.Moving:
-			return m, fmt.Errorf("cannot release Machine %s while it is being moved. Fix: release its copy in the target cluster", m.Target)
+			return m, Remains{}, fmt.Errorf("cannot release Machine %s while it is being moved. Fix: release its copy in the target cluster", m.Target)
 		}
-		if err := unmark(ctx, api, management, &m); !errors.Is(err, teardown.ErrChanged) {
-			return m, err
+		if err = Holds(ctx, r.API, &m); err == nil {
+			err = r.dropLeases(ctx, m.Target)
+		}
+		if !errors.Is(err, teardown.ErrChanged) {
+			return m, Remains{}, err
 		}
 	}
 }
 
-func unmark(ctx context.Context, api machines.API, management client.Client, m *teardown.Machine) error {
-	if err := Holds(ctx, api, m); err != nil || m.Target.API == teardown.Gardener {
+// dropLeases deletes the authority, the slot and the reboot permit of a Machine's run.
+func (r Releaser) dropLeases(ctx context.Context, machine teardown.Target) error {
+	// The read spares an account with older roles a deletion that it may not make. An authority that cannot be read
+	// goes too.
+	authority, err := r.Installation.ReadAuthority(ctx, machine)
+	if authority != nil || err != nil {
+		err = r.Installation.DropAuthority(ctx, machine)
+	}
+	if machine.API == teardown.Gardener {
 		return err
 	}
-	return errors.Join(slot.Free(ctx, management, m.Target), slot.FreePermit(ctx, management, m.Target))
+	return errors.Join(err, slot.Free(ctx, r.Management, machine), slot.FreePermit(ctx, r.Management, machine))
 }
 
 // Holds takes decom's holds, status and pause off a Machine. It writes the record first, since that is what stops

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/decom/decom/internal/kube"
-	"github.com/decom/decom/internal/machines/capi"
 	"github.com/decom/decom/internal/slot"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -47,11 +46,15 @@ func TestAReleaseLeavesOnlyTheRecordThatStopsTheRun(t *testing.T) {
 		open := func(context.Context, string) (bool, error) { return true, nil }
 		require.NoError(t, slot.Take(ctx, c, teardown.Target{Namespace: "prod", Name: "cp-1", UID: "uid", Cluster: "demo"}, open))
 
-		first, err := Machine(ctx, capi.New(nil, c), c, "prod", "cp-1")
+		target := teardown.Target{Namespace: "prod", Name: "cp-1", UID: "uid", Cluster: "demo"}
+		require.NoError(t, releaserOn(c).Installation.WriteAuthority(ctx, &teardown.Authority{Machine: target}))
+
+		first, _, err := releaserOn(c).Machine(ctx, "prod", "cp-1")
 		require.NoError(t, err)
-		again, err := Machine(ctx, capi.New(nil, c), c, "prod", "cp-1")
+		again, _, err := releaserOn(c).Machine(ctx, "prod", "cp-1")
 		require.NoError(t, err)
 
+		assert.Empty(t, leaseNames(t, c))
 		assert.Equal(t, first.Record, again.Record)
 		assert.ErrorContains(t, teardown.Authorise(again, teardown.Deletion), "released")
 		require.NoError(t, c.Get(ctx, client.ObjectKeyFromObject(machine), machine))
@@ -64,9 +67,9 @@ func TestAReleaseLeavesOnlyTheRecordThatStopsTheRun(t *testing.T) {
 
 func TestAMissingOrMovingMachineIsNotReleased(t *testing.T) {
 	c, _, _ := inMidRun(t, "clusterctl.cluster.x-k8s.io/delete-for-move", "")
-	_, err := Machine(t.Context(), capi.New(nil, c), c, "prod", "cp-9")
-	assert.ErrorContains(t, err, "there is no Machine prod/cp-9")
-	m, err := Machine(t.Context(), capi.New(nil, c), c, "prod", "cp-1")
+	_, _, err := releaserOn(c).Machine(t.Context(), "prod", "cp-9")
+	assert.ErrorIs(t, err, ErrNoMachine)
+	m, _, err := releaserOn(c).Machine(t.Context(), "prod", "cp-1")
 	assert.ErrorContains(t, err, "being moved")
 	assert.True(t, m.Held())
 }

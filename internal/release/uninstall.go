@@ -13,8 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/machines"
-	"github.com/decom/decom/internal/slot"
+	"github.com/decom/decom/internal/machines/capi"
 	"github.com/decom/decom/internal/stop"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -38,17 +39,14 @@ type Installation struct {
 	Namespace string
 }
 
-// Removal is what an uninstall did.
+// Removal is what an uninstall did, or would do. Each list is sorted.
 type Removal struct {
-	Machines, Leases, Cordons int
-	// Notes are what a person should look at, though no mark is known to remain.
+	// Machines are those that had marks, as they were first seen.
+	Machines []teardown.Machine
+	// Leases, Cordons and Pauses name what was removed. The pauses are those that had outlived their Machines.
+	Leases, Cordons, Pauses []string
+	// Notes are what a person should look at, though no mark of this installation's is known to remain.
 	Notes []string
-}
-
-// Marked returns the Machines that have any mark of decom's, from every machine API that answers.
-func (i Installation) Marked(ctx context.Context) ([]teardown.Machine, error) {
-	all, err := i.all(ctx)
-	return slices.DeleteFunc(all, func(m teardown.Machine) bool { return !hasMarks(m) }), err
 }
 
 func (i Installation) all(ctx context.Context) (all []teardown.Machine, faults error) {
@@ -63,9 +61,15 @@ func (i Installation) all(ctx context.Context) (all []teardown.Machine, faults e
 
 func hasMarks(m teardown.Machine) bool { return m.Held() || m.Marked || m.Revision != "" }
 
-// uninstall is the state of one call of Uninstall.
+// uninstall is the state of one call of Uninstall or Preview.
 type uninstall struct {
 	Installation
+	dryRun bool
+	// identity is shared by all requests, so that it is read once.
+	identity *installation.Installation
+	// rivals are the claims of other installations, whose clusters are left alone.
+	rivals []installation.Claim
+
 	mu sync.Mutex
 	// met has every Machine that had marks, as it was first seen. failed has those that still do.
 	met    map[teardown.Target]teardown.Machine
@@ -73,26 +77,101 @@ type uninstall struct {
 	result Removal
 }
 
+func (i Installation) begin(dryRun bool) *uninstall {
+	return &uninstall{
+		Installation: i, dryRun: dryRun, identity: installation.New(i.Management, i.Switch.Namespace),
+		met: map[teardown.Target]teardown.Machine{}, failed: map[teardown.Target]error{},
+	}
+}
+
 // Uninstall removes all of decom's marks, and nobody else's. It goes on after a fault, returns all of them, and
 // may be repeated. It sets the stop switch first, which keeps a live starter and its runs from marking again.
 func (i Installation) Uninstall(ctx context.Context, by string) (Removal, error) {
-	u := &uninstall{Installation: i, met: map[teardown.Target]teardown.Machine{}, failed: map[teardown.Target]error{}}
-	faults := []error{u.setSwitch(ctx, by), u.clearMachines(ctx), u.freeLeases(ctx)}
+	return i.begin(false).run(ctx, by)
+}
+
+// Preview returns what Uninstall would, as far as reading can show it. It sends no write.
+func (i Installation) Preview(ctx context.Context) (Removal, error) {
+	return i.begin(true).run(ctx, "")
+}
+
+// Marked returns the Machines that an uninstall would clear, from every machine API that answers.
+func (i Installation) Marked(ctx context.Context) ([]teardown.Machine, error) {
+	u := i.begin(true)
+	if err := u.findRivals(ctx); err != nil {
+		return nil, err
+	}
+	return u.marked(ctx)
+}
+
+func (u *uninstall) marked(ctx context.Context) ([]teardown.Machine, error) {
+	all, err := u.all(ctx)
+	return slices.DeleteFunc(all, func(m teardown.Machine) bool { return !hasMarks(m) || u.isRivals(m.Target) }), err
+}
+
+func (u *uninstall) run(ctx context.Context, by string) (Removal, error) {
+	switchErr := u.setSwitch(ctx, by)
+	// Without the claims, any mark could be another installation's.
+	if err := u.findRivals(ctx); err != nil {
+		return u.result, errors.Join(switchErr, err)
+	}
+	listErr := u.clearMachines(ctx)
+	faults := []error{switchErr, listErr, u.dropAuthorities(ctx), u.liftOrphanedPauses(ctx), u.freeLeases(ctx)}
 	u.liftCordons(ctx)
+	if listErr == nil {
+		faults = append(faults, u.dropClaims(ctx))
+	}
+	u.noteHealthChecks(ctx)
 	for target, m := range u.met {
 		if err := u.failed[target]; err != nil {
 			faults = append(faults, fmt.Errorf("marks remain on Machine %s: %w", target, err))
 			continue
 		}
-		u.result.Machines++
+		u.result.Machines = append(u.result.Machines, m)
 		if note := unfinished(m); note != "" {
 			u.note("Machine %s %s", target, note)
 		}
 	}
-	slices.Sort(u.result.Notes)
+	slices.SortFunc(u.result.Machines, func(a, b teardown.Machine) int { return strings.Compare(a.Target.String(), b.Target.String()) })
+	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.Pauses, u.result.Notes} {
+		slices.Sort(list)
+	}
 	faults = slices.DeleteFunc(faults, func(err error) bool { return err == nil })
 	slices.SortFunc(faults, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 	return u.result, errors.Join(faults...)
+}
+
+func (u *uninstall) findRivals(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, u.rivals, err = u.identity.Claims(ctx, u.Namespace); err != nil {
+		return fmt.Errorf("cannot tell which clusters another installation serves, so every mark stays: %w", err)
+	}
+	for _, rival := range u.rivals {
+		u.note("The %s, so its Machines, pauses and Leases are left alone. To hand them back, %s.", rival, rival.Fix())
+	}
+	return nil
+}
+
+// isRivals reports whether another installation has claimed the target's cluster. It ignores the machine API, which a
+// Lease does not name.
+func (u *uninstall) isRivals(target teardown.Target) bool {
+	return slices.ContainsFunc(u.rivals, func(rival installation.Claim) bool {
+		return rival.Cluster.Namespace == target.Namespace && rival.Cluster.Cluster == target.Cluster
+	})
+}
+
+// remove carries out one removal, unless this is a dry run, and adds its name to a list of the result.
+func (u *uninstall) remove(list *[]string, name string, removal func() error) error {
+	if !u.dryRun {
+		if err := removal(); err != nil {
+			return err
+		}
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	*list = append(*list, name)
+	return nil
 }
 
 func (u *uninstall) note(format string, args ...any) {
@@ -115,9 +194,17 @@ func unfinished(m teardown.Machine) string {
 func (u *uninstall) setSwitch(ctx context.Context, by string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	const noNamespace = "There is no namespace %s for the stop switch, so a decom that still runs will place its holds again."
+	if u.dryRun {
+		exists, err := u.identity.HasNamespace(ctx)
+		if err == nil && !exists {
+			u.note(noNamespace, u.Switch.Namespace)
+		}
+		return err
+	}
 	err := u.Switch.SetUninstalled(ctx, by, u.Namespace)
 	if stop.NoNamespace(err) {
-		u.note("There is no namespace %s for the stop switch, so a decom that still runs will place its holds again.", u.Switch.Namespace)
+		u.note(noNamespace, u.Switch.Namespace)
 		return nil
 	}
 	return err
@@ -126,7 +213,7 @@ func (u *uninstall) setSwitch(ctx context.Context, by string) error {
 // clearMachines makes passes until a later one finds nothing new.
 func (u *uninstall) clearMachines(ctx context.Context) error {
 	for pass := 1; ; pass++ {
-		marked, listErr := u.Marked(ctx)
+		marked, listErr := u.marked(ctx)
 		marked = slices.DeleteFunc(marked, func(m teardown.Machine) bool { return u.failed[m.Target] != nil })
 		if len(marked) == 0 && pass > 1 {
 			return listErr
@@ -148,7 +235,7 @@ func (u *uninstall) clearMachines(ctx context.Context) error {
 				return nil
 			})
 		}
-		if err := group.Wait(); err != nil || pass == passes {
+		if err := group.Wait(); err != nil || pass == passes || u.dryRun {
 			return listErr
 		}
 		select {
@@ -173,6 +260,9 @@ func (u *uninstall) clear(ctx context.Context, m teardown.Machine) error {
 		if m.Moving {
 			return errMoving
 		}
+		if u.dryRun {
+			return nil
+		}
 		var pauseErr error
 		// A run writes its record before it pauses.
 		if m.Revision != "" || m.Marked {
@@ -193,13 +283,45 @@ func (u *uninstall) clear(ctx context.Context, m teardown.Machine) error {
 	}
 }
 
-func (u *uninstall) freeLeases(ctx context.Context) (err error) {
-	// Gardener's Machines have no control plane and no reboots, so decom has no right to Leases there.
-	if len(u.APIs) == 1 && u.APIs[teardown.Gardener] != nil {
-		return nil
+func (u *uninstall) liftOrphanedPauses(ctx context.Context) (faults error) {
+	for _, api := range u.APIs {
+		listing, cancel := context.WithTimeout(ctx, callTimeout)
+		orphans, err := machines.OrphanedPauses(listing, api, u.Namespace)
+		cancel()
+		faults = errors.Join(faults, err)
+		for _, infra := range orphans {
+			if u.isRivals(infra.Owner) {
+				continue
+			}
+			err := u.remove(&u.result.Pauses, infra.Ref.String(), func() error {
+				ctx, cancel := context.WithTimeout(ctx, callTimeout)
+				defer cancel()
+				return unpause(ctx, api, infra.Ref)
+			})
+			if err == nil {
+				u.note("%s has no Machine, and loses decom's pause: %s.", infra.Ref, Cost(infra))
+			}
+			faults = errors.Join(faults, err)
+		}
+	}
+	return faults
+}
+
+// noteHealthChecks names the MachineHealthChecks whose requests nobody will answer. They are the user's, so decom does
+// not edit them.
+func (u *uninstall) noteHealthChecks(ctx context.Context) {
+	if u.APIs[teardown.ClusterAPI] == nil {
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	u.result.Leases, err = slot.FreeAll(ctx, u.Management, u.Namespace)
-	return err
+	checks, err := capi.HealthChecks(ctx, u.Management, u.Namespace)
+	if err != nil {
+		u.note("A MachineHealthCheck that names decom's template repairs nothing without decom, and none could be looked for: %s.", teardown.Cause(err))
+	}
+	for _, check := range checks {
+		if !u.isRivals(check.Cluster) {
+			u.note("%s names decom's template, so it repairs nothing without decom. Fix: %s.", check, check.Fix())
+		}
+	}
 }

@@ -58,9 +58,10 @@ func TestAnUninstallLeavesOnlyOthersMarksAndReportsADetachedMachine(t *testing.T
 
 	removal, err := uninstallNow(t, installation)
 	require.NoError(t, err)
-	assert.Equal(t, Removal{Machines: 1, Notes: []string{
+	assert.Len(t, removal.Machines, 1)
+	assert.Equal(t, []string{
 		"Machine prod/cp-1 was taken out of its load balancer for a reboot. Check that its provider puts it back.",
-	}}, removal)
+	}, removal.Notes)
 	assert.Equal(t, map[string]string{foreignHook: ""}, annotationsOf(t, c, machine))
 	assert.Empty(t, annotationsOf(t, c, infra))
 	assert.Contains(t, annotationsOf(t, c, elsewhere), drainHook)
@@ -75,6 +76,8 @@ type unlistable struct{ machines.API }
 func (unlistable) All(context.Context, string) ([]teardown.Machine, error) {
 	return nil, errors.New("no list")
 }
+
+func (unlistable) Paused(context.Context, string) ([]teardown.Infra, error) { return nil, nil }
 
 func TestOneFaultDoesNotStopTheRestAndARepeatMendsIt(t *testing.T) {
 	c, machine, infra := inMidRun(t, recordKey, "unreadable")
@@ -93,7 +96,7 @@ func TestOneFaultDoesNotStopTheRestAndARepeatMendsIt(t *testing.T) {
 	assert.ErrorContains(t, err, "marks remain on Machine prod/cp-1")
 	assert.ErrorContains(t, err, "its webhook is down")
 	assert.ErrorContains(t, err, "no list")
-	assert.Equal(t, 1, removal.Machines)
+	assert.Len(t, removal.Machines, 1)
 	assert.Empty(t, annotationsOf(t, c, other))
 	assert.Equal(t, map[string]string{foreignHook: "", recordKey: "unreadable"}, annotationsOf(t, c, machine))
 
@@ -116,7 +119,7 @@ func TestHoldsThatComeBackAreAFault(t *testing.T) {
 	installation.APIs[teardown.ClusterAPI] = heldAgain{installation.APIs[teardown.ClusterAPI]}
 	removal, err := uninstallNow(t, installation)
 	assert.ErrorIs(t, err, errComesBack)
-	assert.Zero(t, removal.Machines)
+	assert.Empty(t, removal.Machines)
 }
 
 func TestAnUninstallWorksAfterDecomsNamespaceWasDeleted(t *testing.T) {
