@@ -371,7 +371,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
-    verbs: ["get"]
+    verbs: ["get","list"]
   - apiGroups: [""]
     resources: ["secrets"]
     verbs: ["get"]

@@ -234,7 +234,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
-    verbs: ["get"]
+    verbs: ["get","list"]
   - apiGroups: ["machine.sapcloud.io"]
     resources: ["machines"]
     verbs: ["get","list","watch"]

@@ -201,7 +201,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
-    verbs: ["get"]
+    verbs: ["get","list"]
   - apiGroups: ["machine.openshift.io"]
     resources: ["machines"]
     verbs: ["list"]

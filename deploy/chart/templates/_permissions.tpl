@@ -24,8 +24,8 @@ The end-to-end tests run under these rules, and fail on any request that they re
 - {to: {{ $everyone }}, in: {{ $own }}, group: coordination.k8s.io, resources: [leases], verbs: [get]}
 - {to: [worker], in: {{ $own }}, group: coordination.k8s.io, resources: [leases], verbs: [create, patch, delete]}
 - {to: [starter, operator, uninstall], in: {{ $own }}, group: coordination.k8s.io, resources: [leases], verbs: [list, delete]}
-# The installation's identity, and whether another one still exists.
-- {to: [uninstall], in: "", group: "", resources: [namespaces], verbs: [get]}
+# The installation's identity, and whether another one still exists. The list finds what a mistyped -n meant.
+- {to: [uninstall], in: "", group: "", resources: [namespaces], verbs: [get, list]}
 # The opt-in label.
 - {to: {{ $readers }}, in: "", group: "", resources: [namespaces], verbs: [get, list, watch]}
 # `decom check` asks what the service accounts may do.

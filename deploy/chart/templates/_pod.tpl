@@ -21,7 +21,9 @@
 {{- $values := index . 2 }}
 {{- $image := $root.Values.image }}
 {{- $serves := ne $component "uninstall" }}
-{{- $temporal := ternary $root.Values.temporal (dict "tls" dict) $serves -}}
+{{- $temporal := $root.Values.temporal }}
+{{- /* An uninstall needs Temporal only to delete the Schedule, so a Secret that is gone must not keep it from starting. */}}
+{{- $optional := ternary "" ", optional: true" $serves -}}
 serviceAccountName: {{ include "decom.nameOf" (list $root $component) }}
 # The variables of a Service named decom or temporal would be taken for settings.
 enableServiceLinks: false
@@ -73,7 +75,7 @@ containers:
     {{- end }}
     {{- with $temporal.envSecret }}
     envFrom:
-      - secretRef: {name: {{ quote . }}}
+      - secretRef: {name: {{ quote . }}{{ $optional }}}
     {{- end }}
     env:
       - name: POD_NAMESPACE
@@ -82,7 +84,7 @@ containers:
       {{- with $temporal.apiKeySecret }}
       - name: TEMPORAL_API_KEY
         valueFrom:
-          secretKeyRef: {name: {{ quote . }}, key: api-key}
+          secretKeyRef: {name: {{ quote . }}, key: api-key{{ $optional }}}
       {{- end }}
       {{- if $temporal.tls.enabled }}
       - {name: TEMPORAL_TLS, value: "true"}
@@ -119,10 +121,13 @@ volumes:
     secret:
       secretName: {{ quote . }}
       items: [{key: ca.crt, path: ca.crt}]
+      {{- if not $serves }}
+      optional: true
+      {{- end }}
   {{- end }}
   {{- with $temporal.tls.clientSecret }}
   - name: temporal-client
-    secret: {secretName: {{ quote . }}}
+    secret: {secretName: {{ quote . }}{{ $optional }}}
   {{- end }}
   {{- with $values.volumes }}
   {{- toYaml . | nindent 2 }}
