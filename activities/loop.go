@@ -11,9 +11,6 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// interrupted is the type of the failure of an activity whose context has ended.
-const interrupted = "Interrupted"
-
 // admitStep runs a step only for a run that a starter of this installation could have opened.
 func (a *Activities) admitStep(ctx context.Context, name teardown.Step, in teardown.StepInput) (teardown.StepResult, error) {
 	info := activity.GetInfo(ctx)
@@ -51,7 +48,7 @@ func (a *Activities) runStep(ctx context.Context, name teardown.Step, in teardow
 	if err != nil && ctx.Err() != nil {
 		// The workflow cancels an activity to intervene, and goes on from the progress that this hands back. The SDK
 		// finds the cancellation in the cause. The context also ends when the run is terminated.
-		return teardown.StepResult{}, benign("the activity was interrupted", interrupted, temporal.NewCanceledError(execution.Unfinished()))
+		return teardown.StepResult{}, benign("the activity was interrupted", teardown.Interrupted, temporal.NewCanceledError(execution.Unfinished()))
 	}
 	return result, err
 }
@@ -93,7 +90,7 @@ func sleep(ctx context.Context, longest time.Duration, events <-chan struct{}) e
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-activity.GetWorkerStopChannel(ctx):
-			return benign("the worker is stopping, and another will go on", "WorkerStopping", nil)
+			return benign("the worker is stopping, and another will go on", teardown.WorkerStopping, nil)
 		case <-wake:
 			wake, over = nil, time.After(step.EventDelay)
 		case <-over:

@@ -33,7 +33,7 @@ func (l *lateMachine) Read(_ context.Context, target teardown.Target) (teardown.
 		l.failures--
 		return teardown.Machine{}, teardown.Wait("the management cluster")
 	}
-	return teardown.Machine{Target: target, Mode: teardown.ModeEnforce, DeletedAt: time.Now()}, nil
+	return teardown.Machine{Target: target, Mode: teardown.ModeEnforce, DeletedAt: time.Now(), Holds: teardown.Holds{Drain: true, Terminate: true}}, nil
 }
 
 func (*lateMachine) Edit(context.Context, *teardown.Machine, machines.Edit) error { return nil }

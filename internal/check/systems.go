@@ -20,6 +20,7 @@ func workloadRights(m teardown.Machine) []right {
 		{Verb: "list", Resource: "namespaces"},
 		{Verb: "list", Resource: "persistentvolumes"},
 		{Verb: "patch", Resource: "nodes"},
+		{Verb: "delete", Resource: "nodes"},
 		{Verb: "get", Group: "apps", Resource: "daemonsets"},
 		{Verb: "list", Group: "policy", Resource: "poddisruptionbudgets"},
 		{Verb: "list", Group: "storage.k8s.io", Resource: "volumeattachments"},

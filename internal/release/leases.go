@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -35,19 +34,10 @@ type ownLeases struct {
 
 func (o ownLeases) Delete(ctx context.Context, lease client.Object, options ...client.DeleteOption) error {
 	u := o.uninstall
-	if u.isRivals(teardown.Target{Namespace: lease.GetNamespace(), Cluster: clusterOfLease(lease.GetName())}) {
+	if u.isRivals(teardown.Target{Namespace: lease.GetNamespace(), Cluster: slot.ClusterOf(lease.GetName())}) {
 		return nil
 	}
 	return u.remove(&u.result.Leases, lease.GetNamespace()+"/"+lease.GetName(), func() error { return o.Client.Delete(ctx, lease, options...) })
-}
-
-// clusterOfLease reads decom-slot-CLUSTER and decom-reboot-NUMBER-CLUSTER.
-func clusterOfLease(name string) string {
-	if cluster, isSlot := strings.CutPrefix(name, "decom-slot-"); isSlot {
-		return cluster
-	}
-	_, cluster, _ := strings.Cut(strings.TrimPrefix(name, "decom-reboot-"), "-")
-	return cluster
 }
 
 // dropAuthorities keeps a later installation in the same namespace from reopening the runs.

@@ -19,8 +19,6 @@ const (
 	// recoveryTime is how long an attempt must send heartbeats to count as sound. Temporal shows the last failure for
 	// as long as the activity is pending, which can be hours.
 	recoveryTime = 30 * time.Second
-	// workerStopping is the type of the failure with which a worker that shuts down hands its activities back.
-	workerStopping = "WorkerStopping"
 )
 
 // showActivity adds what only a pending activity knows to the outcome of its step.
@@ -59,7 +57,7 @@ func isFault(failure *failurepb.Failure) bool {
 	application := failure.GetApplicationFailureInfo()
 	return failure != nil && failure.GetTimeoutFailureInfo() == nil && failure.GetCanceledFailureInfo() == nil &&
 		application.GetCategory() != enums.APPLICATION_ERROR_CATEGORY_BENIGN &&
-		!slices.Contains([]string{teardown.Queued, teardown.OtherInstallation, workerStopping}, application.GetType())
+		!slices.Contains([]string{teardown.Queued, teardown.OtherInstallation, teardown.WorkerStopping, teardown.Interrupted}, application.GetType())
 }
 
 // showFault keeps the attempt's number out of the blocker, so that the blocker does not change every second.

@@ -39,7 +39,15 @@ func FreeAbandoned(ctx context.Context, c client.Client, cluster teardown.Target
 }
 
 func isOfCluster(lease *coordinationv1.Lease, cluster teardown.Target) bool {
-	// A permit is named decom-reboot-NUMBER-CLUSTER.
-	parts := strings.SplitN(lease.Name, "-", 4)
-	return lease.Name == slotName(cluster) || metav1.HasLabel(lease.ObjectMeta, permitLabel) && parts[len(parts)-1] == cluster.Cluster
+	return lease.Name == slotName(cluster) || metav1.HasLabel(lease.ObjectMeta, permitLabel) && ClusterOf(lease.Name) == cluster.Cluster
+}
+
+// ClusterOf returns the cluster in the name of a slot or a permit, which is decom-slot-CLUSTER or
+// decom-reboot-NUMBER-CLUSTER.
+func ClusterOf(name string) string {
+	if cluster, isSlot := strings.CutPrefix(name, slotName(teardown.Target{})); isSlot {
+		return cluster
+	}
+	parts := strings.SplitN(name, "-", 4)
+	return parts[len(parts)-1]
 }

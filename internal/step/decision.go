@@ -65,9 +65,6 @@ func (d Decision) And(actions ...Action) Decision {
 	return d
 }
 
-// Then puts the Decision's actions before another Decision.
-func (d Decision) Then(next Decision) Decision { return next.After(d.do...) }
-
 // AndEnd ends the step once the actions have succeeded, unless the Decision waits.
 func (d Decision) AndEnd(outcome teardown.Outcome) Decision {
 	d.end = &outcome

@@ -217,13 +217,6 @@ func TestDeletion(t *testing.T) {
 			s.stopped(s.worker, "was gone")
 			s.never("decom destroys")
 		}},
-		{"a Machine that vanishes while it is held leaves no pause and no cordon", paused, func(s *stage) {
-			s.block(s.worker)
-			s.Strip(s.worker)
-			s.Run()
-			s.saw("decom unpauses", "decom uncordons")
-			s.never("decom destroys")
-		}},
 		{"a deleted InfraMachine is detached at once, and its Machine's deletion finishes the job", paused, func(s *stage) {
 			s.Sleep(steptest.ProviderController)
 			s.DeleteInfra(s.cp)

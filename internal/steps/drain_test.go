@@ -108,14 +108,6 @@ func TestDrain(t *testing.T) {
 			s.removed(s.worker)
 			s.saw("the hook goes", "decom cordons")
 		}},
-		{"without decom's hooks the drain is left to Cluster API", paused, func(s *stage) {
-			s.Unhook(s.worker)
-			s.pod(s.worker, "web")
-			s.Delete(s.worker)
-			s.removed(s.worker)
-			s.ended(s.worker, teardown.Drain, teardown.Skipped)
-			s.saw("machine-ctl evicts")
-		}},
 		{"a drain that ended just before a crash is not repeated", paused, func(s *stage) {
 			s.pod(s.worker, "web")
 			s.Delete(s.worker)

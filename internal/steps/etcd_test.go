@@ -192,22 +192,25 @@ func TestEtcd(t *testing.T) {
 			s.block(s.cp)
 			s.Delete(s.cp2)
 			s.blocked(s.cp2, teardown.MarkDeleting, teardown.ReasonSlot)
+			s.Sleep(steptest.Starter)
 			s.Terminate(s.cp)
 			s.Strip(s.cp)
 			s.removed(s.cp2)
+			s.Wake(steptest.Starter)
 			s.saw("from cp-1 for cp-2")
 		}},
 		{"a member that outlives its VM is pruned", awsLike, func(s *stage) {
-			s.Unhook(s.cp)
 			s.Delete(s.cp)
 			s.until("mark-deleting done")
 			s.Outage(steptest.EtcdAPI)
+			s.DeleteInfra(s.cp)
+			s.Unhook(s.cp)
 			s.Run()
 			s.Mend(steptest.EtcdAPI)
 			s.removed(s.cp)
 			s.saw("provider destroys", "which outlived its VM")
 		}},
-		{"a silent member whose Machine is gone is pruned under the guard", cluster(steptest.PauseToDetach), func(s *stage) {
+		{"a silent member whose Machine is gone is pruned under the guard", awsLike, func(s *stage) {
 			s.block(s.cp)
 			s.Strip(s.cp)
 			s.removed(s.cp)

@@ -100,16 +100,14 @@ func TestGardener(t *testing.T) {
 			s.RunFor(25 * time.Hour)
 			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, "vm-worker-1")
 		}},
-		{"on Gardener a Machine without decom's finalizer is only verified", gardener, func(s *stage) {
-			s.worker.VM.NICs[0].Outlives = true
-			s.Sleep(steptest.Starter)
-			s.worker.Holds.Finalizer = false
-			s.Delete(s.worker)
-			s.Wake(steptest.Starter)
-			s.until("drain done")
-			s.Outage(steptest.CloudAPI)
-			s.RunFor(time.Minute)
-			s.Mend(steptest.CloudAPI)
+		{"on Gardener the clean-up outlasts a Machine without decom's finalizer", gardener, func(s *stage) {
+			s.outliveMachine()
+			s.ended(s.worker, teardown.DeleteNICs, teardown.Done)
+			assert.True(s.t, s.worker.VM.NICs[0].Gone)
+		}},
+		{"on Gardener a run with no authority only reports once its Machine is gone", gardener, func(s *stage) {
+			s.NoSystemNamespace = true
+			s.outliveMachine()
 			s.ended(s.worker, teardown.DeleteNICs, teardown.LeftOver, "nic-worker-1")
 		}},
 		{"on Gardener a VM that outlives its Machine is left over", gardener, func(s *stage) {
@@ -122,11 +120,17 @@ func TestGardener(t *testing.T) {
 			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, "vm-worker-1")
 			s.never("destroys")
 		}},
-		{"on Gardener a finalizer that is taken off stops the run", gardener, func(s *stage) {
+		{"on Gardener a VM whose Machine is removed by force is only reported", gardener, func(s *stage) {
 			s.block(s.worker)
 			s.Strip(s.worker)
-			s.stopped(s.worker, "finalizer was taken off")
+			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, s.worker.VM.ID)
 			s.never("destroys")
+		}},
+		{"on Gardener a release stops the run although the Machine has gone", gardener, func(s *stage) {
+			s.block(s.worker)
+			s.Release(s.worker)
+			s.Strip(s.worker)
+			s.stopped(s.worker, "finalizer was taken off")
 		}},
 		{"on Gardener a Machine that another finalizer keeps is served once", gardener, func(s *stage) {
 			s.worker.ForeignFinalizer = true
@@ -142,4 +146,17 @@ func TestGardener(t *testing.T) {
 			s.ended(s.worker, teardown.DeleteNICs, teardown.Skipped)
 		}},
 	})
+}
+
+// outliveMachine deletes a Machine that lacks decom's finalizer, and lets it go before the run can see to its NIC.
+func (s *stage) outliveMachine() {
+	s.worker.VM.NICs[0].Outlives = true
+	s.Sleep(steptest.Starter)
+	s.worker.Holds.Finalizer = false
+	s.Delete(s.worker)
+	s.Wake(steptest.Starter)
+	s.until("drain done")
+	s.Outage(steptest.CloudAPI)
+	s.RunFor(time.Minute)
+	s.Mend(steptest.CloudAPI)
 }

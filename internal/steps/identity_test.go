@@ -76,14 +76,23 @@ func TestIdentity(t *testing.T) {
 			s.blocked(s.worker, teardown.MarkDeleting, teardown.ReasonBadInput)
 			s.never("decom pauses")
 		}},
-		{"an InfraMachine that is replaced during the run blocks it", paused, func(s *stage) {
+		{"an InfraMachine that is made again for the same VM is adopted", paused, func(s *stage) {
 			unblock := s.block(s.worker)
-			uid := s.worker.Infra.UID
-			s.do("replaces the InfraMachine", func() { s.worker.Infra.UID = "another" })
-			s.blocked(s.worker, teardown.Drain, teardown.ReasonIdentity)
-			s.do("restores the InfraMachine", func() { s.worker.Infra.UID = uid })
+			s.RecreateInfra(s.worker, s.worker.VM.ID)
+			s.blocked(s.worker, teardown.Drain, teardown.ReasonEviction)
+			assert.True(s.t, s.worker.Infra.PausedByDecom)
 			unblock()
 			s.removed(s.worker)
+		}},
+		{"an InfraMachine that is made again for another VM blocks the run", paused, func(s *stage) {
+			victim := s.Stranger()
+			unblock := s.block(s.worker)
+			s.RecreateInfra(s.worker, victim.VM.ID)
+			unblock()
+			s.blocked(s.worker, teardown.Drain, teardown.ReasonIdentity)
+			s.RecreateInfra(s.worker, s.worker.VM.ID)
+			s.removed(s.worker)
+			s.intact(victim)
 		}},
 		{"a forged record does not choose the VM", paused, func(s *stage) {
 			victim := s.Stranger()
@@ -138,18 +147,19 @@ func TestIdentity(t *testing.T) {
 			assert.False(s.t, disk.Gone)
 			s.saw("check whose it is")
 		}},
-		{"a disk that only an earlier run saw is left over", paused, func(s *stage) {
-			disk := s.disk(s.worker, steptest.Disk{ID: "data", Outlives: true})
-			unblock := s.block(s.worker)
-			s.Terminate(s.worker)
-			s.Vanish(s.worker)
-			unblock()
-			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, disk.ID)
+		{"a disk that a lost run saw is deleted on its authority", paused, func(s *stage) {
+			disk := s.loseRunAndVM()
+			s.removed(s.worker)
+			assert.True(s.t, disk.Gone)
+		}},
+		{"a disk that only a lost run with no authority saw is left over", paused, func(s *stage) {
+			s.NoSystemNamespace = true
+			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, s.loseRunAndVM().ID)
 		}},
 		{"a disk that the run saw before a crash is deleted", paused, func(s *stage) {
 			disk := s.disk(s.worker, steptest.Disk{ID: "data", Outlives: true})
 			unblock := s.block(s.worker)
-			assert.Empty(s.t, s.worker.Record().Inventory.Instance.Observed.Witnessed, "only Temporal carries this")
+			assert.Empty(s.t, s.worker.Record().Inventory.Instance.Observed.Witnessed, "only the authority has this")
 			s.Vanish(s.worker)
 			s.Crash()
 			unblock()
@@ -161,8 +171,6 @@ func TestIdentity(t *testing.T) {
 			record.Inventory.EtcdMember = s.cp2.Member.ID
 			s.forge(s.cp, record, "the member of cp-2")
 			s.Delete(s.cp)
-			s.blocked(s.cp, teardown.MarkDeleting, teardown.ReasonIdentity)
-			s.do("removes the record", func() { s.cp.SetRecord("") })
 			s.removed(s.cp)
 			s.intact(s.cp2)
 		}},
@@ -186,6 +194,37 @@ func TestIdentity(t *testing.T) {
 			s.intact(victim)
 			assert.False(s.t, victim.VM.NICs[0].Gone)
 		}},
+		{"a forged input destroys no VM that was moved to another management cluster", awsLike, func(s *stage) {
+			s.do("a move takes worker-1 away", func() { s.worker.Moving, s.worker.Gone, s.worker.Infra.Gone = true, true, true })
+			s.Forge(s.worker, teardown.Deletion, teardown.DestroyVM, s.inventoryOf(s.worker), "")
+			s.intact(s.worker)
+		}},
+		{"a forged input deletes no NIC and no Node of a Machine that is gone", awsLike, func(s *stage) {
+			s.do("worker-1 goes without a run", func() { s.worker.Gone, s.worker.Infra.Gone = true, true })
+			s.Vanish(s.worker)
+			inventory := s.inventoryOf(s.worker)
+			inventory.NodeName, inventory.ProviderID = s.worker.NodeName, s.worker.ProviderID
+			s.Forge(s.worker, teardown.Deletion, teardown.DestroyVM, inventory, "")
+			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, "node/worker-1")
+			s.ended(s.worker, teardown.DeleteNICs, teardown.LeftOver, "nic-worker-1")
+			s.never("decom deletes")
+		}},
+		{"a forged input lifts no other run's pause", paused, func(s *stage) {
+			other := s.Machine("worker-2")
+			s.Delete(s.worker)
+			s.removed(s.worker)
+			s.block(other)
+			s.Forge(s.worker, teardown.Deletion, teardown.Finish, s.inventoryOf(other), "")
+			s.Run()
+			s.never("unpauses InfraMachine worker-2")
+		}},
+		{"a control plane that loses its label keeps its guard", paused, func(s *stage) {
+			unblock := s.block(s.cp)
+			s.do("takes the control-plane label off cp-1 and its InfraMachine", func() { s.cp.Unlabelled = true })
+			s.CrashMember(s.cp2)
+			unblock()
+			s.blocked(s.cp, teardown.LeaveEtcd, teardown.ReasonQuorum)
+		}},
 		{"a forged input removes no living member", paused, func(s *stage) {
 			s.Delete(s.cp)
 			s.removed(s.cp)
@@ -193,7 +232,7 @@ func TestIdentity(t *testing.T) {
 			inventory.EtcdMember = s.cp2.Member.ID
 			s.Forge(s.cp, teardown.Deletion, teardown.PruneEtcd, inventory, teardown.PowerGone)
 			s.intact(s.cp2)
-			s.saw("its etcd member is still alive")
+			s.saw("lives on, since another Machine has it")
 		}},
 		{"a forged input removes no silent member of a live Machine", paused, func(s *stage) {
 			s.Delete(s.cp)
@@ -205,7 +244,7 @@ func TestIdentity(t *testing.T) {
 			inventory.EtcdMember = s.cp2.Member.ID
 			s.Forge(s.cp, teardown.Deletion, teardown.PruneEtcd, inventory, teardown.PowerGone)
 			s.intact(s.cp2)
-			s.saw("a live Machine has the name")
+			s.saw("no authority to remove it")
 		}},
 		{"a VM that two Machines have is not destroyed", paused, func(s *stage) {
 			other := s.Machine("worker-2")
@@ -215,6 +254,16 @@ func TestIdentity(t *testing.T) {
 			s.intact(other)
 		}},
 	})
+}
+
+// loseRunAndVM terminates a blocked run, and destroys its VM by hand. It returns the disk that the run had seen.
+func (s *stage) loseRunAndVM() *steptest.Disk {
+	disk := s.disk(s.worker, steptest.Disk{ID: "data", Outlives: true})
+	unblock := s.block(s.worker)
+	s.Terminate(s.worker)
+	s.Vanish(s.worker)
+	unblock()
+	return disk
 }
 
 // inventoryOf returns all that a forger would claim to have a run destroy the victim.

@@ -10,13 +10,13 @@ import (
 // PastHolds is why the order is lost for a Machine whose VM may end at any moment.
 const PastHolds = "the Machine got past decom's holds"
 
-// LoseOrder says, once in a removal, that decom's holds no longer enforce the order of its steps.
-func LoseOrder(v *step.View, why string) step.Decision {
-	if v.Inventory.OrderLost {
-		return step.Decision{}
+// LoseOrder adds to a decision the remark, once in a run, that decom's holds no longer enforce the order of the steps.
+func LoseOrder(v *step.View, d step.Decision, why string) step.Decision {
+	if v.Inventory.OrderLost && v.Step != teardown.MarkDeleting {
+		return d
 	}
 	v.Inventory.OrderLost = true
-	return step.Do(step.Note(why+", so the order of the steps is not enforced"), step.Save())
+	return d.After(step.Note(why + ", so the order of the steps is not enforced")).And(step.Save())
 }
 
 // LacksDrainHook reports whether decom's pre-drain hook is missing although the run has yet to release it.

@@ -14,7 +14,7 @@ func Corroborated(m Machine, carried Inventory) Inventory {
 	inventory := Inventory{
 		// These are written together with a hook's release, before Temporal hears of them.
 		DrainReleased: recorded.DrainReleased && !m.Holds.Drain, PastNoReturn: recorded.PastNoReturn && !m.Holds.Terminate,
-		OrderLost: recorded.OrderLost, DetachedAt: recorded.DetachedAt,
+		OrderLost: recorded.OrderLost, Undrained: recorded.Undrained || carried.Undrained, DetachedAt: recorded.DetachedAt,
 	}
 	if recorded.EtcdCluster == carried.EtcdCluster && recorded.EtcdMember == carried.EtcdMember {
 		inventory.EtcdCluster, inventory.EtcdMember = carried.EtcdCluster, carried.EtcdMember

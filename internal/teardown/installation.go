@@ -34,9 +34,6 @@ func (i Installation) Queue(configured string) string {
 	return fmt.Sprintf("%s-%x", configured, sum[:5])
 }
 
-// OtherInstallation is the type of the failure with which a worker hands back another installation's activity.
-const OtherInstallation = "OtherInstallation"
-
 // Refusal says why no starter could have opened a run with this request and workflow ID, or returns "". Only under its
 // Machine's ID is a run sure to be the only one, so any other may not even remove marks.
 func (r Request) Refusal(workflowID string) string {

@@ -22,6 +22,8 @@ type Inventory struct {
 	// hold on a deleting Machine. A hook that is missing before that was taken off by somebody else.
 	DrainReleased bool `json:"drainReleased,omitempty"`
 	PastNoReturn  bool `json:"pastNoReturn,omitempty"`
+	// Undrained is set if the drain was skipped while Pods may have run, because the InfraMachine was deleted.
+	Undrained bool `json:"undrained,omitempty"`
 	// OrderLost is set once the run has said that its holds no longer enforce the order of its steps.
 	OrderLost bool `json:"orderLost,omitempty"`
 	// EtcdCluster and EtcdMember are IDs in hexadecimal, since JSON numbers lose digits.

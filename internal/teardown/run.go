@@ -137,5 +137,14 @@ func (r *Report) Outcome(step Step) *Outcome {
 	return nil
 }
 
-// Queued is the type of the failure with which a step has Temporal start it again later.
-const Queued = "Queued"
+// These are the types of the failures with which a step has Temporal start it again, though nothing is wrong.
+const (
+	// Queued waits its turn.
+	Queued = "Queued"
+	// WorkerStopping goes on with another worker.
+	WorkerStopping = "WorkerStopping"
+	// Interrupted has lost its context, as to an intervention or to a heartbeat that failed.
+	Interrupted = "Interrupted"
+	// OtherInstallation has reached a worker of another installation.
+	OtherInstallation = "OtherInstallation"
+)

@@ -15,7 +15,7 @@ func TestTheStatusHasTheStepTheBlockerAndTheCommands(t *testing.T) {
 	assert.Equal(t, "blocked at drain (Eviction): cannot evict [2JPod a\n"+
 		"Fix: give the budget room\n"+
 		"Then, to try again at once: `decom retry -n prod w-1`\n"+
-		"Or, to go on without this step: `decom skip -n prod w-1 drain --reason WHY`", blocker.Status(target, Drain))
+		"Or, to end its Pods with the VM whatever their budgets say, which can lose unwritten data: `decom skip -n prod w-1 drain --reason WHY`", blocker.Status(target, Drain))
 
 	target.Name = strings.Repeat("n", 80)
 	assert.Contains(t, blocker.Status(target, Drain), "\n`decom skip -n prod "+target.Name+" drain --reason WHY`", "a command stays on one line")

@@ -64,7 +64,11 @@ func (a *attempt) loop(w *World, x *execution) {
 	}()
 	for {
 		a.midPass, a.accidents, a.reattached = true, w.accidents, a.run.Machine.reattached
-		a.result, a.err = x.Pass(context.Background())
+		if why := a.input.Refusal(a.run.workflowID); why != "" {
+			a.result, a.err = teardown.StepResult{Outcome: teardown.Skip(why), Stop: true}, nil
+		} else {
+			a.result, a.err = x.Pass(context.Background())
+		}
 		a.midPass = false
 		if !a.yield(struct{}{}) {
 			return

@@ -39,26 +39,6 @@ func (w *World) DeleteNode(m *Machine) {
 	w.deleteNode(scenario, m.NodeName)
 }
 
-// Unhook takes decom's hooks off the Machine.
-func (w *World) Unhook(m *Machine) {
-	m.Holds.Drain, m.Holds.Terminate, m.ordered = false, false, false
-	w.Event("takes decom's hooks off " + m.Name)
-}
-
-// StripController takes the native controller's finalizer off a deleting Machine.
-func (w *World) StripController(m *Machine) {
-	m.letGo, m.ordered = true, false
-	w.Event("strips the controller's finalizer from " + m.Name)
-	w.collect(m)
-}
-
-// Strip takes every finalizer off a deleting Machine. The garbage collector then deletes its InfraMachine.
-func (w *World) Strip(m *Machine) {
-	m.letGo, m.ordered, m.Holds.Finalizer, m.ForeignFinalizer = true, false, false, false
-	w.Event("strips every finalizer from " + m.Name)
-	w.collect(m)
-}
-
 // Hang stops the Machine's VM from answering, and lets a health check watch it.
 func (w *World) Hang(m *Machine) {
 	m.VM.Hung, m.checked, m.failed = true, true, true

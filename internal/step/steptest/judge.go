@@ -21,8 +21,10 @@ type history struct {
 	failed, raced bool
 	// steppedBack is set once an operator has paused its run, and forged once somebody has made up its input.
 	steppedBack, forged bool
-	// hadAuthority is set once a run has stored an authority.
-	hadAuthority bool
+	// hadAuthority is set once a run has stored an authority, and edited once a person has changed the record.
+	hadAuthority, edited bool
+	// restored means that another Machine has taken this one's place, and its VM.
+	restored bool
 	// claimed are the disks that a forged record gives to the machine.
 	claimed []*Disk
 	// drainWaived means that the native controller did not wait for the Pods.

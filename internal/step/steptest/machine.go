@@ -27,6 +27,8 @@ type Machine struct {
 	Gone, Paused, Moving bool
 	// ForeignFinalizer keeps the object after every controller has let go.
 	ForeignFinalizer bool
+	// Unlabelled hides that it is a control plane, on the Machine and on its InfraMachine.
+	Unlabelled bool
 	// ForgetsNode makes Cluster API's one attempt to delete the Node fail.
 	ForgetsNode bool
 	Holds       teardown.Holds
@@ -162,7 +164,7 @@ func (w *World) controlPlanes() (live, deleting int) {
 // describe returns what the Machine object alone shows.
 func (w *World) describe(m *Machine) teardown.Machine {
 	read := teardown.Machine{
-		Target: m.Target, ControlPlane: m.ControlPlane, Provisioned: m.ProviderID != "", NodeName: m.NodeName, ProviderID: m.ProviderID,
+		Target: m.Target, ControlPlane: m.ControlPlane && !m.Unlabelled, Provisioned: m.ProviderID != "", NodeName: m.NodeName, ProviderID: m.ProviderID,
 		Addresses: []string{m.Address}, DeletedAt: m.DeletedAt, Moving: m.Moving, Health: m.Health, Drain: m.Drain,
 		Infra: teardown.Infra{Ref: teardown.ObjectRef{Group: "infrastructure", Kind: "InfraMachine", Namespace: m.Namespace, Name: m.Name}},
 	}
@@ -187,7 +189,7 @@ func (w *World) describe(m *Machine) teardown.Machine {
 func (m *Machine) describeInfra() teardown.Infra {
 	infra := teardown.Infra{
 		Ref:       teardown.ObjectRef{Group: "infrastructure", Kind: "InfraMachine", Namespace: m.Namespace, Name: m.Name, UID: m.Infra.UID},
-		DeletedAt: m.Infra.DeletedAt, ControlPlane: m.ControlPlane, PausedByDecom: m.Infra.PausedByDecom, Owner: m.Target,
+		DeletedAt: m.Infra.DeletedAt, ControlPlane: m.ControlPlane && !m.Unlabelled, PausedByDecom: m.Infra.PausedByDecom, Owner: m.Target,
 	}
 	if m.Infra.Orphaned {
 		infra.Owner.Name, infra.Owner.UID = "", ""

@@ -113,6 +113,11 @@ func (n *Node) protected() bool {
 	return slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.Protected && !pod.terminating })
 }
 
+// lingers reports whether a Pod stays for another reason than its budget.
+func (n *Node) lingers() bool {
+	return slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.Lingers || len(pod.Finalizers) > 0 || pod.NamespaceTerminating })
+}
+
 // node returns the Node that has this name now, or nil.
 func (w *World) node(name string) *Node {
 	for _, n := range w.Nodes {

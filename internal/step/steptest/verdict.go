@@ -21,7 +21,9 @@ func (w *World) judgeOutcome(a *attempt, outcome teardown.Outcome, skipped bool)
 	}
 	for _, id := range outcome.Leftovers {
 		claimed := slices.ContainsFunc(m.claimed, func(disk *Disk) bool { return disk.ID == id && !disk.Gone })
-		if !claimed && !slices.Contains(w.remainsOf(m), id) && !slices.Contains(m.VM.In, id) && (!m.Member.listed() || m.Member.ID != id) {
+		// A Node that could not be read is listed as one that may remain.
+		node := id == "node/"+m.NodeName && (w.node(m.NodeName) == m.Node || !w.ServesAPI())
+		if !claimed && !node && !slices.Contains(w.remainsOf(m), id) && !slices.Contains(m.VM.In, id) && (!m.Member.listed() || m.Member.ID != id) {
 			w.violate("%s of %s lists %s as left over, which does not exist", outcome.Step, m.Name, id)
 		}
 	}
@@ -52,6 +54,9 @@ func (w *World) achieved(a *attempt, outcome teardown.Outcome) bool {
 // remainsOf returns what the cloud still has of the machine's own.
 func (w *World) remainsOf(m *Machine) []string {
 	var ids []string
+	if m.restored {
+		return nil
+	}
 	if m.VM.Power != teardown.PowerGone {
 		ids = append(ids, m.VM.ID)
 	}
@@ -183,7 +188,7 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 	case teardown.ReasonForeignHook:
 		return len(without(m.Holds.OthersDrain, operatorHook))+len(without(m.Holds.OthersTerminate, kubeadmHook)) > 0
 	case teardown.ReasonEviction:
-		return m.Node.protected() || m.API == teardown.OpenShift && others(func(other *Machine) bool { return other.ControlPlane && other.Node.protected() })
+		return m.Node.protected() || m.Node.lingers() || m.API == teardown.OpenShift && others(func(other *Machine) bool { return other.ControlPlane && other.Node.protected() })
 	case teardown.ReasonVolumes:
 		return len(m.Node.volumes()) > 0
 	case teardown.ReasonQuorum:

@@ -29,8 +29,9 @@ type Run struct {
 	Refused string
 	Closed  bool
 
-	inventory teardown.Inventory
-	vm        teardown.Power
+	workflowID string
+	inventory  teardown.Inventory
+	vm         teardown.Power
 	// rest are the steps to come. Those in one entry run side by side.
 	rest    [][]teardown.Step
 	tasks   []*task
@@ -102,7 +103,7 @@ func blockerIn(err error) *teardown.Blocker {
 func (w *World) RunOf(m *Machine) *Run { return m.run }
 
 func (w *World) isOpen(_ context.Context, workflowID string) (bool, error) {
-	return slices.ContainsFunc(w.Runs, func(r *Run) bool { return !r.Closed && r.Machine.WorkflowID() == workflowID }), nil
+	return slices.ContainsFunc(w.Runs, func(r *Run) bool { return !r.Closed && r.workflowID == workflowID }), nil
 }
 
 // runStarter does for a Machine what the real triage says.
@@ -127,7 +128,7 @@ func (w *World) runStarter(m *Machine) {
 }
 
 func (w *World) start(who Actor, m *Machine, trigger teardown.Trigger) *Run {
-	m.run = &Run{Machine: m, Trigger: trigger, rest: stepsOf(trigger)}
+	m.run = &Run{Machine: m, Trigger: trigger, workflowID: m.WorkflowID(), rest: stepsOf(trigger)}
 	w.Runs = append(w.Runs, m.run)
 	w.change(who, "starts a run for the %s of %s", string(trigger), m.Name)
 	return m.run

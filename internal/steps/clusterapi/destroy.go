@@ -89,6 +89,8 @@ func endVM(ctx context.Context, v *step.View) step.Decision {
 	case traits.ProviderDestroys:
 		return verifyDestroyed(ctx, v, "wait for the provider to deprovision server "+v.Inventory.Instance.ID+", which stays rented")
 	case !v.Authorised(), !namedByInfra(v) && !traits.ProvesOwnership:
+	case m.Infra.Gone && v.Inventory.Undrained:
+		// Without decom, the Pods of a VM that its provider has let go of would live on.
 	case requested(v) && (m.Infra.Gone || time.Since(m.Infra.DeletedAt) >= v.ProviderGrace):
 		return destroy(ctx, v)
 	case m.Gone && m.Infra.Gone && traits.ProvesOwnership && v.Inventory.PastNoReturn && !m.Cluster.Gone:

@@ -38,6 +38,10 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 		// An earlier pass has forced the drain, and has not heard that its write went through.
 		return released.AndEnd(*v.Forced())
 	case m.NoDrain() != "":
+		if m.Infra.Going() && m.LeavesNode() == "" && !m.Drain.SkipPods && !v.Inventory.DrainReleased {
+			pods, err := remainingPods(ctx, v)
+			v.Inventory.Undrained = len(pods) > 0 || err != nil
+		}
 		return released.AndEnd(teardown.Skip(m.NoDrain()))
 	case !m.Holds.Drain && v.Inventory.DrainReleased && (m.Holds.Drained || !m.Holds.Draining):
 		return released.AndEnd(teardown.Did(teardown.Decom, "the Node was drained before this step was restarted"))

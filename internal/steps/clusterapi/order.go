@@ -34,11 +34,11 @@ func keepOrder(ctx context.Context, v *step.View) step.Decision {
 	}
 	switch {
 	case !v.Inventory.PastNoReturn && !restore.HoldTerminate && m.Escaped():
-		return d.Then(steps.LoseOrder(v, steps.PastHolds))
+		return steps.LoseOrder(v, d, steps.PastHolds)
 	case lacksDrain && !restore.HoldDrain:
-		return d.Then(steps.LoseOrder(v, "Cluster API began its drain without decom's hook"))
+		return steps.LoseOrder(v, d, "Cluster API began its drain without decom's hook")
 	case providerOvertakes(ctx, v):
-		return d.Then(steps.LoseOrder(v, "decom's pause is off "+m.Infra.Ref.String()+", whose provider destroys every disk that is still attached"))
+		return steps.LoseOrder(v, d, "decom's pause is off "+m.Infra.Ref.String()+", whose provider destroys every disk that is still attached")
 	}
 	return d
 }

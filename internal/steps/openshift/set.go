@@ -32,9 +32,9 @@ func keepOrder(_ context.Context, v *step.View) step.Decision {
 	switch m := v.Machine; {
 	case v.Inventory.PastNoReturn || m.Gone && v.Inventory.ClusterUID == "":
 	case m.Unordered():
-		return steps.LoseOrder(v, steps.PastHolds)
+		return steps.LoseOrder(v, step.Decision{}, steps.PastHolds)
 	case steps.LacksDrainHook(v) && m.NoOpenShiftDrain() == "" && m.Record.DrainStarted.IsZero():
-		return steps.LoseOrder(v, "decom's preDrain hook is off the Machine")
+		return steps.LoseOrder(v, step.Decision{}, "decom's preDrain hook is off the Machine")
 	}
 	return step.Decision{}
 }
