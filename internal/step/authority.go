@@ -28,8 +28,9 @@ type standing struct {
 	// readAt is the Revision of the Machine at which authority was current, or nil. The authority changes only together
 	// with the Machine's record, so most passes need not read it.
 	readAt *string
-	// cannotStore is set once the installation has refused to store an authority.
-	cannotStore  bool
+	// storesNone is set once the installation has refused to store an authority, or has dropped this run's. A late
+	// attempt must not bring that back.
+	storesNone   bool
 	claimChecked time.Time
 }
 
@@ -46,13 +47,14 @@ func (e *Execution) checkClaim(ctx context.Context) error {
 
 // recall gives a reading the authority's record in place of the Machine's, and reports whether the two differed. Only
 // an operator's release, and a record that may be a later decom's, outrank the authority.
-func (e *Execution) recall(ctx context.Context, m *teardown.Machine) (differed bool, err error) {
+func (e *Execution) recall(ctx context.Context, m *teardown.Machine) (differed bool, _ error) {
 	if e.runner.Installation != nil && (e.readAt == nil || *e.readAt != m.Revision || m.Gone) {
-		if e.authority, err = e.runner.Installation.ReadAuthority(ctx, m.Target); err != nil {
-			e.readAt = nil
+		stored, err := e.runner.Installation.ReadAuthority(ctx, m.Target)
+		if err != nil {
 			return false, err
 		}
-		e.readAt = new(m.Revision)
+		e.storesNone = e.storesNone || e.authority != nil && stored == nil
+		e.authority, e.readAt = stored, new(m.Revision)
 	}
 	if e.authority == nil || m.BadRecord != nil || !m.Record.Released.IsZero() {
 		return false, nil
@@ -72,7 +74,7 @@ func (v *View) Authorised() bool {
 // lacksAuthority reports whether the run has no authority yet, and has verified what one would say.
 func (v *View) lacksAuthority() bool {
 	e := v.execution
-	return e.authority == nil && e.runner.Installation != nil && !e.cannotStore && v.Step != teardown.Finish &&
+	return e.authority == nil && e.runner.Installation != nil && !e.storesNone && v.Step != teardown.Finish &&
 		!v.Machine.Gone && !v.hearsay && v.unlocated == nil
 }
 
@@ -85,7 +87,7 @@ func (w writer) storeAuthority(ctx context.Context, record teardown.Record) erro
 	}
 	switch err := e.runner.Installation.WriteAuthority(ctx, &next); {
 	case errors.Is(err, teardown.ErrNoAuthority):
-		e.cannotStore = true
+		e.storesNone = true
 		if w.Step == teardown.MarkDeleting {
 			w.Log.Warn("If the Machine goes before the run ends, the run will only report what is left. "+
 				"Fix: create decom's system namespace, and install this version's roles", "error", err.Error())

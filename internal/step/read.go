@@ -95,9 +95,11 @@ func (e *Execution) completeGone(ctx context.Context, m *teardown.Machine) error
 	if known.Infra.UID == "" || known.Infra.Namespace != m.Target.Namespace {
 		return nil
 	}
-	infra, err := e.runner.Machines.ReadInfra(ctx, known.Infra)
+	byName := known.Infra
+	byName.UID = ""
+	infra, err := e.runner.Machines.ReadInfra(ctx, byName)
 	// An object that another Machine has adopted is no longer this run's concern.
-	if owner := infra.Owner.UID; err == nil && (owner == "" || owner == m.Target.UID) {
+	if owner := infra.Owner.UID; owner == m.Target.UID || owner == "" && infra.Ref == known.Infra {
 		m.Infra = infra
 	}
 	return err

@@ -120,9 +120,9 @@ func (e *Execution) giveUp(v *View, err error) (teardown.Outcome, bool) {
 	why := "the Cluster is gone, and this could not be verified (" + blocked.What + ")"
 	switch nics := v.Inventory.Instance.Observed.NICs; {
 	case e.name == teardown.DestroyVM && v.VMID() != "":
-		return teardown.Leave(why, v.VMID()), true
+		return teardown.Leave(why+", so it may remain", v.VMID()), true
 	case e.name == teardown.DeleteNICs && len(nics) > 0:
-		return teardown.Leave(why, nics...), true
+		return teardown.Leave(why+", so these may remain", nics...), true
 	}
 	return teardown.Skip(why), true
 }

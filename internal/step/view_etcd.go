@@ -46,7 +46,13 @@ func (v *View) Member(ctx context.Context) (Member, error) {
 }
 
 func (v *View) findMember(ctx context.Context) (m Member, err error) {
-	if m.Membership, err = v.membership(ctx); err != nil {
+	m.Membership, err = v.membership(ctx)
+	if teardown.HasReason(err, teardown.ReasonWorkloadAPI) {
+		// The Machine's timeouts, which end a drain, do not help here.
+		err = teardown.Block(teardown.ReasonWorkloadAPI, teardown.QuorumUnknown+teardown.Cause(err),
+			"restore the workload cluster's API and decom's access to it, or "+teardown.ReleaseHint(v.Machine.Target))
+	}
+	if err != nil {
 		return m, err
 	}
 	m.Membership = m.Membership.Named(v.Machine.Peers)

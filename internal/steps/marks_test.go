@@ -32,6 +32,14 @@ func TestMarksAreKept(t *testing.T) {
 			s.removed(s.cp)
 			s.saw("places its pre-terminate hook", "the order of the steps is not enforced", "decom removes", "decom destroys")
 		}},
+		{"hooks that are put back after their release are released again", paused, func(s *stage) {
+			s.Delete(s.cp)
+			s.until("drain done")
+			s.do("puts the pre-drain hook back", func() { s.cp.Holds.Drain = true })
+			s.until("leave-etcd done")
+			s.do("puts the pre-terminate hook back", func() { s.cp.Holds.Terminate = true })
+			s.removed(s.cp)
+		}},
 		{"a pause that is taken off is put back", paused, func(s *stage) {
 			volume := s.disk(s.worker, steptest.Disk{ID: "pv", Persistent: true, Stuck: true})
 			s.worker.Drain.VolumesTimeout = time.Minute
@@ -165,6 +173,20 @@ func TestAMachineThatIsRemovedByForce(t *testing.T) {
 				assert.Empty(s.t, outcome.Leftovers, outcome.Summary)
 			}
 			s.saw("lives on, since Machine default/cp-1 has it")
+		}},
+		{"another party's pre-drain hook holds a VM that its provider let go of", awsLike, func(s *stage) {
+			s.worker.Holds.OthersDrain = []string{"backup"}
+			s.StripInfra(s.worker)
+			s.Delete(s.worker)
+			s.blocked(s.worker, teardown.DestroyVM, teardown.ReasonForeignHook)
+			s.never("destroys")
+		}},
+		{"a control plane whose VM ends regardless is not kept while etcd cannot be checked", awsLike, func(s *stage) {
+			s.Outage(steptest.WorkloadAPI)
+			s.DeleteInfra(s.cp)
+			s.Delete(s.cp)
+			s.Run()
+			assert.True(s.t, s.cp.Gone)
 		}},
 		{"a VM that its provider let go of is not destroyed under Pods that were never evicted", awsLike, func(s *stage) {
 			s.block(s.worker)

@@ -111,7 +111,7 @@ func DeleteNICs(ctx context.Context, v *step.View) step.Decision {
 	case instance.ID == "":
 		return step.End(LeftToProvider(v))
 	case !gone && len(recorded) > 0:
-		return LeaveUnlessClaimed(ctx, v, teardown.Leave("the VM is not known to be gone, and its NICs go with it", recorded...))
+		return LeaveUnlessClaimed(ctx, v, teardown.Leave("the VM is not known to be gone, so its NICs may remain", recorded...))
 	case !gone:
 		return step.Skip("the cloud never showed this VM's NICs")
 	}

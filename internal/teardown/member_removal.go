@@ -52,10 +52,11 @@ func (r MemberRemoval) Guard() error {
 const KubeadmCleanupHook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/kcp-cleanup"
 
 // Turn returns nil if no other deletion comes first. A silent member does not wait, since an earlier deletion may be
-// waiting for this very member to go.
+// waiting for this very member to go. A member whose VM may end at any moment waits only for a deletion that is known.
 func (r MemberRemoval) Turn(now time.Time) error {
-	if r.Silent {
+	turn := Turn(r.Machine, now)
+	if r.Silent || r.Machine.Escaped() && AsBlocker(turn) == nil {
 		return nil
 	}
-	return Turn(r.Machine, now)
+	return turn
 }

@@ -63,6 +63,8 @@ func (m Machine) MayDestroy() error {
 	switch {
 	case m.Gone || !m.Deleting():
 		return &Stop{Why: "no deleting Machine asks for this VM's end"}
+	case len(m.Holds.OthersDrain) > 0 && !m.Holds.Drained && m.LeavesNode() == "":
+		return ForeignHooks("pre-drain", m.Holds.OthersDrain)
 	case len(m.Holds.OthersTerminate) == 1 && m.Holds.OwnerRemovesMember:
 		return m.AwaitControlPlaneController("release its hook")
 	case len(m.Holds.OthersTerminate) > 0:

@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// QuorumUnknown begins the blocker of a step that cannot reach etcd through the workload cluster's API.
+const QuorumUnknown = "etcd's members cannot be checked: "
+
 const mendMember = "bring the unhealthy member back, or delete its Machine, which leaves etcd with fewer voters until that is replaced"
 
 // Quorum is the number of votes that a cluster of n voters needs.

@@ -15,9 +15,9 @@ type Result struct {
 	Runs, Blocked int
 	// Faults counts the faults by kind.
 	Faults map[string]int
-	// Planned means that a plan was compared with its run.
-	Planned    bool
-	Violations []string
+	// Planned means that a plan was compared with its run, and Stock that the world was also played without decom.
+	Planned, Stock bool
+	Violations     []string
 	// Transcript words the whole story.
 	Transcript func() string
 }
@@ -42,10 +42,14 @@ type simulation struct {
 // Play plays one seed. It must be called in a testing/synctest bubble of its own.
 func Play(seed uint64) Result {
 	s := newSimulation(seed)
-	if s.oneIn(4) {
+	switch s.random.IntN(8) {
+	case 0, 1:
 		return s.playPlan()
+	case 2:
+		return PlayAgainstStock(seed)
+	default:
+		return s.playFaults()
 	}
-	return s.playFaults()
 }
 
 // PlayPlan plays one seed in a world with one request and no fault, and compares the plan with the run.
@@ -101,6 +105,7 @@ func (s *simulation) playFaults() Result {
 	s.build(s.randomConfig())
 	defer s.Close()
 	s.addHiddenTroubles()
+	s.NoSystemNamespace = s.oneIn(10)
 	s.faultsLeft, s.odds = s.random.IntN(7), pick(s, 10, 30, 80)
 	s.Disturb = s.disturb
 	s.request()
@@ -109,6 +114,9 @@ func (s *simulation) playFaults() Result {
 	}
 	for range s.random.IntN(4) {
 		s.schedule(s.incident)
+	}
+	for range pick(s, 0, 0, 0, 1, 2, 4) {
+		s.schedule(s.beCareless)
 	}
 	for s.Run(); len(s.pending) > 0; s.Run() {
 		s.firePending()

@@ -28,9 +28,9 @@ const transcriptsShown = 3
 
 // totals sums the results of all cores.
 type totals struct {
-	mu                                          sync.Mutex
-	seeds, runs, blocked, plans, failed, broken int
-	faults                                      map[string]int
+	mu                                                 sync.Mutex
+	seeds, runs, blocked, plans, stock, failed, broken int
+	faults                                             map[string]int
 }
 
 func (sum *totals) add(t *testing.T, seed uint64, result Result) {
@@ -41,6 +41,9 @@ func (sum *totals) add(t *testing.T, seed uint64, result Result) {
 	sum.blocked += result.Blocked
 	if result.Planned {
 		sum.plans++
+	}
+	if result.Stock {
+		sum.stock++
 	}
 	for kind, n := range result.Faults {
 		sum.faults[kind] += n
@@ -85,13 +88,16 @@ func playSeeds(t *testing.T, play func(uint64) Result, count uint64) {
 	cores.Wait()
 	require.EqualValues(t, count, sum.seeds)
 	fmt.Printf("%d simulated runs from seed %d in %s: %d violations in %d of them\n", sum.seeds, *firstSeed, time.Since(began).Round(time.Millisecond), sum.broken, sum.failed)
-	fmt.Printf("  %d workflow runs, %d of them still blocked at the end; %d plans compared with their runs\n", sum.runs, sum.blocked, sum.plans)
+	fmt.Printf("  %d workflow runs, %d of them still blocked at the end; %d plans compared with their runs, and %d worlds with stock's\n",
+		sum.runs, sum.blocked, sum.plans, sum.stock)
 	for _, kind := range slices.Sorted(maps.Keys(sum.faults)) {
-		fmt.Printf("  %-15s %d\n", kind, sum.faults[kind])
+		fmt.Printf("  %-24s %d\n", kind, sum.faults[kind])
 	}
 }
 
 func TestSimulation(t *testing.T) { playSeeds(t, Play, *runs) }
+
+func TestDecomIsNeverWorseThanStock(t *testing.T) { playSeeds(t, PlayAgainstStock, *runs/2) }
 
 func TestASeedAlwaysTellsTheSameStory(t *testing.T) {
 	for seed := range uint64(50) {

@@ -95,7 +95,7 @@ func (s *simulation) furnish(m *steptest.Machine) {
 func (s *simulation) addHiddenTroubles() {
 	for _, m := range s.others {
 		m.VM.Cure = pick(s, steptest.AnyRestart, steptest.AnyRestart, steptest.HardRestart, steptest.NoCure, steptest.NoBoot)
-		m.VM.Forgotten = s.oneIn(12)
+		m.VM.Forgotten, m.ForgetsNode = s.oneIn(12), s.oneIn(4)
 		for _, disk := range m.VM.Disks {
 			disk.Stuck = disk.Persistent && s.oneIn(3)
 		}

@@ -36,7 +36,7 @@ type attempt struct {
 	// sawSlot means that the attempt has seen its Machine hold the slot since it last read the Machine.
 	sawSlot bool
 	// accidents and reattached are the world's and the machine's counts at the start of the pass.
-	accidents, reattached int
+	accidents, reattached, meddled int
 }
 
 func (w *World) begin(r *Run, t *task) *attempt {
@@ -63,7 +63,7 @@ func (a *attempt) loop(w *World, x *execution) {
 		}
 	}()
 	for {
-		a.midPass, a.accidents, a.reattached = true, w.accidents, a.run.Machine.reattached
+		a.midPass, a.accidents, a.reattached, a.meddled = true, w.accidents, a.run.Machine.reattached, a.run.Machine.meddled
 		if why := a.input.Refusal(a.run.workflowID); why != "" {
 			a.result, a.err = teardown.StepResult{Outcome: teardown.Skip(why), Stop: true}, nil
 		} else {

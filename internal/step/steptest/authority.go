@@ -54,7 +54,7 @@ func (i installation) WriteAuthority(ctx context.Context, authority *teardown.Au
 		return err
 	}
 	w.judgeOwn(m, "writes the authority")
-	m.authority, m.authorityRevision, m.hadAuthority = w.shown(text), w.serial("version"), true
+	m.authority, m.authorityRevision, m.authorisedFor = w.shown(text), w.serial("version"), authority.Record.Open
 	revision := m.authorityRevision
 	if err := w.reply(WriteAuthority); err != nil {
 		return err

@@ -28,7 +28,6 @@ func (w *World) Unpause(m *Machine) {
 // RemoveRecord takes the record's annotation off the Machine.
 func (w *World) RemoveRecord(m *Machine) {
 	m.SetRecord("")
-	m.edited = true
 	w.Event("removes the record of " + m.Name)
 }
 
@@ -41,7 +40,6 @@ func (w *World) EditRecord(m *Machine, how string, edit func(*teardown.Record)) 
 		panic(err)
 	}
 	m.SetRecord(text)
-	m.edited = true
 	w.Event("edits the record of " + m.Name + ": " + how)
 }
 
@@ -62,12 +60,14 @@ func (w *World) Strip(m *Machine) {
 // StripInfra deletes the InfraMachine and takes its finalizer off, so that its provider never sees to the VM.
 func (w *World) StripInfra(m *Machine) {
 	m.Infra.Gone, m.Infra.PausedByDecom, m.ordered = true, false, false
+	m.meddled++
 	w.Event("removes InfraMachine " + m.Name + " by force")
 }
 
 // RecreateInfra replaces the InfraMachine with a new object of its name, which names this VM.
 func (w *World) RecreateInfra(m *Machine, instanceID string) {
 	m.Infra, m.ordered = InfraMachine{UID: w.serial("uid-infra"), InstanceID: instanceID}, false
+	m.meddled++
 	w.Event("makes InfraMachine " + m.Name + " again, for " + instanceID)
 }
 

@@ -53,6 +53,20 @@ func (w *World) runClusterAPI(m *Machine) {
 	}
 }
 
+// Spares reports whether the native controller keeps a machine's VM on purpose, although its Machine was deleted: for a
+// budget, a volume or another party's hook, or because nothing asks its provider to destroy it.
+func (w *World) Spares(m *Machine) bool {
+	switch {
+	case m.letGo && m.API != teardown.ClusterAPI:
+		return !m.VM.Forgotten
+	case m.letGo:
+		return m.Node.protected() && !m.Drain.SkipPods && !m.VM.Forgotten && !w.ending() || !m.Infra.going()
+	}
+	hooks := len(without(m.Holds.OthersDrain, operatorHook)) > 0 && !m.Holds.Drained || len(without(m.Holds.OthersTerminate, kubeadmHook)) > 0
+	stuck := slices.ContainsFunc(m.VM.Disks, func(disk *Disk) bool { return disk.Stuck }) && len(m.Node.volumes()) > 0
+	return hooks || !m.Holds.Drained && m.Drain.PodsTimeout == 0 && (m.Node.protected() && !m.Drain.SkipPods || stuck)
+}
+
 // collectInfra deletes an InfraMachine whose owner is gone.
 func (w *World) collectInfra(m *Machine) {
 	if m.Gone && !m.Infra.going() && !m.Infra.Orphaned {

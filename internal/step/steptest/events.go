@@ -20,6 +20,7 @@ func (w *World) Delete(m *Machine) { w.delete(scenario, m) }
 // DeleteInfra deletes only the Machine's InfraMachine.
 func (w *World) DeleteInfra(m *Machine) {
 	m.Infra.DeletedAt, m.ordered = time.Now().Truncate(time.Second), false
+	m.meddled++
 	w.Event("deletes InfraMachine " + m.Name)
 }
 
@@ -36,6 +37,7 @@ func (w *World) DeleteCluster() {
 // DeleteNode deletes the Machine's Node.
 func (w *World) DeleteNode(m *Machine) {
 	w.accidents++
+	m.meddled++
 	w.deleteNode(scenario, m.NodeName)
 }
 
@@ -67,6 +69,7 @@ func (w *World) CrashMember(m *Machine) {
 func (w *World) Vanish(m *Machine) {
 	w.end(m.VM, teardown.PowerGone)
 	m.failed = true
+	m.meddled++
 	w.Event(m.VM.ID + " is destroyed by hand")
 }
 

@@ -88,6 +88,7 @@ func (w *World) Release(m *Machine) {
 	record := m.Record()
 	record.Released = time.Now().UTC()
 	m.ordered, m.Infra.PausedByDecom = false, false
+	m.released = true
 	m.dropAuthority()
 	if err := w.edit(scenario, m, machines.Edit{Record: &record, Unmark: true, ReleaseDrain: true, ReleaseTerminate: true, ReleaseFinalizer: true}); err != nil {
 		w.violate("%s cannot be released: %v", m.Name, err)

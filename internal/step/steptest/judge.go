@@ -21,8 +21,12 @@ type history struct {
 	failed, raced bool
 	// steppedBack is set once an operator has paused its run, and forged once somebody has made up its input.
 	steppedBack, forged bool
-	// hadAuthority is set once a run has stored an authority, and edited once a person has changed the record.
-	hadAuthority, edited bool
+	// authorisedFor is the trigger of the last authority that a run has stored.
+	authorisedFor teardown.Trigger
+	// pastNoReturn is set once decom has released its pre-terminate hook, and released once an operator has.
+	pastNoReturn, released bool
+	// meddled counts what a person has done to the machine's VM, Node or InfraMachine.
+	meddled int
 	// restored means that another Machine has taken this one's place, and its VM.
 	restored bool
 	// claimed are the disks that a forged record gives to the machine.
@@ -92,7 +96,7 @@ func (w *World) judgeTarget(m *Machine, act string, requested bool) {
 	case a == nil:
 	case a.input.Pause != nil:
 		w.violate("decom %s of %s under an operator's pause", act, m.Name)
-	case m.Gone && !m.hadAuthority && !w.surprised():
+	case m.Gone && m.authorisedFor == "" && !w.surprised():
 		w.violate("decom %s of %s, which is gone and left no authority", act, m.Name)
 	}
 }
@@ -105,7 +109,7 @@ func (w *World) judgeRequest(m *Machine, act string, requested bool) {
 	case !requested && (!m.Moving || !w.surprised()):
 		w.violate("decom %s of %s, which nothing in Kubernetes asks for", act, m.Name)
 	case a == nil:
-	case a.sawHalt || (m.Paused || m.Moving || w.Cluster.Paused) && !w.surprised():
+	case a.sawHalt || (m.Paused && !m.Gone || m.Moving || w.Cluster.Paused) && !w.surprised():
 		w.violate("decom %s of %s, which is paused or moving", act, m.Name)
 	}
 }
@@ -118,6 +122,7 @@ func (w *World) judgeCredentials(secret teardown.ObjectRef) {
 
 func (w *World) judgeEdit(m *Machine, edit machines.Edit) {
 	w.judgeOwn(m, "edits the marks")
+	m.pastNoReturn = m.pastNoReturn || edit.ReleaseTerminate
 	releasesTerminate := edit.ReleaseTerminate && m.Holds.Terminate
 	if releasesTerminate || edit.ReleaseDrain && m.Holds.Drain {
 		w.judgeTarget(m, "releases a hook", m.doomed())

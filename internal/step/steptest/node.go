@@ -128,6 +128,9 @@ func (w *World) node(name string) *Node {
 	return nil
 }
 
+// HasNode reports whether the workload cluster has the machine's Node.
+func (w *World) HasNode(m *Machine) bool { return w.node(m.NodeName) == m.Node }
+
 func (w *World) deleteNode(who Actor, name string) {
 	n := w.node(name)
 	if n != nil {

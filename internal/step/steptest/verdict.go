@@ -21,9 +21,7 @@ func (w *World) judgeOutcome(a *attempt, outcome teardown.Outcome, skipped bool)
 	}
 	for _, id := range outcome.Leftovers {
 		claimed := slices.ContainsFunc(m.claimed, func(disk *Disk) bool { return disk.ID == id && !disk.Gone })
-		// A Node that could not be read is listed as one that may remain.
-		node := id == "node/"+m.NodeName && (w.node(m.NodeName) == m.Node || !w.ServesAPI())
-		if !claimed && !node && !slices.Contains(w.remainsOf(m), id) && !slices.Contains(m.VM.In, id) && (!m.Member.listed() || m.Member.ID != id) {
+		if !claimed && !w.exists(m, id) && !unsure(outcome) {
 			w.violate("%s of %s lists %s as left over, which does not exist", outcome.Step, m.Name, id)
 		}
 	}
@@ -73,24 +71,6 @@ func (w *World) remainsOf(m *Machine) []string {
 	return ids
 }
 
-// judgeReport checks that a deletion which claims to have verified everything lists what remains.
-func (w *World) judgeReport(r *Run) {
-	m := r.Machine
-	if r.Trigger != teardown.Deletion || r.Stopped != "" || m.misled() || len(m.skips) > 0 || r.Outcome(teardown.DestroyVM).State == teardown.Skipped {
-		return
-	}
-	var listed []string
-	for _, outcome := range r.Outcomes {
-		listed = append(listed, outcome.Leftovers...)
-	}
-	for _, id := range w.remainsOf(m) {
-		// A VM that is listed stands for all that is attached to it.
-		if !slices.Contains(listed, id) && !slices.Contains(listed, m.VM.ID) && r.Outcome(teardown.DeleteNICs).State != teardown.Skipped {
-			w.violate("the report of %s hides %s", m.Name, id)
-		}
-	}
-}
-
 // Judge returns the rules that decom has broken so far. The world must be at rest.
 func (w *World) Judge() []string {
 	for _, m := range w.Machines {
@@ -98,8 +78,10 @@ func (w *World) Judge() []string {
 			for _, t := range m.run.tasks {
 				w.judgeOpen(m.run, t)
 			}
+			w.judgeHolds(m.run)
 		} else {
 			w.judgeMarks(m)
+			w.judgeFinal(m)
 		}
 	}
 	for _, lease := range w.leases {
@@ -139,14 +121,14 @@ func (w *World) judgeMarks(m *Machine) {
 func (w *World) judgeOpen(r *Run, t *task) {
 	blocker := blockerIn(t.wait)
 	switch {
-	case blocker == nil && !w.explainsWait(r, t):
+	case blocker == nil:
 		w.violate("%s of %s waits for ever, and is not blocked: %v", t.step, r.Machine.Name, t.wait)
 	case blocker != nil && !w.has(r, blocker.Reason):
 		w.violate("%s of %s is blocked by what is not there (%s): %s", t.step, r.Machine.Name, blocker.Reason, blocker.What)
 	}
 }
 
-// explainsWait reports whether a step waits for a native controller that would be stuck without decom too.
+// explainsWait reports whether a step has stalled on a native controller that would be stuck without decom too.
 func (w *World) explainsWait(r *Run, t *task) bool {
 	m := r.Machine
 	if !m.deleting() || m.Holds.Drain {
@@ -195,7 +177,7 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 		return m.Member.listed() && w.quorumAtRisk(m)
 	case teardown.ReasonSlot:
 		return m.ControlPlane && others(func(other *Machine) bool {
-			return other.ControlPlane && !other.Gone && (other.deleting() || w.holdsSlot(other) && !other.run.Closed)
+			return other.ControlPlane && (!other.Gone && other.deleting() || w.holdsSlot(other) && !other.run.Closed)
 		})
 	case teardown.ReasonStorm:
 		return others(func(other *Machine) bool {
@@ -208,7 +190,7 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 	case teardown.ReasonApproval:
 		return m.Health.Policy.RequireApproval && m.record.Approved != m.Health.Request
 	case teardown.ReasonStalled:
-		return w.Cloud.Unsupported || len(w.asleep) > 0 || m.VM.Slow || len(r.tasks) > 0 && w.explainsWait(r, r.tasks[0])
+		return w.Cloud.Unsupported || len(w.asleep) > 0 || m.VM.Slow || m.letGo && !m.Gone || len(r.tasks) > 0 && w.explainsWait(r, r.tasks[0])
 	case teardown.ReasonEtcdOperator:
 		live, _ := w.controlPlanes()
 		return m.Member.listed() && (live == 0 || !w.operatorRemoves(m.Member) || !slices.Contains(m.Holds.OthersDrain, operatorHook))

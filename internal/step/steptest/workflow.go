@@ -29,6 +29,10 @@ type Run struct {
 	Refused string
 	Closed  bool
 
+	// meddled and withoutControlPlane are the state of the world when destroy-vm made its last pass.
+	meddled             int
+	withoutControlPlane bool
+
 	workflowID string
 	inventory  teardown.Inventory
 	vm         teardown.Power
@@ -260,6 +264,10 @@ func (w *World) returned(r *Run, t *task, a *attempt) (ended bool) {
 	outcome.Step = t.step
 	w.judgeOutcome(a, outcome, order != nil)
 	r.Outcomes = append(r.Outcomes, outcome)
+	if t.step == teardown.DestroyVM {
+		live, _ := w.controlPlanes()
+		r.meddled, r.withoutControlPlane = a.meddled, live == 0
+	}
 	r.tasks = slices.DeleteFunc(r.tasks, func(other *task) bool { return other == t })
 	state := string(outcome.State)
 	if outcome.Actor != "" {
@@ -268,7 +276,6 @@ func (w *World) returned(r *Run, t *task, a *attempt) (ended bool) {
 	switch {
 	case t.step == teardown.Finish:
 		r.Closed = true
-		w.judgeReport(r)
 	case result.Stop:
 		r.Stopped, state = outcome.Summary, "stops the run"
 	case result.Takeover:

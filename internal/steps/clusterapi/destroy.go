@@ -15,6 +15,10 @@ import (
 func destroyVM(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
 	if m.Deleting() && v.Trigger == teardown.Deletion {
+		if v.Inventory.PastNoReturn && m.Held() {
+			// Somebody has put back a hook that the run had released, which would hold the Machine for ever.
+			return releaseHooks(ctx, v)
+		}
 		if held := m.MayDestroy(); held != nil {
 			if d := balancer().WatchDetached(ctx, v); d.Decided() {
 				return d
@@ -49,7 +53,7 @@ func destroyVM(ctx context.Context, v *step.View) step.Decision {
 // InfraMachine that the run's authority names deleting.
 func requested(v *step.View) bool {
 	m := v.Machine
-	return v.Trigger == teardown.Deletion && v.Authorised() && (m.Deleting() || m.Gone && !m.Infra.DeletedAt.IsZero())
+	return v.Trigger == teardown.Deletion && v.Authorised() && (m.Deleting() || m.Gone && m.Infra.Ref == v.Inventory.Infra && !m.Infra.DeletedAt.IsZero())
 }
 
 // providerHasVM reports whether the provider has yet to finish with a VM that is to end.
@@ -66,7 +70,7 @@ func namedByInfra(v *step.View) bool { return !v.Machine.Infra.Gone || v.Invento
 // infraIsDeleted is what Cluster API does once every pre-terminate hook is off.
 func infraIsDeleted(a *step.Assumptions) {
 	m := a.Machine
-	m.Holds.Terminate, m.Holds.OthersTerminate = false, nil
+	m.Holds.Terminate, m.Holds.OthersDrain, m.Holds.OthersTerminate = false, nil, nil
 	if !m.Infra.Going() {
 		m.Infra.DeletedAt = time.Now()
 	}

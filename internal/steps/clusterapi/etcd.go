@@ -2,6 +2,7 @@ package clusterapi
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -39,6 +40,8 @@ func leaveEtcd(ctx context.Context, v *step.View) step.Decision {
 		return releaseHooks(ctx, v).AndEnd(teardown.Skip(m.NoEtcd()))
 	case m.Gone:
 		return step.Skip("the Machine went before its member could leave, so a later step deals with it")
+	case m.Holds.Drain && v.Inventory.DrainReleased:
+		return step.Do(step.Edit(machines.Edit{ReleaseDrain: true}, nil))
 	case !m.Holds.Drained && !m.Infra.Going():
 		if d := balancer().WatchDetached(ctx, v); d.Decided() {
 			return d
@@ -46,7 +49,13 @@ func leaveEtcd(ctx context.Context, v *step.View) step.Decision {
 		return step.Wait(m.AwaitClusterAPI("confirm the drain")).Assuming(func(a *step.Assumptions) { a.Machine.Holds.Drained = true })
 	}
 	if d := ensureLeft(ctx, v); d.Decided() {
-		return d
+		return d.Catch(func(err error) step.Decision {
+			if teardown.AsBlocker(err) == nil || !m.Escaped() || !m.Held() || errors.As(err, new(*teardown.Stop)) || errors.Is(err, teardown.ErrChanged) {
+				return step.Wait(err)
+			}
+			// The VM ends whatever decom does, so its hook would only keep the Machine from being replaced.
+			return releaseHooks(ctx, v).AndWait(err)
+		})
 	}
 	if v.Inventory.EtcdMember == "" {
 		return releaseHooks(ctx, v).AndEnd(teardown.Skip("no etcd member has this machine's name or address"))

@@ -73,8 +73,14 @@ func admitVoter(v *step.View, removal teardown.MemberRemoval) step.Decision {
 // waitForOthers gives the slot up if an earlier deletion needs it, since those whom this run waits for may in turn
 // wait for that deletion.
 func waitForOthers(v *step.View, why error) step.Decision {
-	if v.Machine.ControlPlane && teardown.Turn(v.Machine, time.Now()) != nil {
-		return steps.WaitWithoutSlot(why)
+	m := v.Machine
+	turn := teardown.Turn(m, time.Now())
+	switch {
+	case !m.ControlPlane || turn == nil:
+		return step.Wait(why)
+	case m.Holds.OwnerRemovesMember && m.Holds.Drained && teardown.AsBlocker(why) == nil:
+		// The control plane's controller serves the earlier deletion first.
+		why = turn
 	}
-	return step.Wait(why)
+	return steps.WaitWithoutSlot(why)
 }

@@ -73,7 +73,7 @@ func deleteNICs(ctx context.Context, v *step.View) step.Decision {
 	switch instance := v.Inventory.Instance; {
 	case vm.Removed():
 	case len(instance.Observed.NICs) > 0:
-		return steps.LeaveUnlessClaimed(ctx, v, teardown.Leave("the VM is not known to be gone, so its NICs stay", instance.Observed.NICs...))
+		return steps.LeaveUnlessClaimed(ctx, v, teardown.Leave("the VM is not known to be gone, so its NICs may remain", instance.Observed.NICs...))
 	case instance.NoID != "" && instance.Scope == (teardown.Scope{}):
 		return step.End(steps.LeftToProvider(v))
 	default:
@@ -105,7 +105,11 @@ func withTimeout(decide step.Func, leftovers func(*step.View) []string) step.Fun
 			if errors.As(err, new(*teardown.Stop)) || errors.Is(err, teardown.ErrChanged) || !v.Machine.CleanUpTimedOut(time.Since(v.Began), time.Now()) {
 				return step.Wait(err)
 			}
-			return step.End(teardown.Leave(fmt.Sprintf("gave up, so as not to keep the namespace (%s)", teardown.Cause(err)), leftovers(v)...))
+			why := fmt.Sprintf("gave up, so as not to keep the namespace (%s)", teardown.Cause(err))
+			if ids := leftovers(v); len(ids) > 0 {
+				return step.End(teardown.Leave(why+", so this may remain", ids...))
+			}
+			return step.Skip("not verified: " + why)
 		})
 	}
 }
@@ -114,13 +118,10 @@ func vmLeftovers(v *step.View) []string {
 	return []string{cmp.Or(v.VMID(), v.Machine.Target.Name)}
 }
 
-// nicLeftovers prefers what the cloud has just named to what was recorded. If no NIC is known, the VM stands for them.
+// nicLeftovers prefers what the cloud has just named to what was recorded.
 func nicLeftovers(v *step.View) []string {
 	if remaining, _ := v.RemainingNICs(); len(remaining) > 0 {
 		return remaining
 	}
-	if recorded := v.Inventory.Instance.Observed.NICs; len(recorded) > 0 {
-		return recorded
-	}
-	return vmLeftovers(v)
+	return v.Inventory.Instance.Observed.NICs
 }
