@@ -14,9 +14,9 @@ import (
 	"github.com/decom/decom/lab/provider"
 )
 
-// noNodeDeletionTimeout is every Machine's nodeDeletionTimeoutSeconds, as docs/limits.md advises. With the default of 10,
-// Cluster API leaves a Node behind whenever its connection hangs on a departing control plane at the wrong moment.
-const noNodeDeletionTimeout int32 = 0
+// defaultNodeDeletionTimeout is the nodeDeletionTimeoutSeconds that Cluster API's webhook gives a Machine. The lab registers
+// no webhook, and Cluster API would take a missing value to mean that it must never give up on a Node.
+const defaultNodeDeletionTimeout int32 = 10
 
 // AddMachine adds a stand-alone Machine to a running cluster, and returns once it has reached its stage.
 func (c *Cluster) AddMachine(ctx context.Context, spec MachineSpec) (*Machine, error) {
@@ -104,7 +104,7 @@ func (m *Machine) createObjects(ctx context.Context) error {
 			Bootstrap: clusterv1.Bootstrap{DataSecretName: new(m.Name + "-bootstrap")},
 			Deletion: clusterv1.MachineDeletionSpec{
 				NodeDrainTimeoutSeconds: seconds(m.DrainTimeout), NodeVolumeDetachTimeoutSeconds: seconds(m.VolumeDetachTimeout),
-				NodeDeletionTimeoutSeconds: new(noNodeDeletionTimeout),
+				NodeDeletionTimeoutSeconds: new(defaultNodeDeletionTimeout),
 			},
 		},
 	}

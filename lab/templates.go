@@ -77,7 +77,7 @@ func (c *Cluster) createKCP(ctx context.Context) (clusterv1.ContractVersionedObj
 	kcp.Finalizers = []string{controlplanev1.KubeadmControlPlaneFinalizer}
 	kcp.Spec.Replicas, kcp.Spec.Version = new(int32(c.ControlPlanes)), kubelet.Version
 	kcp.Spec.MachineTemplate.Spec.InfrastructureRef = c.machineKind().Template().Reference(c.firstTemplate())
-	kcp.Spec.MachineTemplate.Spec.Deletion.NodeDeletionTimeoutSeconds = new(noNodeDeletionTimeout)
+	kcp.Spec.MachineTemplate.Spec.Deletion.NodeDeletionTimeoutSeconds = new(defaultNodeDeletionTimeout)
 	kcp.Spec.Rollout.Strategy.Type = controlplanev1.RollingUpdateStrategyType
 	kcp.Spec.Rollout.Strategy.RollingUpdate.MaxSurge = new(intstr.FromInt32(1))
 	if c.ExternalEtcd {
@@ -146,7 +146,7 @@ func (c *Cluster) createMachineDeployment(ctx context.Context) error {
 			Spec: clusterv1.MachineSpec{
 				ClusterName: c.Name, Version: kubelet.Version, InfrastructureRef: c.machineKind().Template().Reference(c.firstTemplate()),
 				Bootstrap: clusterv1.Bootstrap{ConfigRef: reference(bootstrapv1.GroupVersion.WithKind("KubeadmConfigTemplate"), config.Name)},
-				Deletion:  clusterv1.MachineDeletionSpec{NodeDeletionTimeoutSeconds: new(noNodeDeletionTimeout)},
+				Deletion:  clusterv1.MachineDeletionSpec{NodeDeletionTimeoutSeconds: new(defaultNodeDeletionTimeout)},
 			},
 		},
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/decom/decom/lab/journal"
 )
 
-// An API server whose member has left answers nothing, and keeps its connections open. The worker's Node goes only
-// because the lab's Machines have no Node deletion timeout, as docs/limits.md advises: with the default, it remains.
+// An API server whose member has left answers nothing, and keeps its connections open. Cluster API then gives up on
+// the worker's Node, which goes only because decom has deleted it.
 func TestANodeGoesThoughClusterAPIHangsOnADepartingControlPlane(t *testing.T) {
 	parallel(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "stuck", ControlPlanes: 2})
