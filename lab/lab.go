@@ -18,6 +18,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -179,18 +180,23 @@ func (l *Lab) serveCloud(ctx context.Context) error {
 	return nil
 }
 
-func (l *Lab) startManagement(ctx context.Context) error {
+// ManagementCRDs returns the CRDs of a management cluster: Cluster API's, its providers' and decom's.
+func ManagementCRDs(ctx context.Context) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	source, err := tools.ClusterAPIDir(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	crds, coreErr := server.ReadCRDs(os.DirFS(source), "core/config/crd/bases")
 	decoms, decomErr := server.ReadCRDs(deploy.CRDs, "crds")
-	if err := errors.Join(coreErr, decomErr); err != nil {
+	return slices.Concat(crds, append(decoms, hostedCRD()), provider.CRDs()), errors.Join(coreErr, decomErr)
+}
+
+func (l *Lab) startManagement(ctx context.Context) error {
+	crds, err := ManagementCRDs(ctx)
+	if err != nil {
 		return err
 	}
-	crds = append(crds, decoms...)
-	management, err := l.StartAPIServer(ctx, "management", append(append(crds, hostedCRD()), provider.CRDs()...)...)
+	management, err := l.StartAPIServer(ctx, "management", crds...)
 	if err != nil {
 		return err
 	}

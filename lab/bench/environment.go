@@ -77,12 +77,16 @@ func (t *trial) start(decom lab.Decom, command string) (*proc.Process, error) {
 }
 
 func (env *environment) startWorker(ctx context.Context) (err error) {
+	own, err := env.lab.Management.OwnQueue(ctx, config.DefaultTaskQueue)
+	if err != nil {
+		return err
+	}
 	started := time.Now()
 	if env.worker, err = env.start(env.lab.DecomWith(), "worker"); err != nil {
 		return err
 	}
 	return env.worker.Await(ctx, func(ctx context.Context) error {
-		queue, err := env.temporal.DescribeTaskQueue(ctx, config.DefaultTaskQueue, enums.TASK_QUEUE_TYPE_ACTIVITY)
+		queue, err := env.temporal.DescribeTaskQueue(ctx, own, enums.TASK_QUEUE_TYPE_ACTIVITY)
 		for _, poller := range queue.GetPollers() {
 			if poller.GetLastAccessTime().AsTime().After(started) {
 				return nil

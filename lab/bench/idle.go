@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/workflows"
 )
 
@@ -95,7 +96,11 @@ func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *costMeter) error {
 	}); err != nil {
 		return err
 	}
-	schedule := t.temporal.ScheduleClient().GetHandle(ctx, "decom-sweep:"+config.DefaultTaskQueue)
+	queue, err := t.lab.Management.OwnQueue(ctx, config.DefaultTaskQueue)
+	if err != nil {
+		return err
+	}
+	schedule := t.temporal.ScheduleClient().GetHandle(ctx, runs.ScheduleID(queue))
 	if err := schedule.Trigger(ctx, client.ScheduleTriggerOptions{}); err != nil {
 		return fmt.Errorf("start a sweep: %w", err)
 	}

@@ -72,7 +72,7 @@ func (c call) patch() (p patch) {
 }
 
 // kind names a side effect by what it changes, so that the name means the same in every run.
-// annotations are the values that the run has written so far.
+// annotations are the values that the run has written so far to objects of this resource.
 func (c call) kind(annotations map[string]string) string {
 	if c.api == cloudAPI || c.api == etcdAPI {
 		return string(c.api) + ":" + c.command()

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/decom/decom/deploy"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/chaos/check"
 	"github.com/decom/decom/lab/proc"
@@ -42,6 +43,7 @@ type shard struct {
 	*lab.Cluster
 	lab         *lab.Lab
 	temporal    temporalclient.Client
+	ownQueue    string
 	interceptor interceptor
 	// ctx lasts until the shard is closed.
 	ctx context.Context
@@ -68,6 +70,9 @@ func (c *campaign) openShard(ctx context.Context, spec shardSpec) (_ *shard, err
 	}
 	if spec.owners {
 		cluster.Owners, cluster.NoKCP, cluster.Workers = true, true, spec.width
+	}
+	if sh.ownQueue, err = c.lab.Management.OwnQueue(ctx, cluster.Namespace); err != nil {
+		return nil, err
 	}
 	if sh.Cluster, err = c.lab.NewCluster(ctx, cluster); err != nil {
 		return nil, err
@@ -191,13 +196,15 @@ func (sh *shard) restartExited() (logs []string, err error) {
 func (sh *shard) snapshot(ctx context.Context, runs []check.Run) check.World {
 	return check.Sources{
 		Management: sh.lab.Management.Client, Workload: sh.Workload.Client, Cloud: sh.lab.Cloud, Journal: sh.Journal,
-		Members: sh.MemberNames, OpenRuns: sh.openRuns, Namespace: sh.Namespace, Account: sh.Account.Name, RuleID: sh.RuleID,
+		Members: sh.MemberNames, OpenRuns: sh.openRuns, Namespace: sh.Namespace, SystemNamespace: deploy.Namespace,
+		Account: sh.Account.Name, RuleID: sh.RuleID,
 	}.Snapshot(ctx, runs)
 }
 
 func (sh *shard) openRuns(ctx context.Context) (ids []string, _ error) {
+	// A run that begins before a worker has polled the installation's own queue is on the configured one.
 	open, err := sh.temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
-		Query: fmt.Sprintf("TaskQueue = '%s' AND ExecutionStatus = 'Running'", sh.Namespace),
+		Query: fmt.Sprintf("TaskQueue IN ('%s', '%s') AND ExecutionStatus = 'Running'", sh.Namespace, sh.ownQueue),
 	})
 	for _, run := range open.GetExecutions() {
 		ids = append(ids, run.GetExecution().GetWorkflowId())

@@ -62,7 +62,7 @@ type trial struct {
 	names []string
 	// requested is zero until the request is made.
 	requested   time.Time
-	annotations map[string]string
+	annotations map[string]map[string]string // by resource, since a Machine and a Lease both have the record
 	counts      map[string]int
 	effects     []point
 	notes       []string
@@ -84,7 +84,7 @@ type hold struct {
 func newTrial(tc testCase, sh *shard, seed uint64) *trial {
 	return &trial{
 		testCase: tc, shard: sh, rng: newRand(seed, tc.name()), armed: tc.fault.inject != nil,
-		annotations: map[string]string{}, counts: map[string]int{},
+		annotations: map[string]map[string]string{}, counts: map[string]int{},
 	}
 }
 
@@ -123,7 +123,7 @@ func (t *trial) isNamedIn(c call) bool {
 // nameOf returns the name of the point that a call is. Only the calls that took effect are counted, so a write conflict
 // changes no name. The caller holds mu.
 func (t *trial) nameOf(c call) string {
-	kind := c.kind(t.annotations)
+	kind := c.kind(t.annotations[resourceOf(c.path)])
 	if earlier := t.counts[kind]; earlier > 0 {
 		return fmt.Sprintf("%s#%d", kind, earlier+1)
 	}
@@ -144,20 +144,30 @@ var uuids = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 func (t *trial) afterEffect(caller context.Context, c call, reply []byte) bool {
 	t.mu.Lock()
 	name := t.nameOf(c)
-	t.counts[c.kind(t.annotations)]++
+	t.counts[c.kind(t.annotations[resourceOf(c.path)])]++
 	t.effects = append(t.effects, point{name, time.Since(t.requested)})
-	for key, value := range c.patch().Metadata.Annotations {
-		if value != nil {
-			t.annotations[key] = *value
-		}
-	}
+	t.noteAnnotations(c)
 	if c.method == http.MethodPost && c.api != etcdAPI {
-		// Later calls name a Lease or a cloud job only by the ID that it was given here.
-		t.names = append(t.names, uuids.FindAllString(string(reply), -1)...)
+		// Later calls name a Lease or a cloud job only by the ID that it was given here. The IDs that the call brought
+		// along may be those of the cluster and of other machines.
+		t.names = append(t.names, slices.DeleteFunc(uuids.FindAllString(string(reply), -1), c.mentions)...)
 	}
 	t.mu.Unlock()
 	t.note("took effect: %s", name)
 	return !t.fault.after || t.holdAt(caller, name)
+}
+
+// noteAnnotations remembers the values that a patch has written. The caller holds mu.
+func (t *trial) noteAnnotations(c call) {
+	resource := resourceOf(c.path)
+	if t.annotations[resource] == nil {
+		t.annotations[resource] = map[string]string{}
+	}
+	for key, value := range c.patch().Metadata.Annotations {
+		if value != nil {
+			t.annotations[resource][key] = *value
+		}
+	}
 }
 
 // holdAt blocks until the fault is injected if name is the trial's point, and reports whether the call goes on. At any other

@@ -179,6 +179,7 @@ func (m shootMachine) awaitRemoved(t *testing.T, state runs.State, survivors ...
 	err := m.seed.API.Client.Get(t.Context(), client.ObjectKey{Name: m.Name}, &corev1.Node{})
 	require.True(t, apierrors.IsNotFound(err), "reading the Node gives %v", err)
 	require.Equal(t, state, run.State)
+	m.run.requireNoAuthority(t, m.seed.API.Client)
 	return run
 }
 

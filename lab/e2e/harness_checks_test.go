@@ -70,8 +70,8 @@ func (m machine) awaitAbsent(t *testing.T, object client.Object) {
 	})
 }
 
-// requireNoMarks fails if the machine's run holds the slot, or if any Machine of the cluster that is not
-// deleting has more of decom's than its holds and its record, on itself, its InfraMachine or its Node.
+// requireNoMarks fails if the machine's run holds the slot or has left its authority, or if any Machine of the cluster
+// that is not deleting has more of decom's than its holds and its record, on itself, its InfraMachine or its Node.
 func (m machine) requireNoMarks(t *testing.T) {
 	t.Helper()
 	c, here := m.cluster, client.InNamespace(m.target.Namespace)
@@ -80,6 +80,7 @@ func (m machine) requireNoMarks(t *testing.T) {
 	for _, lease := range leases.Items {
 		require.NotEqual(t, new(m.target.WorkflowID()), lease.Spec.HolderIdentity, "Lease %s", lease.Name)
 	}
+	m.requireNoAuthority(t, management)
 
 	// Other subtests delete Machines meanwhile. One that is live when read last was live for the earlier reads.
 	nodes := c.nodes(t)
@@ -105,11 +106,40 @@ func (m machine) requireNoMarks(t *testing.T) {
 	}
 }
 
-// marks returns the keys of the annotations that decom set.
+// requireNoAuthority fails if the run's authority is in any namespace once the run has ended.
+func (m machine) requireNoAuthority(t *testing.T, api client.Reader) {
+	t.Helper()
+	eventually(t, "the authority of "+m.target.Name+" is gone", func() error {
+		open, err := runs.IsOpen(t.Context(), temporal, m.target.WorkflowID())
+		if err != nil {
+			return err
+		}
+		remains := m.hasAuthority(t, api)
+		require.False(t, remains && !open, "the run has ended, and its authority remains")
+		return expect(!remains, "its run is still open")
+	})
+}
+
+func (m machine) hasAuthority(t *testing.T, api client.Reader) bool {
+	t.Helper()
+	var leases coordinationv1.LeaseList
+	require.NoError(t, api.List(t.Context(), &leases, client.MatchingFields{"metadata.name": "decom-authority-" + m.target.UID}))
+	return len(leases.Items) > 0
+}
+
+// requireClaimed fails unless the decom of this system namespace has the cluster.
+func (c *cluster) requireClaimed(t *testing.T, systemNamespace string) {
+	t.Helper()
+	var lease coordinationv1.Lease
+	require.NoError(t, management.Get(t.Context(), client.ObjectKey{Namespace: c.Namespace, Name: "decom-claim-" + c.Name}, &lease))
+	require.Equal(t, &systemNamespace, lease.Spec.HolderIdentity)
+}
+
+// marks returns the keys of the annotations that decom set. Where others use the same key, the value tells.
 func marks(annotations map[string]string) []string {
 	var keys []string
 	for key, value := range annotations {
-		if strings.HasPrefix(key, "decom.dev/") || value == "decom" {
+		if strings.HasPrefix(key, "decom.dev/") || key == drainHook || key == terminateHook || value == "decom" {
 			keys = append(keys, key)
 		}
 	}

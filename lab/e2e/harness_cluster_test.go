@@ -13,13 +13,18 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	temporalclient "go.temporal.io/sdk/client"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/proc"
 )
+
+// Operators pause the Schedule by its ID, so the form of that is spelled out here.
+const schedulePrefix = "decom-sweep:"
 
 var namespaces atomic.Int32
 
@@ -73,7 +78,13 @@ func (c *cluster) start(t *testing.T, args ...string) *proc.Process {
 
 func (c *cluster) startWith(t *testing.T, decom lab.Decom, args ...string) *proc.Process {
 	t.Helper()
-	process, err := decom.Start(slices.Concat(args, []string{"--namespace", c.Namespace, "--task-queue", c.Namespace, "--log-level", "debug"})...)
+	return c.startBuild(t, decom, "", args...)
+}
+
+// startBuild is startWith for another binary than this checkout's.
+func (c *cluster) startBuild(t *testing.T, decom lab.Decom, binary string, args ...string) *proc.Process {
+	t.Helper()
+	process, err := decom.StartBuild(binary, slices.Concat(args, []string{"--namespace", c.Namespace, "--task-queue", c.Namespace, "--log-level", "debug"})...)
 	require.NoError(t, err)
 	t.Cleanup(process.Kill)
 	c.mu.Lock()
@@ -85,6 +96,29 @@ func (c *cluster) startWith(t *testing.T, decom lab.Decom, args ...string) *proc
 func (c *cluster) awaitHeld(t *testing.T) {
 	t.Helper()
 	eventually(t, "decom holds every Machine", func() error { return c.CheckHeld(t.Context()) })
+}
+
+// scheduleOf returns the sweep's Schedule of the decom that serves this cluster's namespace from an API server.
+func (c *cluster) scheduleOf(t *testing.T, server *lab.APIServer) temporalclient.ScheduleHandle {
+	t.Helper()
+	queue, err := server.OwnQueue(t.Context(), c.Namespace)
+	require.NoError(t, err)
+	return temporal.ScheduleClient().GetHandle(t.Context(), schedulePrefix+queue)
+}
+
+func hasSchedule(t *testing.T, schedule temporalclient.ScheduleHandle) bool {
+	t.Helper()
+	exists, err := runs.HasSchedule(t.Context(), temporal, schedule.GetID())
+	require.NoError(t, err)
+	return exists
+}
+
+func awaitSchedule(t *testing.T, schedule temporalclient.ScheduleHandle) {
+	t.Helper()
+	eventually(t, "there is a Schedule "+schedule.GetID(), func() error {
+		_, err := schedule.Describe(t.Context())
+		return err
+	})
 }
 
 // wireCalls returns what was asked of the cloud's HTTP API with this cluster's keys. Only decom asks there.

@@ -47,7 +47,7 @@ func runInLab(ctx context.Context, m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary, err := buildAsTheDockerfileDoes(ctx, dir)
+	binary, err := buildAsTheDockerfileDoes(ctx, "../..", dir)
 	if err != nil {
 		return err
 	}
@@ -71,9 +71,9 @@ func runInLab(ctx context.Context, m *testing.M) error {
 	return os.RemoveAll(filepath.Dir(shared.LogDir))
 }
 
-// buildAsTheDockerfileDoes runs the image's build command in the checkout, and returns the file that the image takes.
-func buildAsTheDockerfileDoes(ctx context.Context, dir string) (binary string, _ error) {
-	dockerfile, err := os.ReadFile("../../Dockerfile")
+// buildAsTheDockerfileDoes runs the image's build command in a checkout, and returns the file that the image takes.
+func buildAsTheDockerfileDoes(ctx context.Context, checkout, dir string) (binary string, _ error) {
+	dockerfile, err := os.ReadFile(filepath.Join(checkout, "Dockerfile"))
 	if err != nil {
 		return "", err
 	}
@@ -83,7 +83,7 @@ func buildAsTheDockerfileDoes(ctx context.Context, dir string) (binary string, _
 		return "", errors.New("the Dockerfile has no go build, or takes nothing from /out")
 	}
 	build := exec.CommandContext(ctx, "sh", "-c", strings.ReplaceAll(string(command[1]), "/out/", `"$OUT"/`))
-	build.Dir, build.Env = "../..", append(os.Environ(), "OUT="+dir)
+	build.Dir, build.Env = checkout, append(os.Environ(), "OUT="+dir)
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build decom: %w\n%s", err, output)
 	}

@@ -216,6 +216,7 @@ func (m openShiftMachine) awaitRemoved(t *testing.T, leftovers ...string) runs.R
 	require.True(t, apierrors.IsNotFound(err), "the Node remains (error: %v)", err)
 
 	run := m.run.awaitClosed(t)
+	m.run.requireNoAuthority(t, m.cluster.API.Client)
 	if len(leftovers) == 0 {
 		require.Equal(t, runs.Done, run.State)
 	}

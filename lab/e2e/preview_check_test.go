@@ -11,8 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/deploy"
 	"github.com/decom/decom/internal/check"
+	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/cloudstack"
 )
@@ -35,10 +38,13 @@ func checkWith(t *testing.T, decom lab.Decom, exitCode int, args ...string) (fou
 	return found
 }
 
-func awaitPoller(t *testing.T, taskQueue string) {
+// awaitPoller waits until a worker of an API server's decom polls that installation's own queue.
+func awaitPoller(t *testing.T, api client.Client, taskQueue string) {
 	t.Helper()
+	id, err := installation.New(api, deploy.Namespace).ID(t.Context())
+	require.NoError(t, err)
 	eventually(t, "a worker polls", func() error {
-		finding := check.Pollers(t.Context(), temporal, taskQueue)
+		finding := check.OwnPollers(t.Context(), temporal, id, taskQueue)
 		return expect(finding.Result == check.Passed, "%s", finding.Detail)
 	})
 }
@@ -51,9 +57,12 @@ func (f findings) require(t *testing.T, name check.Name, result check.Result, ph
 }
 
 func (c *cluster) testChecking(t *testing.T) {
-	awaitPoller(t, c.Namespace)
+	awaitPoller(t, management, c.Namespace)
 	good := c.runCheck(t, lab.Operator, 0, "--service-accounts")
 	for _, name := range []check.Name{check.Temporal, check.Workers, check.Management, check.StopSwitch, check.Mode, check.WorkloadAPI, check.Cloud, check.Balancer} {
+		good.require(t, name, check.Passed, "")
+	}
+	for _, name := range []check.Name{check.SystemNamespace, check.OrphanedPauses, check.Claim} {
 		good.require(t, name, check.Passed, "")
 	}
 	good.require(t, check.RBAC, check.Passed, "decom-worker")

@@ -18,7 +18,7 @@ import (
 // testPlanAndCheck needs a shoot of its own, since the check asks the cloud about any one Machine.
 func (s *shoot) testPlanAndCheck(t *testing.T) {
 	m := s.add(t, gardener.MachineSpec{Name: "planned"})
-	awaitPoller(t, s.Namespace)
+	awaitPoller(t, s.seed.API.Client, s.Namespace)
 	found := checkWith(t, s.seed.Decom, 0, "--service-accounts", "-n", s.Namespace, "--task-queue", s.Namespace)
 	found.require(t, check.Cloud, check.Passed, "")
 	plan := planWith(t, s.seed.Decom, m.run.target, 0)
@@ -29,7 +29,7 @@ func (s *shoot) testPlanAndCheck(t *testing.T) {
 }
 
 func (c openShiftCluster) testPlanAndCheck(t *testing.T) {
-	awaitPoller(t, c.Name)
+	awaitPoller(t, c.API.Client, c.Name)
 	found := checkWith(t, c.Decom, 0, "--service-accounts", "--task-queue", c.Name)
 	found.require(t, check.Etcd, check.Passed, "3 members")
 	found.require(t, check.Cloud, check.Passed, "")

@@ -124,7 +124,7 @@ func TestTheScheduledSweep(t *testing.T) {
 	parallel(t)
 	c := newCluster(t, lab.ClusterSpec{Name: "scheduled", ControlPlanes: 3, Mode: lab.Enforce, OddMemberNames: true})
 	planes := c.livePlanes(t)
-	schedule := temporal.ScheduleClient().GetHandle(t.Context(), "decom-sweep:"+c.Namespace)
+	schedule := c.scheduleOf(t, shared.Management)
 	c.start(t, "worker")
 
 	inOrder(t, "keeps healthy members whose names match no Machine and warns of them", func(t *testing.T) {

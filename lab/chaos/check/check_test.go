@@ -37,11 +37,12 @@ func newFixture(goal Goal, controlPlane bool) *fixture {
 	}}
 	s.Pods, s.ForeignDisks, s.Members, s.Balanced = []string{pod}, []string{"volume"}, []string{keeper}, []string{"vm-keeper"}
 	s.serve(keeper)
+	s.addLease(claimPrefix+"demo", "decom-system")
 	return s
 }
 
 func (s *fixture) serve(name string) {
-	holds := map[string]string{drainHook: "decom", terminateHook: "decom", record: "{}"}
+	holds := map[string]string{drainHook: "held", terminateHook: "held", record: "{}"}
 	s.Machines = append(s.Machines, clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: holds}})
 	s.Infras = append(s.Infras, object(name))
 	s.Nodes = append(s.Nodes, corev1.Node{
@@ -158,7 +159,10 @@ func TestJudge(t *testing.T) {
 		"a cordon that remains":                {cure, func(s *fixture) { s.Nodes[1].Spec.Unschedulable = true }, []Rule{Marks}},
 		"a hold that is lost":                  {cure, func(s *fixture) { delete(s.Machines[1].Annotations, drainHook) }, []Rule{Marks}},
 		"a hand-over that remains":             {cure, handOver, []Rule{Marks}},
-		"a Lease that remains":                 {deletion, holdLease, []Rule{Marks}},
+		"a Lease that remains":                 {deletion, func(s *fixture) { s.addLease("slot", "x/"+s.UID) }, []Rule{Marks}},
+"an authority that remains": {deletion, func(s *fixture) { s.addLease(authorityPrefix+s.UID, "") }, []Rule{Marks}},
+"another run's authority": {deletion, func(s *fixture) { s.addLease(authorityPrefix+"another", "") }, nil},
+"a claim that is lost": {deletion, func(s *fixture) { s.Leases = nil }, []Rule{Marks}},
 		"a Machine that remains":               {deletion, func(s *fixture) { s.Machines = cure().Machines }, []Rule{Finishes}},
 		"a Node that stays unhealthy":          {cure, func(s *fixture) { s.Nodes[1].Status.Conditions = nil }, []Rule{Finishes}},
 		"a request that remains":               {cure, func(s *fixture) { s.Requests = append(s.Requests, object(victim)) }, []Rule{Finishes}},
@@ -186,8 +190,8 @@ func handOver(s *fixture) {
 	s.Machines[1].Status.Conditions = []metav1.Condition{{Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse}}
 }
 
-func holdLease(s *fixture) {
-	s.Leases = []coordinationv1.Lease{{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("x/" + s.UID)}}}
+func (s *fixture) addLease(name, holder string) {
+	s.Leases = append(s.Leases, coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder}})
 }
 
 func TestTheCheckerImportsNothingOfTheProduct(t *testing.T) {

@@ -20,6 +20,12 @@ const (
 	record        = "decom.dev/record"
 )
 
+// A cluster is claimed for as long as it is held, and a run has its authority until it ends.
+const (
+	claimPrefix     = "decom-claim-"
+	authorityPrefix = "decom-authority-"
+)
+
 // unfinished says why the run has not ended, or returns "".
 func (j *judge) unfinished() string {
 	machine := named(j.Machines, j.Name)
@@ -110,7 +116,8 @@ func (j *judge) inService(rule Rule, m Machine) {
 
 func (j *judge) unmarked(object string, annotations map[string]string, allowed ...string) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if (strings.HasPrefix(key, "decom.dev/") || annotations[key] == "decom") && !slices.Contains(allowed, key) {
+		ours := strings.HasPrefix(key, "decom.dev/") || strings.HasSuffix(key, "/decom") || annotations[key] == "decom"
+		if ours && !slices.Contains(allowed, key) {
 			j.addViolation(Marks, "%s has annotation %s", object, key)
 		}
 	}
@@ -125,9 +132,17 @@ func (j *judge) members() {
 }
 
 func (j *judge) leases() {
+	claimed := false
 	for _, lease := range j.Leases {
+		claimed = claimed || strings.HasPrefix(lease.Name, claimPrefix)
+		if lease.Name == authorityPrefix+j.UID {
+			j.addViolation(Marks, "its run has left its authority, Lease %s", lease.Name)
+		}
 		if holder := lease.Spec.HolderIdentity; holder != nil && strings.Contains(*holder, j.UID) {
 			j.addViolation(Marks, "its run still holds Lease %s", lease.Name)
 		}
+	}
+	if !claimed && len(j.Bystanders) > 0 {
+		j.addViolation(Marks, "no Lease claims the cluster, though its Machines are held")
 	}
 }

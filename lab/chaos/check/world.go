@@ -28,6 +28,7 @@ type World struct {
 
 	Machines         []clusterv1.Machine
 	Infras, Requests []metav1.PartialObjectMetadata
+	// Leases are those of the cluster's namespace and of decom's own.
 	Leases           []coordinationv1.Lease
 	Nodes            []corev1.Node
 	Members          []string
@@ -46,7 +47,8 @@ type Sources struct {
 	Cloud                      *cloudstack.Cloud
 	Journal                    *journal.Journal
 	Members, OpenRuns          func(context.Context) ([]string, error)
-	Namespace, Account, RuleID string
+	Namespace, SystemNamespace string
+	Account, RuleID string
 }
 
 // Snapshot reads all that is needed to judge some runs. It lists the open workflows first, so that the later reads show all
@@ -56,7 +58,7 @@ func (s Sources) Snapshot(ctx context.Context, runs []Run) World {
 	defer cancel()
 	var (
 		machines clusterv1.MachineList
-		leases   coordinationv1.LeaseList
+		leases, systemLeases   coordinationv1.LeaseList
 		nodes    corev1.NodeList
 	)
 	infras := metadataOf("infrastructure.cluster.x-k8s.io", "v1beta3", "CloudStackMachineList")
@@ -65,12 +67,14 @@ func (s Sources) Snapshot(ctx context.Context, runs []Run) World {
 	for _, list := range []client.ObjectList{&machines, infras, requests, &leases} {
 		err = errors.Join(err, s.Management.List(ctx, list, client.InNamespace(s.Namespace)))
 	}
+	err = errors.Join(err, s.Management.List(ctx, &systemLeases, client.InNamespace(s.SystemNamespace)))
 	err = errors.Join(err, s.Workload.List(ctx, &nodes))
 	members, membersErr := s.Members(ctx)
 
 	w := World{
 		Unreadable: errors.Join(err, membersErr), OpenRuns: open,
-		Machines: machines.Items, Infras: infras.Items, Requests: requests.Items, Leases: leases.Items, Nodes: nodes.Items, Members: members,
+		Machines: machines.Items, Infras: infras.Items, Requests: requests.Items, Nodes: nodes.Items, Members: members,
+Leases: slices.Concat(leases.Items, systemLeases.Items),
 		VMs:      slices.DeleteFunc(s.Cloud.VMs(), func(vm cloudstack.VM) bool { return vm.Owner.Account != s.Account }),
 		Balanced: s.Cloud.Rule(s.RuleID).Members,
 		Changes:  slices.DeleteFunc(s.Cloud.WireCalls(), func(call cloudstack.Call) bool { return call.Account != s.Account || !call.Changes() }),
