@@ -150,6 +150,8 @@ func TestAnOrphanedPauseFailsUnlessItsRunIsOpen(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, own.WriteAuthority(t.Context(), &teardown.Authority{Machine: owner, Record: record}))
 	assert.Equal(t, Warning, only("demo").Result)
+	assert.NotContains(t, only("demo").Detail, "open", "the run may have been terminated")
+	assert.Contains(t, only("demo").Fix, "a starter")
 }
 
 func TestAMissingSystemNamespaceIsAWarning(t *testing.T) {

@@ -67,8 +67,9 @@ func (o Orphans) judge(ctx context.Context, infra teardown.Infra) Finding {
 	}
 	lift := fmt.Sprintf("lift the pause with `%s`: %s", o.liftCommand(ctx, infra), release.Cost(infra))
 	if authority != nil {
-		return Finding{Check: OrphanedPauses, Result: Warning, Detail: what + ", but its run is still open",
-			Fix: fmt.Sprintf("let the run finish, which `%s` shows; or %s", infra.Owner.Command("status"), lift)}
+		// An authority also outlives a run that was terminated, so it does not show that one is open.
+		return Finding{Check: OrphanedPauses, Result: Warning, Detail: what + ", but a run may still finish its removal",
+			Fix: fmt.Sprintf("keep a starter and a worker up, which take up a lost run too, and follow it with `%s`; or %s", infra.Owner.Command("status"), lift)}
 	}
 	return Finding{Check: OrphanedPauses, Result: Failed, Detail: what + ", so its provider never destroys the VM", Fix: lift}
 }
