@@ -101,6 +101,37 @@ func (m machine) addSlowPod(t *testing.T) (letStop func()) {
 	return func() { require.NoError(t, m.cluster.LetStop(t.Context(), pods...)) }
 }
 
+// protect adds a Pod under a budget that allows nothing until relax is called. Both are named after the Machine.
+func (m machine) protect(t *testing.T) (relax func(*testing.T)) {
+	t.Helper()
+	m.addPods(t, lab.PodSpec{App: m.Name})
+	budget, err := m.cluster.AddBudget(t.Context(), m.Name, 1)
+	require.NoError(t, err)
+	return func(t *testing.T) {
+		require.NoError(t, m.cluster.Workload.Client.Patch(t.Context(), budget, mergePatch(`{"spec":{"minAvailable":0}}`)))
+	}
+}
+
+// block deletes the Machine, and returns once a budget blocks its drain.
+func (m machine) block(t *testing.T) (relax func(*testing.T)) {
+	t.Helper()
+	relax = m.protect(t)
+	m.delete(t)
+	m.awaitBlocked(t, teardown.Drain, teardown.ReasonEviction, "budget "+m.Name)
+	return relax
+}
+
+func (m machine) requirePodAndVMStay(t *testing.T) {
+	t.Helper()
+	never(t, "the Pod or the VM goes", func() bool { return len(m.changes())+len(m.events(journal.PodDeletionBegan, journal.VMStopped)) > 0 })
+}
+
+// strip removes the Machine by force.
+func (m machine) strip(t *testing.T) {
+	t.Helper()
+	patch(t, m.Object(), `{"metadata":{"finalizers":null}}`)
+}
+
 func (m machine) events(kinds ...journal.Kind) []journal.Entry {
 	return m.cluster.Journal.Of(m.VMName, kinds...)
 }

@@ -14,6 +14,22 @@ import (
 	"github.com/decom/decom/lab"
 )
 
+func (m machine) awaitListedAsBlocked(t *testing.T) {
+	t.Helper()
+	c := m.cluster
+	eventually(t, "the list has it", func() error {
+		var blocked []runs.Run
+		require.NoError(t, json.Unmarshal([]byte(decom(t, "list", "-n", c.Namespace, "--cluster", c.Name, "--blocked", "-o", "json").Stdout), &blocked))
+		for _, run := range blocked {
+			require.Contains(t, []runs.State{runs.Blocked, runs.Paused}, run.State)
+			if run.Machine == m.target {
+				return nil
+			}
+		}
+		return expect(false, "it has %v", blocked)
+	})
+}
+
 // testInspectionCommands follows one removal with every command that shows it.
 func (c *cluster) testInspectionCommands(t *testing.T) {
 	m := c.add(t, lab.MachineSpec{Name: "seen"})
@@ -28,17 +44,7 @@ func (c *cluster) testInspectionCommands(t *testing.T) {
 	m.awaitBlocked(t, teardown.Drain, teardown.ReasonForeignHook, "backup")
 	awaitLog(t, watch, "drain", "blocked", "backup")
 	assert.Equal(t, 3, decom(t, "status", "-n", c.Namespace, m.Name, "--exit-code").ExitCode)
-	eventually(t, "the list has it", func() error {
-		var blocked []runs.Run
-		require.NoError(t, json.Unmarshal([]byte(decom(t, "list", "-n", c.Namespace, "--cluster", c.Name, "--blocked", "-o", "json").Stdout), &blocked))
-		for _, run := range blocked {
-			require.Contains(t, []runs.State{runs.Blocked, runs.Paused}, run.State)
-			if run.Machine == m.target {
-				return nil
-			}
-		}
-		return expect(false, "it has %v", blocked)
-	})
+	m.awaitListedAsBlocked(t)
 
 	unhook()
 	awaitSignal(t, "the watch ends", watch.Done())
