@@ -22,6 +22,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade test builds an earlier commit.
+          fetch-depth: 0
       # Without it, the lab builds Kubernetes and Temporal from source.
       - uses: mamba-org/setup-micromamba@v2
         with:
