@@ -4,9 +4,11 @@ package e2e
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -41,6 +43,7 @@ func TestIntervening(t *testing.T) {
 		"a month of flapping keeps the history short":       c.testFlappingHistory,
 		"a day's timeout adds nothing to the history":       c.testDailyTimeouts,
 		"a cancelled run is followed by another":            c.testCancelledRun,
+		"a terminated run is followed by another":           c.testTerminatedRun,
 	})
 	t.Run("the last backend is not skipped", func(t *testing.T) {
 		m := c.follow(t, c.ControlPlane(1))
@@ -50,6 +53,11 @@ func TestIntervening(t *testing.T) {
 		m.requireRefused(t, "quorum guard", "skip", "leave-etcd", "--reason", "impatient")
 		m.requireUntouched(t)
 		require.Len(t, m.awaitRun(t, "is open", runs.Run.Open).Interventions, 1, "only the refusal that needed a worker is on record")
+	})
+	t.Run("none of this is logged as an error", func(t *testing.T) {
+		log := c.processes[0].Log()
+		require.Contains(t, log, "level=INFO")
+		require.Empty(t, regexp.MustCompile(`.*level=ERROR.*`).FindAllString(log, -1))
 	})
 }
 
@@ -117,6 +125,7 @@ func (c *cluster) testPausedWorker(t *testing.T) {
 	m.requireRefused(t, foreignDrainHook, "skip", "drain", "--reason", "impatient")
 
 	// Kubernetes may be what is broken.
+	paused := time.Now()
 	result := decomWith(t, shared.DecomWith("KUBECONFIG="+t.TempDir()+"/none"), "pause", "-n", c.Namespace, m.Name, "--reason", "a backup runs")
 	require.Zero(t, result.ExitCode, result.Stderr)
 	require.Contains(t, result.Stdout, "Paused the run of Machine "+c.Namespace+"/paused, as os:")
@@ -125,10 +134,37 @@ func (c *cluster) testPausedWorker(t *testing.T) {
 	m.requireUntouched(t)
 	recordHistory(t, "paused", m.awaitRun(t, "is paused", func(run runs.Run) bool { return run.Paused }))
 
+	resumed := time.Now()
 	m.intervene(t, "resume")
 	run := m.awaitRemoved(t)
 	m.requireOrder(t, journal.PodGone, journal.VMDestroyed)
 	require.Contains(t, run.Outcome(teardown.Drain).WasBlockedBy[0], foreignDrainHook, "what the step knew outlasts the interruptions")
+	m.requirePauseInHistory(t, run.Outcome(teardown.Drain), paused, resumed)
+}
+
+// requirePauseInHistory fails unless `decom history` dates a step's pause by the interventions, and not by the step.
+func (m machine) requirePauseInHistory(t *testing.T, step *teardown.Outcome, paused, resumed time.Time) {
+	t.Helper()
+	at := slices.IndexFunc(step.Blockages, func(blockage teardown.Blockage) bool { return blockage.Reason == teardown.ReasonPaused })
+	require.Positive(t, at, "the pause does not follow the first blocker in %+v", step.Blockages)
+	pause := step.Blockages[at]
+	require.WithinRange(t, pause.From, paused, resumed)
+	require.WithinRange(t, pause.Until, resumed, step.Finished)
+	line := regexp.MustCompile(pause.From.UTC().Format(time.RFC3339) + ` +drain +was-blocked +Paused: .*until ` + pause.Until.UTC().Format(time.RFC3339))
+	eventually(t, "the history has the pause", func() error {
+		history := decom(t, "history", "-n", m.target.Namespace, m.Name)
+		return expect(line.MatchString(history.Stdout), "it has %s%s", history.Stdout, history.Stderr)
+	})
+}
+
+func (c *cluster) testTerminatedRun(t *testing.T) {
+	m := c.add(t, lab.MachineSpec{Name: "terminated"})
+	relax := m.block(t)
+	m.awaitNewRun(t, m.terminate(t))
+	m.awaitBlocked(t, teardown.Drain, teardown.ReasonEviction)
+	relax(t)
+	m.awaitRemoved(t)
+	m.requireOrder(t, journal.PodGone, journal.VMDestroyed)
 }
 
 func (c *cluster) testPausedControlPlane(t *testing.T) {

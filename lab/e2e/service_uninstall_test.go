@@ -17,6 +17,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/deploy"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
@@ -52,11 +53,12 @@ func (c *cluster) testUninstall(t *testing.T) {
 	c.cordon(t, plane.NodeName, `{"decom.dev/cordoned-for":"a-vanished-machine"}`)
 	c.cordon(t, c.Worker(6).NodeName, `{}`)
 
+	c.requireDryRunChangesNothing(t, open)
 	uninstaller := cutOffFromTemporal(t).As(lab.Uninstaller)
 	require.Equal(t, 2, decomWith(t, uninstaller, "uninstall").ExitCode, "with nobody to ask")
 	require.True(t, plane.held(t))
 	began := time.Now()
-	report := requireSuccess(t, uninstaller, "uninstall", "--yes")
+	report := requireSuccess(t, uninstaller, "uninstall", "--yes", "--task-queue", c.Namespace)
 	t.Logf("the uninstall took %s:\n%s", time.Since(began), report)
 	require.Contains(t, report, hooked.VMID)
 
@@ -81,6 +83,13 @@ func (c *cluster) testUninstall(t *testing.T) {
 	}
 	require.Empty(t, c.markedMachines(t))
 	require.Contains(t, requireSuccess(t, uninstaller, "uninstall", "--yes"), "from 0 Machines")
+	schedule := c.scheduleOf(t, shared.Management)
+	require.Contains(t, report, "temporal schedule delete --schedule-id "+schedule.GetID())
+	require.True(t, hasSchedule(t, schedule))
+	requireSuccess(t, shared.DecomWith().As(lab.Uninstaller), "uninstall", "--yes", "--task-queue", c.Namespace)
+	// A starter looks at its Schedule as soon as it begins.
+	awaitLog(t, c.start(t, "starter"), "Starter is watching Machines")
+	never(t, "the Schedule is there", func() bool { return hasSchedule(t, schedule) })
 
 	for _, remove := range othersHooks {
 		remove()
@@ -96,6 +105,36 @@ func (c *cluster) testUninstall(t *testing.T) {
 		require.NoError(t, management.List(t.Context(), &left, client.InNamespace(c.Namespace), bare))
 		return expect(len(left.Items) == 0, "%d remain", len(left.Items))
 	})
+	require.False(t, hasSchedule(t, schedule))
+}
+
+// requireDryRunChangesNothing needs the workers down, since a run writes too.
+func (c *cluster) requireDryRunChangesNothing(t *testing.T, open []machine) {
+	schedule := c.scheduleOf(t, shared.Management)
+	awaitSchedule(t, schedule)
+	state := func() map[string]any {
+		all := map[string]any{"Schedule": hasSchedule(t, schedule)}
+		for _, m := range c.markedMachines(t) {
+			all["Machine "+m.Name] = m.Annotations
+		}
+		for _, m := range open {
+			all["InfraMachine "+m.VMName], all["authority "+m.Name] = m.infraMarks(t), m.hasAuthority(t, management)
+		}
+		for name, node := range c.nodes(t) {
+			all["Node "+name] = node.Spec.Unschedulable
+		}
+		var leases coordinationv1.LeaseList
+		require.NoError(t, management.List(t.Context(), &leases, client.InNamespace(c.Namespace)))
+		all["Leases"] = leases.Items
+		all["stop switch"] = management.Get(t.Context(), client.ObjectKey{Namespace: deploy.Namespace, Name: "decom-stop"}, &corev1.ConfigMap{})
+		return all
+	}
+	before := state()
+	report := requireSuccess(t, shared.DecomWith().As(lab.Uninstaller), "uninstall", "--dry-run", "--task-queue", c.Namespace)
+	require.Equal(t, before, state())
+	for _, phrase := range []string{"Machine " + open[0].target.String(), "decom-slot-" + c.Name, c.ControlPlane(1).NodeName, schedule.GetID()} {
+		require.Contains(t, report, phrase)
+	}
 }
 
 func (c *cluster) testUninstallRecipe(t *testing.T) {
