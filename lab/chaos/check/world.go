@@ -29,9 +29,9 @@ type World struct {
 	Machines         []clusterv1.Machine
 	Infras, Requests []metav1.PartialObjectMetadata
 	// Leases are those of the cluster's namespace and of decom's own.
-	Leases           []coordinationv1.Lease
-	Nodes            []corev1.Node
-	Members          []string
+	Leases  []coordinationv1.Lease
+	Nodes   []corev1.Node
+	Members []string
 
 	VMs []cloudstack.VM
 	// Balanced are the IDs of the VMs in the load balancer, and DeletedDisks those of the disks that are gone.
@@ -48,7 +48,7 @@ type Sources struct {
 	Journal                    *journal.Journal
 	Members, OpenRuns          func(context.Context) ([]string, error)
 	Namespace, SystemNamespace string
-	Account, RuleID string
+	Account, RuleID            string
 }
 
 // Snapshot reads all that is needed to judge some runs. It lists the open workflows first, so that the later reads show all
@@ -57,9 +57,9 @@ func (s Sources) Snapshot(ctx context.Context, runs []Run) World {
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
 	var (
-		machines clusterv1.MachineList
-		leases, systemLeases   coordinationv1.LeaseList
-		nodes    corev1.NodeList
+		machines             clusterv1.MachineList
+		leases, systemLeases coordinationv1.LeaseList
+		nodes                corev1.NodeList
 	)
 	infras := metadataOf("infrastructure.cluster.x-k8s.io", "v1beta3", "CloudStackMachineList")
 	requests := metadataOf("decom.dev", "v1alpha1", "MachineRemediationList")
@@ -74,7 +74,7 @@ func (s Sources) Snapshot(ctx context.Context, runs []Run) World {
 	w := World{
 		Unreadable: errors.Join(err, membersErr), OpenRuns: open,
 		Machines: machines.Items, Infras: infras.Items, Requests: requests.Items, Nodes: nodes.Items, Members: members,
-Leases: slices.Concat(leases.Items, systemLeases.Items),
+		Leases:   slices.Concat(leases.Items, systemLeases.Items),
 		VMs:      slices.DeleteFunc(s.Cloud.VMs(), func(vm cloudstack.VM) bool { return vm.Owner.Account != s.Account }),
 		Balanced: s.Cloud.Rule(s.RuleID).Members,
 		Changes:  slices.DeleteFunc(s.Cloud.WireCalls(), func(call cloudstack.Call) bool { return call.Account != s.Account || !call.Changes() }),
