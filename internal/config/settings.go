@@ -75,7 +75,7 @@ func table(s *Settings) []setting {
 
 		{"leaderElect", ForStarter, "false", "work only while holding the Lease decom-starter, so that other starters can stand by", typed("bool", &s.LeaderElect, boolean)},
 		{"sweepInterval", ForStarter, short(DefaultSweepInterval), "time between scheduled sweeps for dead etcd members", typed("duration", &s.SweepInterval, atLeastASecond)},
-		{"failOpenAfter", ForStarter, "0s", "release deleting workers once Temporal has been away this long; 0s keeps them held", typed("duration", &s.FailOpenAfter, secondsOrNever)},
+		{"failOpenAfter", ForStarter, "0s", "release deleting worker machines, and hand unhealthy ones to their owners, once Temporal has been away this long; 0s is never", typed("duration", &s.FailOpenAfter, secondsOrNever)},
 
 		{"detachSettle", ForWorker, short(DefaultDetachSettle), "how long a machine must stay out of its load balancers before the drain begins", typed("duration", &s.DetachSettle, positive)},
 		{"providerGrace", ForWorker, short(DefaultProviderGrace), "how long a provider gets to destroy a VM before decom does", typed("duration", &s.ProviderGrace, positive)},

@@ -157,6 +157,7 @@ func Run(t *testing.T, newFixture func(*testing.T) Fixture, lacks ...Feature) {
 	try("the wrong account shows nothing gone", false, wrongAccountShowsNothingGone)
 	try("a VM that has ended reads as removed", true, endedVMReadsAsRemoved)
 	try("disks are only looked at without Confirm", true, disksAreOnlyLookedAt)
+	try("NICs are only looked at without Confirm", true, nicsAreOnlyLookedAt)
 	try("the remains of a running VM are predicted", false, remainsComeTrue)
 	try("the remains of a VM that has ended are predicted", true, remainsComeTrue)
 	for _, fault := range refusals {
@@ -244,6 +245,13 @@ func disksAreOnlyLookedAt(t *testing.T, tr trial) {
 	remaining, err := Connect(t, tr, tr.instance).DeleteDisks(t.Context(), &cloud.Operation{})
 	require.NoError(t, err)
 	assert.ElementsMatch(t, tr.Truth().OwnDisks, remaining)
+	assert.Zero(t, tr.Changes())
+}
+
+func nicsAreOnlyLookedAt(t *testing.T, tr trial) {
+	remaining, err := Connect(t, tr, tr.instance).DeleteNICs(t.Context(), &cloud.Operation{})
+	require.NoError(t, err)
+	assert.ElementsMatch(t, tr.Truth().NICs, remaining)
 	assert.Zero(t, tr.Changes())
 }
 
