@@ -12,9 +12,10 @@ import (
 func Corroborated(m Machine, carried Inventory) Inventory {
 	recorded := m.Record.Inventory
 	inventory := Inventory{
-		// These are written together with a hook's release, before Temporal hears of them.
-		DrainReleased: recorded.DrainReleased && !m.Holds.Drain, PastNoReturn: recorded.PastNoReturn && !m.Holds.Terminate,
-		OrderLost: recorded.OrderLost, Undrained: recorded.Undrained || carried.Undrained, DetachedAt: recorded.DetachedAt,
+		// These are written together with a hook's release, before Temporal hears of them, so a missing hook vouches too.
+		DrainReleased: recorded.DrainReleased && (carried.DrainReleased || !m.Holds.Drain),
+		PastNoReturn:  recorded.PastNoReturn && (carried.PastNoReturn || !m.Holds.Terminate),
+		OrderLost:     recorded.OrderLost, Undrained: recorded.Undrained || carried.Undrained, DetachedAt: recorded.DetachedAt,
 	}
 	if recorded.EtcdCluster == carried.EtcdCluster && recorded.EtcdMember == carried.EtcdMember {
 		inventory.EtcdCluster, inventory.EtcdMember = carried.EtcdCluster, carried.EtcdMember

@@ -40,6 +40,13 @@ func TestWithoutAnAuthorityADiskOrNICWasAttachedOnlyIfTheRecordAndTheRunBothSayS
 	}
 }
 
+func TestWithoutAnAuthorityAHookThatIsStillThereWasReleasedOnlyIfTheRecordAndTheRunBothSaySo(t *testing.T) {
+	released, held := Inventory{DrainReleased: true, PastNoReturn: true}, Holds{Drain: true, Terminate: true}
+	assert.Equal(t, released, Corroborated(Machine{Holds: held, Record: Record{Inventory: released}}, released))
+	assert.Zero(t, Corroborated(Machine{Holds: held, Record: Record{Inventory: released}}, Inventory{}))
+	assert.Zero(t, Corroborated(Machine{Holds: held}, released))
+}
+
 func TestOnlyAnotherProviderIDMakesANodeForeign(t *testing.T) {
 	m := Machine{ProviderID: "cloud:///a"}
 	assert.True(t, m.OwnsNode("cloud:///a"))
