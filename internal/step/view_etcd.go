@@ -46,6 +46,11 @@ func (v *View) Member(ctx context.Context) (Member, error) {
 }
 
 func (v *View) findMember(ctx context.Context) (m Member, err error) {
+	// The peers are read first, since a VM that ends between the two readings then shows in one of them.
+	peers, err := v.peersWithInfra(ctx)
+	if err != nil {
+		return m, err
+	}
 	m.Membership, err = v.membership(ctx)
 	if teardown.HasReason(err, teardown.ReasonWorkloadAPI) {
 		// The Machine's timeouts, which end a drain, do not help here.
@@ -55,7 +60,7 @@ func (v *View) findMember(ctx context.Context) (m Member, err error) {
 	if err != nil {
 		return m, err
 	}
-	m.Membership = m.Membership.Named(v.Machine.Peers)
+	m.Membership = m.Membership.Named(peers)
 	clusterID := m.Membership.ClusterID
 	if began := v.Inventory.EtcdCluster; began != "" && began != clusterID {
 		return m, teardown.Block(teardown.ReasonIdentity,
@@ -87,6 +92,22 @@ func (v *View) findMember(ctx context.Context) (m Member, err error) {
 	}
 	m.Expendable = m.Listed && teardown.Expendable(m.Member, vm)
 	return m, nil
+}
+
+// peersWithInfra marks the peers that are losing their VM although their Machine stays.
+func (v *View) peersWithInfra(ctx context.Context) ([]teardown.Peer, error) {
+	peers := slices.Clone(v.Machine.Peers)
+	for i, peer := range peers {
+		if peer.Deleting() || peer.Infra.Name == "" {
+			continue
+		}
+		infra, err := v.runner().Machines.ReadInfra(ctx, peer.Infra)
+		if err != nil {
+			return nil, err
+		}
+		peers[i].LosingVM = !infra.Gone && infra.Going()
+	}
+	return peers, nil
 }
 
 func (v *View) membership(ctx context.Context) (teardown.Membership, error) {

@@ -2,9 +2,11 @@ package step
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/remote"
@@ -23,6 +25,7 @@ type workloadReadings struct {
 	serving   readings[bool]
 	apiServer reading[string]
 	census    reading[Census]
+	cordoned  reading[[]string]
 	wave      reading[drain.Wave]
 	budgets   reading[teardown.DrainFacts]
 	volumes   reading[struct{}]
@@ -95,6 +98,22 @@ func (v *View) Census(ctx context.Context) (Census, error) {
 			}
 		})
 		return census, err
+	})
+}
+
+// CordonedControlPlanes names the control-plane Nodes that are cordoned.
+func (v *View) CordonedControlPlanes(ctx context.Context) ([]string, error) {
+	return askWorkload(ctx, v, &v.workload.cordoned, func(ctx context.Context, cluster remote.Cluster) (names []string, _ error) {
+		for _, role := range []string{workload.ControlPlaneRole, workload.MasterRole} {
+			if err := cluster.EachNode(ctx, func(node *corev1.Node) {
+				if node.Spec.Unschedulable && !slices.Contains(names, node.Name) {
+					names = append(names, node.Name)
+				}
+			}, client.HasLabels{role}); err != nil {
+				return nil, err
+			}
+		}
+		return names, nil
 	})
 }
 

@@ -57,6 +57,15 @@ func TestEtcd(t *testing.T) {
 			s.removed(s.cp, s.cp2)
 			s.saw("destroys vm-cp-1", "detaches vm-cp-2")
 		}},
+		{"a member whose InfraMachine is being deleted is not counted on", awsLike, func(s *stage) {
+			s.DeleteInfra(s.cp3)
+			s.StripInfra(s.cp)
+			s.Delete(s.cp)
+			s.Run()
+			s.saw("also being deleted: m-cp-3")
+			s.never("removes etcd member")
+			assert.True(s.t, s.ServesAPI())
+		}},
 		{"the last voter stays", single, func(s *stage) {
 			s.Delete(s.cp)
 			s.blocked(s.cp, teardown.MarkDeleting, teardown.ReasonQuorum)

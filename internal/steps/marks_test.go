@@ -11,6 +11,15 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+func putHooksBack(s *stage) {
+	s.Delete(s.cp)
+	s.until("drain done")
+	s.do("puts the pre-drain hook back", func() { s.cp.Holds.Drain = true })
+	s.until("leave-etcd done")
+	s.do("puts the pre-terminate hook back", func() { s.cp.Holds.Terminate = true })
+	s.removed(s.cp)
+}
+
 func TestMarksAreKept(t *testing.T) {
 	play(t, []scenario{
 		{"hooks that are missing are placed before Cluster API acts", paused, func(s *stage) {
@@ -32,13 +41,10 @@ func TestMarksAreKept(t *testing.T) {
 			s.removed(s.cp)
 			s.saw("places its pre-terminate hook", "the order of the steps is not enforced", "decom removes", "decom destroys")
 		}},
-		{"hooks that are put back after their release are released again", paused, func(s *stage) {
-			s.Delete(s.cp)
-			s.until("drain done")
-			s.do("puts the pre-drain hook back", func() { s.cp.Holds.Drain = true })
-			s.until("leave-etcd done")
-			s.do("puts the pre-terminate hook back", func() { s.cp.Holds.Terminate = true })
-			s.removed(s.cp)
+		{"hooks that are put back after their release are released again", paused, putHooksBack},
+		{"a run with no authority also releases hooks that are put back", paused, func(s *stage) {
+			s.NoSystemNamespace = true
+			putHooksBack(s)
 		}},
 		{"a pause that is taken off is put back", paused, func(s *stage) {
 			volume := s.disk(s.worker, steptest.Disk{ID: "pv", Persistent: true, Stuck: true})
@@ -191,6 +197,14 @@ func TestAMachineThatIsRemovedByForce(t *testing.T) {
 		{"a VM that its provider let go of is not destroyed under Pods that were never evicted", awsLike, func(s *stage) {
 			s.block(s.worker)
 			s.StripInfra(s.worker)
+			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, s.worker.VM.ID)
+			s.never("destroys")
+		}},
+		{"those Pods also keep their VM where Cluster API drains nothing for want of a control plane", steptest.Config{Provider: steptest.ProviderFirst, ControlPlanes: 1, Workers: 1}, func(s *stage) {
+			s.block(s.worker)
+			s.Delete(s.cp)
+			s.StripInfra(s.worker)
+			s.Delete(s.worker)
 			s.ended(s.worker, teardown.DestroyVM, teardown.LeftOver, s.worker.VM.ID)
 			s.never("destroys")
 		}},

@@ -56,6 +56,15 @@ func TestOpenShift(t *testing.T) {
 			s.do("uncordons Node cp-2", func() { s.cp2.Node.Cordoned = false })
 			s.removed(s.cp)
 		}},
+		{"on OpenShift a cordoned Node that has lost its Machine is named too", openShift, func(s *stage) {
+			s.cp2.Holds.OthersTerminate = []string{"backup"}
+			s.Delete(s.cp2)
+			s.blocked(s.cp2, teardown.DestroyVM, teardown.ReasonForeignHook)
+			s.Strip(s.cp2)
+			s.Delete(s.cp)
+			s.blocked(s.cp, teardown.DetachLB, teardown.ReasonSlot)
+			s.saw("Node cp-2 is cordoned")
+		}},
 		{"on OpenShift a rollout holds the member", openShift, func(s *stage) {
 			s.Cluster.RollingOut = true
 			s.Delete(s.cp)

@@ -122,6 +122,10 @@ type Peer struct {
 	ProviderID string
 	Addresses  []string
 	DeletedAt  time.Time
+	// Infra is its InfraMachine, where the machine API has them.
+	Infra ObjectRef
+	// LosingVM means that its InfraMachine was deleted by itself, so that its member will die without leaving etcd.
+	LosingVM bool
 	// Served means that a run has seen its deletion through, so that only the object remains.
 	Served bool
 	// Paused means that an operator has paused its run, which then lets later deletions pass.

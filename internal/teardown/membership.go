@@ -29,6 +29,8 @@ type Member struct {
 	Operated bool
 	// Machine is the name of the Machine that runs the member, if that is known.
 	Machine string
+	// Doomed members may still answer, but their VM is being destroyed.
+	Doomed bool
 }
 
 // String names the member as a person can find it.
@@ -39,12 +41,12 @@ func (m Member) String() string {
 	return m.ID + " (Machine " + m.Machine + ")"
 }
 
-// Named returns the membership with the Machine of each member that one of the peers claims.
+// Named returns the membership with what is known of the Machine of each member that one of the peers claims.
 func (ms Membership) Named(peers []Peer) Membership {
 	ms.Members = slices.Clone(ms.Members)
 	for i, member := range ms.Members {
 		if at := slices.IndexFunc(peers, func(p Peer) bool { return p.Claims(member) }); at >= 0 {
-			ms.Members[i].Machine = peers[at].Name
+			ms.Members[i].Machine, ms.Members[i].Doomed = peers[at].Name, peers[at].LosingVM
 		}
 	}
 	return ms

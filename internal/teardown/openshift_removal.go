@@ -20,9 +20,10 @@ type OpenShiftRemoval struct {
 	Member Member
 	Listed bool
 	// VM is empty if the cloud was not asked, or did not answer.
-	VM        Power
-	Node      ControlPlaneNode
-	PeerNodes []ControlPlaneNode
+	VM   Power
+	Node ControlPlaneNode
+	// Cordoned names the cordoned control-plane Nodes, whether or not they still have a Machine.
+	Cordoned []string
 }
 
 // VMOut reports whether the cloud shows that the VM serves nothing, and has no connections to finish.
@@ -138,14 +139,9 @@ func (r OpenShiftRemoval) NeedsSlot() bool {
 // DrainTurn returns nil unless the native controller would delay this drain until another Node's has ended. A run that
 // kept the slot meanwhile could deadlock with the run of that other Node, which needs the slot.
 func (r OpenShiftRemoval) DrainTurn() error {
-	if m := r.Machine; r.Node.Cordoned || m.Holds.Drained || m.NoOpenShiftDrain() != "" {
+	if m := r.Machine; len(r.Cordoned) == 0 || r.Node.Cordoned || m.Holds.Drained || m.NoOpenShiftDrain() != "" {
 		return nil
 	}
-	for _, node := range r.PeerNodes {
-		if node.Cordoned {
-			return Block(ReasonSlot, fmt.Sprintf("control-plane Node %s is cordoned, and the Machine API drains only one at a time", node.Name),
-				"wait until that Node is gone or back in service, or uncordon it")
-		}
-	}
-	return nil
+	return Block(ReasonSlot, fmt.Sprintf("control-plane Node %s is cordoned, and the Machine API drains only one at a time", Some(r.Cordoned)),
+		"wait until that Node is gone or back in service, or uncordon it")
 }

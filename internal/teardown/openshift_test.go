@@ -125,9 +125,8 @@ func TestAnOpenShiftMasterLeavesItsBalancersLateAndNamesWhatTheOperatorWaitsFor(
 
 func TestAnOpenShiftDrainGivesWayToACordonedNode(t *testing.T) {
 	s := newMasterDeletion()
-	s.PeerNodes = []teardown.ControlPlaneNode{{Name: "node-1"}, {Name: "node-2"}}
 	assert.NoError(t, s.DrainTurn())
-	s.PeerNodes[1].Cordoned = true
+	s.Cordoned = []string{"node-2"}
 	assert.Regexp(t, "^Slot: .*node-2 is cordoned", describeWait(s.DrainTurn()))
 	s.Node.Cordoned = true
 	assert.NoError(t, s.DrainTurn())

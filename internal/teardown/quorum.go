@@ -32,7 +32,7 @@ func count(ms Membership, targetID string, leaving []string) tally {
 			t.joining = append(t.joining, member)
 		case member.Health != Healthy:
 			t.down = append(t.down, member)
-		case slices.Contains(leaving, member.ID):
+		case member.Doomed || slices.Contains(leaving, member.ID):
 			t.leaving = append(t.leaving, member)
 		default:
 			t.healthy = append(t.healthy, member)

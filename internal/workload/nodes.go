@@ -13,12 +13,14 @@ import (
 const (
 	// ControlPlaneRole is the label of a control-plane Node.
 	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
-	nodePageSize     = 500
+	// MasterRole is its older name, which OpenShift keeps.
+	MasterRole   = "node-role.kubernetes.io/master"
+	nodePageSize = 500
 )
 
 // EtcdHostRoles are the labels of the Nodes on which an etcd operator runs members. Any one is enough.
 func EtcdHostRoles() []string {
-	return []string{ControlPlaneRole, "node-role.kubernetes.io/master", "node-role.kubernetes.io/arbiter"}
+	return []string{ControlPlaneRole, MasterRole, "node-role.kubernetes.io/arbiter"}
 }
 
 // IsWorker reports whether a Node is labelled as a worker, and as nothing that hosts etcd.

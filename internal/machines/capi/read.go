@@ -117,6 +117,7 @@ func describeDeletion(machine *clusterv1.Machine) string {
 func describePeer(machine *clusterv1.Machine) teardown.Peer {
 	peer := base.NewPeer(machine)
 	peer.NodeName, peer.ProviderID, peer.Addresses = machine.Status.NodeRef.Name, machine.Spec.ProviderID, addresses(machine)
+	peer.Infra = objectRef(machine.Namespace, machine.Spec.InfrastructureRef)
 	return peer
 }
 

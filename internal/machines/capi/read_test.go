@@ -34,7 +34,7 @@ func TestAReadingHasTheMachineAndItsOwnClustersPeers(t *testing.T) {
 	assert.Equal(t, []string{"10.0.0.1"}, m.Addresses)
 	assert.Equal(t, time.Minute, m.Drain.PodsTimeout)
 	assert.Equal(t, "uid-vm", m.Infra.Ref.UID)
-	assert.Equal(t, []teardown.Peer{{Name: "cp-2"}}, m.Peers)
+	assert.Equal(t, []teardown.Peer{{Name: "cp-2", Infra: objectRef(f.peer.Namespace, f.peer.Spec.InfrastructureRef)}}, m.Peers)
 }
 
 func TestAReadingFollowsTheObjectsAroundTheMachine(t *testing.T) {

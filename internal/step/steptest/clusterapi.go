@@ -29,10 +29,15 @@ func overdue(started *time.Time, timeout time.Duration) bool {
 	return timeout > 0 && time.Since(*started) >= timeout
 }
 
+// Drains reports whether Cluster API drains and deletes the Nodes of this cluster's Machines.
+func (w *World) Drains() bool {
+	live, _ := w.controlPlanes()
+	return !w.Cluster.Deleting && (live > 0 || w.Cluster.Hosted)
+}
+
 // runClusterAPI takes a deleting Machine one stage further.
 func (w *World) runClusterAPI(m *Machine) {
-	live, _ := w.controlPlanes()
-	gateOpen := !w.Cluster.Deleting && m.NodeName != "" && (live > 0 || w.Cluster.Hosted)
+	gateOpen := w.Drains() && m.NodeName != ""
 	switch {
 	case !m.Holds.Drained:
 		if gateOpen && !w.drainByClusterAPI(m) {
@@ -63,7 +68,7 @@ func (w *World) Spares(m *Machine) bool {
 		return m.Node.protected() && !m.Drain.SkipPods && !m.VM.Forgotten && !w.ending() || !m.Infra.going()
 	}
 	hooks := len(without(m.Holds.OthersDrain, operatorHook)) > 0 && !m.Holds.Drained || len(without(m.Holds.OthersTerminate, kubeadmHook)) > 0
-	stuck := slices.ContainsFunc(m.VM.Disks, func(disk *Disk) bool { return disk.Stuck }) && len(m.Node.volumes()) > 0
+	stuck := m.API == teardown.ClusterAPI && len(m.Node.volumes()) > 0 && slices.ContainsFunc(m.VM.Disks, func(disk *Disk) bool { return disk.Stuck })
 	return hooks || !m.Holds.Drained && m.Drain.PodsTimeout == 0 && (m.Node.protected() && !m.Drain.SkipPods || stuck)
 }
 
@@ -97,7 +102,8 @@ func (w *World) drainByClusterAPI(m *Machine) (done bool) {
 		return false
 	}
 	m.nativeSays = "WaitingForVolumeDetach"
-	return m.Drain.SkipVolumes || overdue(&m.volumesStarted, m.Drain.VolumesTimeout) || len(n.volumes()) == 0
+	// It reads the Node's volumes from the workload cluster, and fails for as long as that does not answer.
+	return m.Drain.SkipVolumes || overdue(&m.volumesStarted, m.Drain.VolumesTimeout) || w.ServesAPI() && len(n.volumes()) == 0
 }
 
 // runKubeadm serves the oldest deleting control-plane Machine, once its own hook is the last.

@@ -60,6 +60,17 @@ func (w *World) survivesRemoval(member *Member) bool {
 	return alive > listed/2
 }
 
+// SurvivesLoss reports whether etcd keeps a quorum once this machine has died, and all that are losing their VMs.
+func (w *World) SurvivesLoss(m *Machine) bool {
+	listed, alive := w.Voters()
+	for _, member := range w.Members {
+		if member.votes() && (member.machine == m || member.machine.losingVM()) {
+			alive--
+		}
+	}
+	return alive > listed/2
+}
+
 // Lead makes the Machine's member the leader.
 func (w *World) Lead(m *Machine) { w.leader = m.Member }
 

@@ -45,6 +45,9 @@ type history struct {
 func (m *Machine) doomed() bool    { return m.deleting() && !m.Moving }
 func (m *Machine) requested() bool { return m.doomed() || m.Infra.going() || m.remediated }
 
+// losingVM reports whether the provider is to destroy the VM of a Machine that stays.
+func (m *Machine) losingVM() bool { return !m.deleting() && m.Infra.going() && !m.Infra.Gone }
+
 // misled reports whether the run's input or the provider ID is false, so that no report can be held to be true.
 func (m *Machine) misled() bool {
 	return m.forged || m.ProviderID != "" && m.ProviderID != "cloud:///"+m.VM.ID

@@ -224,9 +224,11 @@ func (w *World) peers(except *Machine) []teardown.Peer {
 	var peers []teardown.Peer
 	for _, m := range w.Machines {
 		if m.ControlPlane && !m.Gone && m != except {
-			peers = append(peers, teardown.Peer{
-				Name: m.Name, NodeName: m.NodeName, ProviderID: m.ProviderID, Addresses: []string{m.Address}, DeletedAt: m.DeletedAt,
-			}.WithRecord(m.record))
+			peer := teardown.Peer{Name: m.Name, NodeName: m.NodeName, ProviderID: m.ProviderID, Addresses: []string{m.Address}, DeletedAt: m.DeletedAt}
+			if m.API == teardown.ClusterAPI {
+				peer.Infra = m.describeInfra().Ref
+			}
+			peers = append(peers, peer.WithRecord(m.record))
 		}
 	}
 	return peers

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/decom/decom/internal/workload"
 )
 
 // Node is a Node, and the Pods on it. Its readiness follows its VM.
@@ -83,6 +85,9 @@ func (n *Node) object() *corev1.Node {
 	node := &corev1.Node{}
 	node.Name, node.ResourceVersion, node.GenerateName = n.Name, strconv.Itoa(n.version), Secret
 	node.UID, node.Annotations = n.uid(), map[string]string{"decom.dev/cordoned-for": n.cordonedFor}
+	if n.machine.ControlPlane {
+		node.Labels = map[string]string{workload.ControlPlaneRole: ""}
+	}
 	node.Spec.ProviderID, node.Spec.Unschedulable = n.ProviderID, n.Cordoned
 	node.Status.NodeInfo.BootID = "boot-" + strconv.Itoa(vm.Boots)
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: n.readiness(), LastTransitionTime: metav1.NewTime(vm.upSince)}}

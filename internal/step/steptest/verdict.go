@@ -177,7 +177,8 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 		return m.Member.listed() && w.quorumAtRisk(m)
 	case teardown.ReasonSlot:
 		return m.ControlPlane && others(func(other *Machine) bool {
-			return other.ControlPlane && (!other.Gone && other.deleting() || w.holdsSlot(other) && !other.run.Closed)
+			cordoned := m.API == teardown.OpenShift && w.HasNode(other) && other.Node.Cordoned
+			return other.ControlPlane && (cordoned || !other.Gone && other.deleting() || w.holdsSlot(other) && !other.run.Closed)
 		})
 	case teardown.ReasonStorm:
 		return others(func(other *Machine) bool {
@@ -209,7 +210,7 @@ func (w *World) quorumAtRisk(m *Machine) bool {
 			return true
 		default:
 			voters++
-			if member.alive() && !member.Hidden && (!w.config.Kubeadm || !member.machine.deleting()) {
+			if member.alive() && !member.Hidden && !member.machine.losingVM() && (!w.config.Kubeadm || !member.machine.deleting()) {
 				staying++
 			}
 		}

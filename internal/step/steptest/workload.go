@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/drain"
@@ -74,12 +75,15 @@ func (c workloadCluster) DeleteNode(ctx context.Context, node *corev1.Node) erro
 	return w.reply(DeleteNode)
 }
 
-func (c workloadCluster) EachNode(ctx context.Context, visit func(*corev1.Node), _ ...client.ListOption) error {
+func (c workloadCluster) EachNode(ctx context.Context, visit func(*corev1.Node), options ...client.ListOption) error {
 	if err := c.w.callWorkload(ctx, ListNodes); err != nil {
 		return err
 	}
+	selector := new(client.ListOptions).ApplyOptions(options).LabelSelector
 	for _, n := range c.w.Nodes {
-		visit(n.object())
+		if node := n.object(); selector == nil || selector.Matches(labels.Set(node.Labels)) {
+			visit(node)
+		}
 	}
 	return nil
 }

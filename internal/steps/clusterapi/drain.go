@@ -38,7 +38,7 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 		// An earlier pass has forced the drain, and has not heard that its write went through.
 		return released.AndEnd(*v.Forced())
 	case m.NoDrain() != "":
-		if m.Infra.Going() && m.LeavesNode() == "" && !m.Drain.SkipPods && !v.Inventory.DrainReleased {
+		if m.Infra.Going() && m.ClusterEnding() == "" && m.NodeName != "" && !m.Drain.SkipPods && !v.Inventory.DrainReleased {
 			pods, err := remainingPods(ctx, v)
 			v.Inventory.Undrained = len(pods) > 0 || err != nil
 		}

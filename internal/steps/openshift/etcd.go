@@ -52,14 +52,8 @@ func readRemoval(ctx context.Context, v *step.View) (removal teardown.OpenShiftR
 	if removal.Node, err = readNode(ctx, v, v.Machine.NodeName); err != nil {
 		return removal, err
 	}
-	for _, peer := range v.Machine.Peers {
-		node, err := readNode(ctx, v, peer.NodeName)
-		if err != nil {
-			return removal, err
-		}
-		removal.PeerNodes = append(removal.PeerNodes, node)
-	}
-	return removal, nil
+	removal.Cordoned, err = v.CordonedControlPlanes(ctx)
+	return removal, err
 }
 
 func readNode(ctx context.Context, v *step.View, name string) (teardown.ControlPlaneNode, error) {
