@@ -11,14 +11,21 @@ import (
 
 // PlayAgainstStock plays one seed's requests twice in the same world, once without decom and once with it. decom must
 // finish what the native controllers finish alone, unless it names a rule, and must spare what they spare.
-func PlayAgainstStock(seed uint64) Result {
+func PlayAgainstStock(seed uint64) Result { return playAgainstStock(seed, map[int]bool{}) }
+
+// playAgainstStock keeps in withheld the requests that one of the worlds gave no occasion for. Both must get the same
+// requests, so they start again if only the second one finds such a request.
+func playAgainstStock(seed uint64, withheld map[int]bool) Result {
 	stock, s := newSimulation(seed), newSimulation(seed)
 	// In mode observe, decom places no hold and changes nothing.
-	forced := map[int]bool{}
-	stock.playRequests(teardown.ModeObserve, forced)
+	stock.playRequests(teardown.ModeObserve, withheld)
 	defer stock.Close()
-	s.playRequests(teardown.ModeEnforce, forced)
+	agreed := len(withheld)
+	s.playRequests(teardown.ModeEnforce, withheld)
 	defer s.Close()
+	if len(withheld) > agreed {
+		return playAgainstStock(seed, withheld)
+	}
 
 	s.result.Violations, s.result.Stock = CompareWithStock(stock.World, s.World, len(s.others)+1), true
 	result := s.conclude()
@@ -27,8 +34,9 @@ func PlayAgainstStock(seed uint64) Result {
 }
 
 // playRequests makes the same random choices in either mode. So each request comes when the world is at rest, or
-// together with the one before. A Machine is removed by force only if it is stuck without decom, which forced records.
-func (s *simulation) playRequests(mode teardown.Mode, forced map[int]bool) {
+// together with the one before. A Machine is removed by force only if it is stuck, and no rule is given for that.
+// No InfraMachine is deleted that etcd's quorum needs, since what gets through before the API ends is a mere race.
+func (s *simulation) playRequests(mode teardown.Mode, withheld map[int]bool) {
 	config := s.randomConfig()
 	config.Mode = mode
 	s.build(config)
@@ -36,24 +44,27 @@ func (s *simulation) playRequests(mode teardown.Mode, forced map[int]bool) {
 	onClusterAPI := config.API == teardown.ClusterAPI
 	for i := range 1 + s.random.IntN(3) {
 		m, roll, rests := pick(s, s.others...), s.random.IntN(12), s.oneIn(2)
+		unless := func(unfit bool, do func()) {
+			if unfit {
+				withheld[i] = true
+			}
+			when(!withheld[i], do)
+		}
 		switch {
 		case roll == 0 && onClusterAPI:
 			s.DeleteCluster()
 		case roll == 1 && onClusterAPI && m.DeletedAt.IsZero() && m.Infra.DeletedAt.IsZero():
-			s.DeleteInfra(m)
+			unless(m.ControlPlane && !s.SurvivesLoss(m), func() { s.DeleteInfra(m) })
 		case roll == 2 && onClusterAPI && m.DeletedAt.IsZero():
 			s.StripInfra(m)
 			s.Delete(m)
 		case roll == 3 || roll == 4:
 			s.Delete(m)
 			s.Run()
-			if mode == teardown.ModeObserve {
-				forced[i] = !m.Gone
-			}
-			if forced[i] && !m.Gone {
+			unless(m.Gone || !m.VM.Exists() || mode == teardown.ModeEnforce && namesRule(s.World, m), func() {
 				m.Infra.Orphaned = roll == 4
 				s.Strip(m)
-			}
+			})
 		default:
 			s.Delete(m)
 		}
@@ -107,7 +118,9 @@ func lostOnlyWithDecom(stock, w *steptest.World, alone, m *steptest.Machine) (lo
 		note(nic.Users && !nic.Gone, !m.VM.NICs[i].Gone, nic.ID)
 	}
 	asked := !alone.DeletedAt.IsZero() || alone.Infra.Gone || !alone.Infra.DeletedAt.IsZero()
-	if alone.VM.Exists() && (!asked || stock.Spares(alone)) {
+	// Cluster API drains nothing while the last control plane is deleting, which lasts for as long as decom keeps that.
+	undrained := stock.Drains() && !w.Drains()
+	if alone.VM.Exists() && (!asked || stock.Spares(alone) && !undrained) {
 		note(true, m.VM.Exists(), m.VM.ID)
 	}
 	if !asked {
