@@ -65,6 +65,10 @@ func (e *Execution) recall(ctx context.Context, m *teardown.Machine) (differed b
 	return differed, nil
 }
 
+func sameRevision(a, b *teardown.Authority) bool {
+	return a == b || a != nil && b != nil && a.Revision == b.Revision
+}
+
 // Authorised reports whether the run may change the VM, its disks and its NICs: the Machine's own objects name the VM
 // now, or they did so to a run that left an authority.
 func (v *View) Authorised() bool {

@@ -22,15 +22,21 @@ func (w writer) recheck(ctx context.Context) error {
 	if w.Step == teardown.Finish {
 		return nil
 	}
-	hadAuthority := w.execution.authority != nil
-	now, _, err := w.execution.read(ctx)
+	e := w.execution
+	began := e.authority
+	now, _, err := e.read(ctx)
+	replaced := !sameRevision(began, e.authority)
+	if replaced {
+		// The pass's record comes from the earlier authority, and must not be written over the later one.
+		e.authority, e.readAt = began, nil
+	}
 	if err != nil {
 		return err
 	}
 	if err := teardown.Authorise(now, w.Trigger); err != nil {
 		return err
 	}
-	if teardown.Overtaken(w.Machine, now, w.Trigger) || hadAuthority && w.execution.authority == nil {
+	if teardown.Overtaken(w.Machine, now, w.Trigger) || replaced {
 		return teardown.ErrChanged
 	}
 	return w.confirmSlot(ctx)
@@ -98,7 +104,8 @@ func (w writer) editMachine(ctx context.Context, edit machines.Edit, record tear
 	if err := w.runner().Machines.Edit(ctx, &w.Machine, edit); err != nil {
 		return err
 	}
-	w.recordDiffers = false
+	// The record in the reply is as open to tampering as any other on the Machine.
+	w.Machine.Record, w.recordDiffers = record, false
 	if w.execution.readAt != nil {
 		w.execution.readAt = new(w.Machine.Revision)
 	}

@@ -18,11 +18,11 @@ func Finish(ctx context.Context, v *step.View, last ...step.Action) step.Decisio
 	case m.Moving:
 		return step.Do(step.ReleaseLeases(), step.DropAuthority()).AndEnd(teardown.Skip("the move replaces the Machine's annotations"))
 	case belongToAnother(v):
-		// The starter goes by the record on the Machine, which must therefore be the authority's.
+		// Here and below, the starter opens the next run by the record on the Machine, which must be the authority's.
 		return step.Do(step.Save()).AndEnd(teardown.Skip("the marks are those of the Machine's " + string(m.Record.Open) + ", and stay for its run"))
 	case deletionStands(v):
 		// Lifting the pause until the next run begins would let the provider overtake it.
-		return step.Do(step.ReleaseLeases()).AndEnd(teardown.Skip("the Machine is still deleting, so the marks stay for the next run"))
+		return step.Do(step.ReleaseLeases(), step.Save()).AndEnd(teardown.Skip("the Machine is still deleting, so the marks stay for the next run"))
 	case m.Gone:
 		d := uncordonSurvivor(ctx, v).After(step.ReleaseLeases(), step.Unpause())
 		if d.Waits() != nil {

@@ -46,6 +46,15 @@ func TestMarksAreKept(t *testing.T) {
 			s.NoSystemNamespace = true
 			putHooksBack(s)
 		}},
+		{"the pause of a lost remediation does not keep an InfraMachine that is deleted", paused, func(s *stage) {
+			s.Hang(s.cp)
+			s.Request(s.cp)
+			s.until("pauses InfraMachine cp-1")
+			s.Terminate(s.cp)
+			s.DeleteInfra(s.cp)
+			s.Run()
+			s.saw("starts a run for the infra-deletion", "unpauses InfraMachine cp-1", "provider destroys vm-cp-1")
+		}},
 		{"a pause that is taken off is put back", paused, func(s *stage) {
 			volume := s.disk(s.worker, steptest.Disk{ID: "pv", Persistent: true, Stuck: true})
 			s.worker.Drain.VolumesTimeout = time.Minute

@@ -88,7 +88,8 @@ func endVM(ctx context.Context, v *step.View) step.Decision {
 			return d
 		}
 		return step.Do(step.Unpause())
-	case m.Gone && m.Infra.PausedByDecom:
+	case m.Infra.PausedByDecom:
+		// The VM is not this run's to destroy, and the pause may be one that a lost remediation left.
 		return step.Do(step.Unpause())
 	case traits.ProviderDestroys:
 		return verifyDestroyed(ctx, v, "wait for the provider to deprovision server "+v.Inventory.Instance.ID+", which stays rented")
