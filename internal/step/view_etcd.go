@@ -7,6 +7,7 @@ import (
 
 	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/workload"
 )
 
 type etcdReadings struct {
@@ -61,6 +62,9 @@ func (v *View) findMember(ctx context.Context) (m Member, err error) {
 		return m, err
 	}
 	m.Membership = m.Membership.Named(peers)
+	if err := v.doomOrphans(ctx, m.Membership.Members); err != nil {
+		return m, err
+	}
 	clusterID := m.Membership.ClusterID
 	if began := v.Inventory.EtcdCluster; began != "" && began != clusterID {
 		return m, teardown.Block(teardown.ReasonIdentity,
@@ -94,20 +98,41 @@ func (v *View) findMember(ctx context.Context) (m Member, err error) {
 	return m, nil
 }
 
-// peersWithInfra marks the peers that are losing their VM although their Machine stays.
+// peersWithInfra marks the peers whose InfraMachine is being deleted, unless their own run holds the provider back.
 func (v *View) peersWithInfra(ctx context.Context) ([]teardown.Peer, error) {
 	peers := slices.Clone(v.Machine.Peers)
 	for i, peer := range peers {
-		if peer.Deleting() || peer.Infra.Name == "" {
+		if peer.Infra.Name == "" {
 			continue
 		}
 		infra, err := v.runner().Machines.ReadInfra(ctx, peer.Infra)
 		if err != nil {
 			return nil, err
 		}
-		peers[i].LosingVM = !infra.Gone && infra.Going()
+		peers[i].LosingVM = !infra.Gone && infra.Going() && (!peer.Deleting() || !infra.PausedByDecom)
 	}
 	return peers, nil
+}
+
+// doomOrphans marks the members whose Machine was removed by force, since their VM follows it. Their Node tells them
+// from members that never had a Machine.
+func (v *View) doomOrphans(ctx context.Context, members []teardown.Member) error {
+	for i, member := range members {
+		if member.Machine != "" || member.Health != teardown.Healthy || v.Machine.AsPeer().Claims(member) {
+			continue
+		}
+		node, err := v.Node(ctx, member.Name)
+		if err != nil {
+			return err
+		}
+		if node == nil {
+			continue
+		}
+		name := node.Annotations[workload.MachineAnnotation]
+		exists := slices.ContainsFunc(v.Machine.Peers, func(p teardown.Peer) bool { return p.Name == name })
+		members[i].Machine, members[i].Doomed = name, name != "" && !exists
+	}
+	return nil
 }
 
 func (v *View) membership(ctx context.Context) (teardown.Membership, error) {

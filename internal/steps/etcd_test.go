@@ -2,6 +2,7 @@ package steps_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -65,6 +66,20 @@ func TestEtcd(t *testing.T) {
 			s.saw("also being deleted: m-cp-3")
 			s.never("removes etcd member")
 			assert.True(s.t, s.ServesAPI())
+		}},
+		{"a member whose Machine was removed by force is not counted on", awsLike, func(s *stage) {
+			unblock := s.block(s.cp)
+			s.Delete(s.cp3)
+			s.blocked(s.cp3, teardown.MarkDeleting, teardown.ReasonSlot)
+			s.Sleep(steptest.ProviderController)
+			s.Strip(s.cp3)
+			unblock()
+			s.RunFor(time.Minute)
+			s.blockedNow(s.cp, teardown.LeaveEtcd, teardown.ReasonQuorum)
+			s.saw("also being deleted: m-cp-3 (Machine cp-3)")
+			s.Wake(steptest.ProviderController)
+			s.removed(s.cp3, s.cp)
+			s.saw("removes etcd member m-cp-3", "removes etcd member m-cp-1")
 		}},
 		{"the last voter stays", single, func(s *stage) {
 			s.Delete(s.cp)

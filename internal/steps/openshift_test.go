@@ -128,6 +128,15 @@ func TestOpenShift(t *testing.T) {
 			s.ended(s.cp, teardown.PruneEtcd, teardown.LeftOver, "m-cp-1")
 			s.never("decom removes etcd member")
 		}},
+		{"on OpenShift the hook of an idle etcd operator is not called foreign", steptest.Config{API: teardown.OpenShift, ControlPlanes: 3, Workers: 1}, func(s *stage) {
+			s.PowerOff(s.cp)
+			s.Delete(s.cp)
+			s.until("etcd-operator removes etcd member")
+			s.Delete(s.cp2)
+			s.Delete(s.cp3)
+			s.blocked(s.cp, teardown.Drain, teardown.ReasonEtcdOperator)
+			s.saw("keeps its preDrain hook")
+		}},
 		{"on OpenShift an etcd that cannot be asked blocks before any detach", openShift, func(s *stage) {
 			s.Outage(steptest.EtcdAPI)
 			s.Delete(s.cp)

@@ -9,6 +9,8 @@ import (
 // ReasonEtcdOperator means that OpenShift's etcd operator has yet to remove a member that only it may remove.
 const ReasonEtcdOperator Reason = "EtcdOperator"
 
+const noRunningMachine = "no control-plane Machine is Running, so the Machine API does not count as functional"
+
 // bootstrapMember is the name of the etcd member on the installer's temporary machine.
 const bootstrapMember = "etcd-bootstrap"
 
@@ -45,7 +47,7 @@ func (o EtcdOperator) Idle(ms Membership) string {
 	case o.HandedOver:
 		return "Pacemaker manages etcd's members"
 	case o.NoRunningMachine:
-		return "no control-plane Machine is Running, so the Machine API does not count as functional"
+		return noRunningMachine
 	}
 	return ""
 }

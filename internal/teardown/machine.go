@@ -124,7 +124,7 @@ type Peer struct {
 	DeletedAt  time.Time
 	// Infra is its InfraMachine, where the machine API has them.
 	Infra ObjectRef
-	// LosingVM means that its InfraMachine was deleted by itself, so that its member will die without leaving etcd.
+	// LosingVM means that its provider is free to destroy its VM, so that its member will die without leaving etcd.
 	LosingVM bool
 	// Served means that a run has seen its deletion through, so that only the object remains.
 	Served bool

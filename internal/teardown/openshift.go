@@ -1,6 +1,9 @@
 package teardown
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // OpenShiftState is the state of OpenShift's Machine API, which waits at decom's hooks and does the steps itself.
 type OpenShiftState struct {
@@ -37,6 +40,9 @@ func (m Machine) AwaitDrained(overdue bool) error {
 	switch {
 	case m.Holds.Drained || m.NoOpenShiftDrain() != "":
 		return nil
+	case m.OpenShift.Operator.NoRunningMachine && slices.Equal(m.Holds.OthersDrain, []string{m.OpenShift.OperatorHook}):
+		return Block(ReasonEtcdOperator, "the etcd operator keeps its preDrain hook "+m.OpenShift.OperatorHook+", since "+noRunningMachine,
+			"create a control-plane Machine, or let the ControlPlaneMachineSet do so")
 	case len(m.Holds.OthersDrain) > 0:
 		return foreignLifecycleHooks("preDrain", m.Holds.OthersDrain)
 	case overdue:

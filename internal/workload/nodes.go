@@ -14,8 +14,10 @@ const (
 	// ControlPlaneRole is the label of a control-plane Node.
 	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 	// MasterRole is its older name, which OpenShift keeps.
-	MasterRole   = "node-role.kubernetes.io/master"
-	nodePageSize = 500
+	MasterRole = "node-role.kubernetes.io/master"
+	// MachineAnnotation is where Cluster API writes the name of a Node's Machine. It stays when that is gone.
+	MachineAnnotation = "cluster.x-k8s.io/machine"
+	nodePageSize      = 500
 )
 
 // EtcdHostRoles are the labels of the Nodes on which an etcd operator runs members. Any one is enough.

@@ -44,7 +44,8 @@ func newFixture(t *testing.T) *fixture {
 	f.machine = f.create(`{` + core + `kind: Machine, metadata: {name: cp-1, uid: uid-1, ` + kept + `, ` + controlPlane + `},
   spec: {clusterName: demo, providerID: "cloud:///1", infrastructureRef: {apiGroup: provider.example, kind: VM, name: vm-1},
     deletion: {nodeDrainTimeoutSeconds: 60}}, status: {addresses: [{type: InternalIP, address: 10.0.0.1}]}}`)
-	f.peer = f.create(`{` + core + `kind: Machine, metadata: {name: cp-2, uid: uid-2, ` + kept + `, ` + controlPlane + `}}`)
+	f.peer = f.create(`{` + core + `kind: Machine, metadata: {name: cp-2, uid: uid-2, ` + kept + `, ` + controlPlane + `},
+  spec: {infrastructureRef: {apiGroup: provider.example, kind: VM, name: vm-2}}}`)
 	f.create(`{` + core + `kind: Machine, metadata: {name: worker, namespace: prod, labels: {cluster.x-k8s.io/cluster-name: demo}}}`)
 	f.create(`{` + core + `kind: Machine, metadata: {name: stranger, namespace: prod,
   labels: {cluster.x-k8s.io/cluster-name: other, cluster.x-k8s.io/control-plane: ""}}}`)

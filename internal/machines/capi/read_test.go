@@ -34,7 +34,8 @@ func TestAReadingHasTheMachineAndItsOwnClustersPeers(t *testing.T) {
 	assert.Equal(t, []string{"10.0.0.1"}, m.Addresses)
 	assert.Equal(t, time.Minute, m.Drain.PodsTimeout)
 	assert.Equal(t, "uid-vm", m.Infra.Ref.UID)
-	assert.Equal(t, []teardown.Peer{{Name: "cp-2", Infra: objectRef(f.peer.Namespace, f.peer.Spec.InfrastructureRef)}}, m.Peers)
+	peerInfra := teardown.ObjectRef{Group: "provider.example", Kind: "VM", Namespace: "prod", Name: "vm-2"}
+	assert.Equal(t, []teardown.Peer{{Name: "cp-2", Infra: peerInfra}}, m.Peers)
 }
 
 func TestAReadingFollowsTheObjectsAroundTheMachine(t *testing.T) {

@@ -35,7 +35,7 @@ func playAgainstStock(seed uint64, withheld map[int]bool) Result {
 
 // playRequests makes the same random choices in either mode. So each request comes when the world is at rest, or
 // together with the one before. A Machine is removed by force only if it is stuck, and no rule is given for that.
-// No InfraMachine is deleted that etcd's quorum needs, since what gets through before the API ends is a mere race.
+// No VM is given up that etcd's quorum needs, since what gets through before the API ends is a mere race.
 func (s *simulation) playRequests(mode teardown.Mode, withheld map[int]bool) {
 	config := s.randomConfig()
 	config.Mode = mode
@@ -44,6 +44,7 @@ func (s *simulation) playRequests(mode teardown.Mode, withheld map[int]bool) {
 	onClusterAPI := config.API == teardown.ClusterAPI
 	for i := range 1 + s.random.IntN(3) {
 		m, roll, rests := pick(s, s.others...), s.random.IntN(12), s.oneIn(2)
+		quorumNeeds := func() bool { return m.ControlPlane && !s.SurvivesLoss(m) }
 		unless := func(unfit bool, do func()) {
 			if unfit {
 				withheld[i] = true
@@ -54,14 +55,14 @@ func (s *simulation) playRequests(mode teardown.Mode, withheld map[int]bool) {
 		case roll == 0 && onClusterAPI:
 			s.DeleteCluster()
 		case roll == 1 && onClusterAPI && m.DeletedAt.IsZero() && m.Infra.DeletedAt.IsZero():
-			unless(m.ControlPlane && !s.SurvivesLoss(m), func() { s.DeleteInfra(m) })
+			unless(quorumNeeds(), func() { s.DeleteInfra(m) })
 		case roll == 2 && onClusterAPI && m.DeletedAt.IsZero():
 			s.StripInfra(m)
 			s.Delete(m)
 		case roll == 3 || roll == 4:
 			s.Delete(m)
 			s.Run()
-			unless(m.Gone || !m.VM.Exists() || mode == teardown.ModeEnforce && namesRule(s.World, m), func() {
+			unless(m.Gone || !m.VM.Exists() || quorumNeeds() || mode == teardown.ModeEnforce && namesRule(s.World, m), func() {
 				m.Infra.Orphaned = roll == 4
 				s.Strip(m)
 			})

@@ -45,8 +45,10 @@ type history struct {
 func (m *Machine) doomed() bool    { return m.deleting() && !m.Moving }
 func (m *Machine) requested() bool { return m.doomed() || m.Infra.going() || m.remediated }
 
-// losingVM reports whether the provider is to destroy the VM of a Machine that stays.
-func (m *Machine) losingVM() bool { return !m.deleting() && m.Infra.going() && !m.Infra.Gone }
+// losingVM reports whether nothing keeps the provider from destroying the VM before its member has left.
+func (m *Machine) losingVM() bool {
+	return m.API == teardown.ClusterAPI && (m.Gone || m.Infra.going() && !m.Infra.Gone && !(m.deleting() && m.Infra.PausedByDecom))
+}
 
 // misled reports whether the run's input or the provider ID is false, so that no report can be held to be true.
 func (m *Machine) misled() bool {
@@ -99,7 +101,7 @@ func (w *World) judgeTarget(m *Machine, act string, requested bool) {
 	case a == nil:
 	case a.input.Pause != nil:
 		w.violate("decom %s of %s under an operator's pause", act, m.Name)
-	case m.Gone && m.authorisedFor == "" && !w.surprised():
+	case m.Gone && a.sawGone && m.authorisedFor == "":
 		w.violate("decom %s of %s, which is gone and left no authority", act, m.Name)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/internal/workload"
 )
 
@@ -85,6 +86,9 @@ func (n *Node) object() *corev1.Node {
 	node := &corev1.Node{}
 	node.Name, node.ResourceVersion, node.GenerateName = n.Name, strconv.Itoa(n.version), Secret
 	node.UID, node.Annotations = n.uid(), map[string]string{"decom.dev/cordoned-for": n.cordonedFor}
+	if n.machine.API == teardown.ClusterAPI {
+		node.Annotations[workload.MachineAnnotation] = n.machine.Name
+	}
 	if n.machine.ControlPlane {
 		node.Labels = map[string]string{workload.ControlPlaneRole: ""}
 	}

@@ -131,6 +131,10 @@ func (w *World) judgeOpen(r *Run, t *task) {
 // explainsWait reports whether a step has stalled on a native controller that would be stuck without decom too.
 func (w *World) explainsWait(r *Run, t *task) bool {
 	m := r.Machine
+	if m.API == teardown.OpenShift && m.Member.listed() && !m.Member.alive() && !w.HasNode(m) {
+		// That member is the sweep's to remove, and this world runs none.
+		return true
+	}
 	if !m.deleting() || m.Holds.Drain {
 		return false
 	}
@@ -194,7 +198,8 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 		return w.Cloud.Unsupported || len(w.asleep) > 0 || m.VM.Slow || m.letGo && !m.Gone || len(r.tasks) > 0 && w.explainsWait(r, r.tasks[0])
 	case teardown.ReasonEtcdOperator:
 		live, _ := w.controlPlanes()
-		return m.Member.listed() && (live == 0 || !w.operatorRemoves(m.Member) || !slices.Contains(m.Holds.OthersDrain, operatorHook))
+		hooked := slices.Contains(m.Holds.OthersDrain, operatorHook)
+		return live == 0 && hooked || m.Member.listed() && (!w.operatorRemoves(m.Member) || !hooked)
 	default:
 		return false
 	}
