@@ -104,8 +104,7 @@ func (w writer) editMachine(ctx context.Context, edit machines.Edit, record tear
 	if err := w.runner().Machines.Edit(ctx, &w.Machine, edit); err != nil {
 		return err
 	}
-	// The record in the reply is as open to tampering as any other on the Machine.
-	w.Machine.Record, w.recordDiffers = record, false
+	w.recordDiffers = false
 	if w.execution.readAt != nil {
 		w.execution.readAt = new(w.Machine.Revision)
 	}

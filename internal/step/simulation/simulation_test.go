@@ -97,11 +97,10 @@ func playSeeds(t *testing.T, play func(uint64) Result, count uint64) {
 
 func TestSimulation(t *testing.T) { playSeeds(t, Play, *runs) }
 
-// Each of these seeds needs a late attempt or a slip at one exact call, which a scenario cannot arrange.
+// Each of these seeds needs a late attempt at one exact call, which a scenario cannot arrange.
 func TestRareRaces(t *testing.T) {
 	for race, seed := range map[string]uint64{
 		"a late attempt leaves an authority after the deletion was served": 30860,
-		"the record is removed right after a reboot is written down":       33709,
 		"a late attempt reads a newer authority in the middle of its pass": 58490,
 	} {
 		assert.Empty(t, playSeed(t, Play, seed).Violations, race)

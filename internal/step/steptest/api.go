@@ -81,10 +81,13 @@ func (a machineAPI) Edit(ctx context.Context, read *teardown.Machine, edit machi
 	if err := w.edit(decom, m, edit); err != nil {
 		return err
 	}
+	// An API server replies with the object as it was written, however late the reply arrives.
+	written := *read
+	describeMarks(m, &written)
 	if err := w.reply(EditMachine); err != nil {
 		return err
 	}
-	describeMarks(m, read)
+	*read = written
 	return nil
 }
 
