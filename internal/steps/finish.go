@@ -59,6 +59,10 @@ func closeRecord(v *step.View, record *teardown.Record) {
 		return
 	}
 	record.Open, record.Paused = "", false
+	if vm := v.Input().VM; v.Trigger == teardown.InfraDeletion && (vm == teardown.PowerGone || vm == teardown.PowerAbsent) {
+		// Without the InfraMachine, the run of the Machine's deletion may not know where to look.
+		record.VMGone = v.Machine.ProviderID
+	}
 	switch completed := v.Input().Completed; {
 	case v.Trigger == teardown.Remediation:
 		// The Machine may live for years, in which its Node and member can change.

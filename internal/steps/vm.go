@@ -27,6 +27,8 @@ func Unseen(ctx context.Context, v *step.View, end func(teardown.Outcome) step.D
 	case err != nil:
 		return step.Wait(err)
 	case id == "" || other != nil:
+	case v.Machine.Infra.Gone && v.Machine.ProviderID != "" && v.Machine.Record.VMGone == v.Machine.ProviderID:
+		outcome = teardown.Skip("an earlier run saw VM " + id + " gone, when " + v.Machine.Infra.Ref.String() + " was deleted")
 	case v.HasAdapter():
 		return step.End(teardown.Leave("nobody has seen the VM gone ("+whyNoCloud(v)+"), so it may remain", id))
 	default:

@@ -20,6 +20,8 @@ type Record struct {
 	// Open is the trigger of the run whose marks may be on the Machine.
 	Open   Trigger   `json:"open,omitempty"`
 	Served []Trigger `json:"served,omitempty"`
+	// VMGone is the provider ID of a VM that a run saw gone while the Machine stayed. It only words a later run's report.
+	VMGone string `json:"vmGone,omitempty"`
 	// Released is when an operator told decom to leave this Machine alone.
 	Released  time.Time `json:"released,omitzero"`
 	Inventory Inventory `json:"inventory,omitzero"`
