@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -15,6 +16,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/kube"
@@ -25,14 +27,24 @@ import (
 
 var awsMachine = schema.GroupVersionKind{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2", Kind: "AWSMachine"}
 
-func newManagement(t *testing.T) client.WithWatch {
+func newManagement(t *testing.T) client.WithWatch { return newManagementWith(t, true) }
+
+// newManagementWith gives the same answer to every access review.
+func newManagementWith(t *testing.T, allowed bool) client.WithWatch {
 	scheme, err := kube.Scheme()
 	require.NoError(t, err)
 	mapper := meta.NewDefaultRESTMapper([]schema.GroupVersion{awsMachine.GroupVersion()})
 	mapper.Add(awsMachine, meta.RESTScopeNamespace)
 	scheme.AddKnownTypeWithName(awsMachine, &unstructured.Unstructured{})
 	scheme.AddKnownTypeWithName(awsMachine.GroupVersion().WithKind("AWSMachineList"), &unstructured.UnstructuredList{})
-	c := fake.NewClientBuilder().WithScheme(scheme).WithRESTMapper(mapper).Build()
+	create := func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.CreateOption) error {
+		if review, ok := object.(*authorizationv1.SelfSubjectAccessReview); ok {
+			review.Status.Allowed = allowed
+			return nil
+		}
+		return c.Create(ctx, object, options...)
+	}
+	c := fake.NewClientBuilder().WithScheme(scheme).WithRESTMapper(mapper).WithInterceptorFuncs(interceptor.Funcs{Create: create}).Build()
 	for _, name := range []string{"kube-system", "decom-system"} {
 		require.NoError(t, c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: "uid"}}))
 	}
@@ -98,6 +110,16 @@ func TestAReleaseLiftsWhatOutlivedItsMachine(t *testing.T) {
 			assert.NotEmpty(t, annotationsOf(t, c, other))
 			assert.ElementsMatch(t, []string{"decom-claim-demo", "decom-claim-shop", "decom-authority-uid-shop", "decom-slot-shop", "decom-reboot-0-shop"}, leaseNames(t, c))
 		}
+	}
+}
+
+func TestNoPauseIsSoughtAmongTheInfraMachinesThatTheRolesLeaveOut(t *testing.T) {
+	for allowed, want := range map[bool]int{true: 1, false: 0} {
+		c := newManagementWith(t, allowed)
+		addOrphan(t, c, "demo", "decom-system", true)
+		paused, err := capi.New(nil, c).Paused(t.Context(), "prod")
+		require.NoError(t, err)
+		assert.Len(t, paused, want)
 	}
 }
 

@@ -36,10 +36,16 @@ type apiCall struct {
 	User  struct {
 		Name string `json:"username"`
 	} `json:"user"`
+	Object struct {
+		Resource string `json:"resource"`
+	} `json:"objectRef"`
 	Received time.Time `json:"requestReceivedTimestamp"`
 }
 
-func (c apiCall) writes() bool { return !slices.Contains([]string{"get", "list", "watch"}, c.Verb) }
+// writes is false for an access review, which is sent as a create and stores nothing.
+func (c apiCall) writes() bool {
+	return !slices.Contains([]string{"get", "list", "watch"}, c.Verb) && c.Object.Resource != "selfsubjectaccessreviews"
+}
 
 // readAudit visits decom's calls in every audit log that has been written to since a time. A watch is logged when it ends.
 func readAudit(dir string, since time.Time, visit func(apiCall)) error {

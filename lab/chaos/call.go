@@ -48,7 +48,7 @@ func (c call) isEffect() bool {
 	case etcdAPI:
 		return c.method != http.MethodGet && !slices.Contains([]string{"Range", "Status", "MemberList"}, c.command())
 	default:
-		return c.method != http.MethodGet && !c.upgrade
+		return c.method != http.MethodGet && !c.upgrade && path.Base(c.path) != "selfsubjectaccessreviews"
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -76,24 +77,39 @@ func (a *API) ReadInfra(ctx context.Context, ref teardown.ObjectRef) (teardown.I
 func (a *API) Paused(ctx context.Context, namespace string) ([]teardown.Infra, error) {
 	var paused []teardown.Infra
 	for _, kind := range PausedKinds() {
-		mapping, err := a.Client.RESTMapper().RESTMapping(kind)
-		var list metav1.PartialObjectMetadataList
-		if err == nil {
-			list.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(kind.Kind + "List"))
-			err = a.Client.List(ctx, &list, client.InNamespace(namespace))
-		}
+		objects, err := a.listIfAllowed(ctx, kind, namespace)
 		// A cloud that is not installed, or that the chart's roles leave out, has no pause of decom's.
-		if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
 			return nil, kube.Failed("listing "+kind.Kind+"s", err)
 		}
-		for i := range list.Items {
-			list.Items[i].SetGroupVersionKind(mapping.GroupVersionKind)
-			if infra := describeInfra(&list.Items[i]); infra.PausedByDecom {
+		for i := range objects {
+			if infra := describeInfra(&objects[i]); infra.PausedByDecom {
 				paused = append(paused, infra)
 			}
 		}
 	}
 	return paused, nil
+}
+
+// listIfAllowed asks before it lists, since a refusal in the API server's audit log looks like a fault or an attack.
+func (a *API) listIfAllowed(ctx context.Context, kind schema.GroupKind, namespace string) ([]metav1.PartialObjectMetadata, error) {
+	mapping, err := a.Client.RESTMapper().RESTMapping(kind)
+	if err != nil {
+		return nil, err
+	}
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: kind.Group, Resource: mapping.Resource.Resource, Namespace: namespace},
+	}}
+	if err := a.Client.Create(ctx, review); err != nil || !review.Status.Allowed {
+		return nil, err
+	}
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(kind.Kind + "List"))
+	err = a.Client.List(ctx, &list, client.InNamespace(namespace))
+	for i := range list.Items {
+		list.Items[i].SetGroupVersionKind(mapping.GroupVersionKind)
+	}
+	return list.Items, err
 }
 
 // Pause implements machines.API.
