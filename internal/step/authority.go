@@ -56,12 +56,11 @@ func (e *Execution) recall(ctx context.Context, m *teardown.Machine) (differed b
 		e.storesNone = e.storesNone || e.authority != nil && stored == nil
 		e.authority, e.readAt = stored, new(m.Revision)
 	}
-	if e.authority == nil || m.BadRecord != nil || !m.Record.Released.IsZero() {
-		return false, nil
+	if e.authority != nil && m.BadRecord == nil && m.Record.Released.IsZero() {
+		trusted := e.authority.Record.Shown()
+		differed = !m.Gone && !m.Record.Equal(trusted)
+		m.Record = trusted
 	}
-	trusted := e.authority.Record.Shown()
-	differed = !m.Gone && !m.Record.Equal(trusted)
-	m.Record = trusted
 	return differed, nil
 }
 

@@ -159,12 +159,12 @@ func TestRunBringsALocalTemporal(t *testing.T) {
 
 	m := c.add(t, lab.MachineSpec{Name: "homely", Stage: lab.NoNode})
 	m.delete(t)
-	m.requireGone(t)
-	m.requireDestroyedBy(t, journal.Decom)
 	eventually(t, "the local Temporal has the finished run", func() error {
 		status := decomWith(t, local, "status", "-n", c.Namespace, m.Name)
 		return expect(strings.Contains(status.Stdout, "done, after"), "decom status shows %s%s", status.Stdout, status.Stderr)
 	})
+	m.requireGone(t)
+	m.requireDestroyedBy(t, journal.Decom)
 	server, err := temporalclient.DialContext(t.Context(), temporalclient.Options{HostPort: address, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	defer server.Close()

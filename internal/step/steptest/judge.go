@@ -47,7 +47,7 @@ func (m *Machine) requested() bool { return m.doomed() || m.Infra.going() || m.r
 
 // losingVM reports whether nothing keeps the provider from destroying the VM before its member has left.
 func (m *Machine) losingVM() bool {
-	return m.API == teardown.ClusterAPI && (m.Gone || m.Infra.going() && !m.Infra.Gone && !(m.deleting() && m.Infra.PausedByDecom))
+	return m.API == teardown.ClusterAPI && (m.Gone || m.Infra.going() && !m.Infra.Gone && (!m.deleting() || !m.Infra.PausedByDecom))
 }
 
 // misled reports whether the run's input or the provider ID is false, so that no report can be held to be true.
