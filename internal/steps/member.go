@@ -14,11 +14,11 @@ func Admit(v *step.View, refusal error) step.Decision {
 	if refusal = v.Obstacle(refusal); refusal != nil {
 		return WaitWithoutSlot(refusal)
 	}
-	if !v.HoldsSlot() {
-		return step.Do(step.TakeSlot())
-	}
 	if rebooting := v.Obstacle(teardown.AwaitReboots(v.Machine, time.Now())); rebooting != nil {
 		return WaitWithoutSlot(rebooting)
+	}
+	if !v.HoldsSlot() {
+		return step.Do(step.TakeSlot())
 	}
 	return step.Decision{}
 }

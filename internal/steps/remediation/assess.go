@@ -25,6 +25,12 @@ func assess(ctx context.Context, v *step.View) step.Decision {
 	}
 	// Nothing is detached before the pause is in place, so without the pause the choice is still open.
 	state.Detached = state.Detached && (state.Tries > 0 || m.Infra.PausedByDecom)
+	if state.Detached && state.Tries == 0 && state.NoReboot == "" {
+		// The run that made the choice is lost, and another machine may have its Leases by now.
+		if d := readmitDetach(ctx, v); d.Decided() {
+			return d
+		}
+	}
 	switch {
 	case state.Tries > 0 || state.NoReboot != "" || state.Detached:
 		return prepareReboot(ctx, v, state).AndEnd(teardown.Did(teardown.Decom, "goes on with the choice made earlier"))
