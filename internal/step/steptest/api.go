@@ -33,7 +33,7 @@ func (a machineAPI) Read(ctx context.Context, target teardown.Target) (teardown.
 		read.OpenShift.Operator = w.operator()
 	}
 	if w.current != nil {
-		w.current.sawSlot, w.current.sawGone = false, read.Gone
+		w.current.sawSlot, w.current.sawGone, w.current.sawInfraGoing = false, read.Gone, read.Infra.Going()
 		w.current.sawHalt = w.Cluster.Paused || m != nil && (m.Paused || m.Moving)
 	}
 	if err := w.reply(ReadMachine); err != nil {

@@ -33,8 +33,8 @@ type attempt struct {
 	zombie bool
 	// sawHalt means that the Machine was paused or moving at the attempt's last reading of it.
 	sawHalt bool
-	// sawGone means that the Machine was gone at that reading.
-	sawGone bool
+	// sawGone and sawInfraGoing say the same of the Machine's absence, and of its InfraMachine's deletion.
+	sawGone, sawInfraGoing bool
 	// sawSlot means that the attempt has seen its Machine hold the slot since it last read the Machine.
 	sawSlot bool
 	// accidents and reattached are the world's and the machine's counts at the start of the pass.

@@ -55,6 +55,7 @@ func (i installation) WriteAuthority(ctx context.Context, authority *teardown.Au
 	}
 	w.judgeOwn(m, "writes the authority")
 	m.authority, m.authorityRevision, m.authorisedFor = w.shown(text), w.serial("version"), authority.Record.Open
+	m.recorded = m.recorded || !m.Gone && authority.Record.Open == teardown.Deletion
 	revision := m.authorityRevision
 	if err := w.reply(WriteAuthority); err != nil {
 		return err

@@ -34,7 +34,7 @@ func (w *World) judgeFinal(m *Machine) {
 	case r != nil:
 		w.judgeListed(r)
 		w.judgeUnlisted(r)
-	case m.Gone && m.authorisedFor == teardown.Deletion && m.API != teardown.Gardener:
+	case m.Gone && m.recorded && m.API != teardown.Gardener:
 		w.violate("the deletion of %s has no report, although a run had recorded it", m.Name)
 	}
 }
@@ -48,7 +48,8 @@ func (w *World) judgeListed(r *Run) {
 	}
 	for _, outcome := range r.Outcomes {
 		for _, id := range outcome.Leftovers {
-			if !w.exists(m, id) && !unsure(outcome) {
+			// The etcd operator may remove a member at any later time.
+			if !w.exists(m, id) && !unsure(outcome) && (m.API != teardown.OpenShift || outcome.Step != teardown.PruneEtcd) {
 				w.violate("the report of %s lists %s, which is gone in the end", m.Name, id)
 			}
 		}

@@ -23,6 +23,8 @@ type history struct {
 	steppedBack, forged bool
 	// authorisedFor is the trigger of the last authority that a run has stored.
 	authorisedFor teardown.Trigger
+	// recorded is set if a deletion's authority was stored before the Machine went.
+	recorded bool
 	// pastNoReturn is set once decom has released its pre-terminate hook, and released once an operator has.
 	pastNoReturn, released bool
 	// meddled counts what a person has done to the machine's VM, Node or InfraMachine.
@@ -106,12 +108,12 @@ func (w *World) judgeTarget(m *Machine, act string, requested bool) {
 	}
 }
 
-// judgeRequest checks a change that only holds the machine. A pause that came after the pass's last reading cannot be
-// honoured.
+// judgeRequest checks a change that only holds the machine. A pause, a move or a new InfraMachine that came after the
+// pass's last reading cannot be honoured.
 func (w *World) judgeRequest(m *Machine, act string, requested bool) {
 	w.judgeOwn(m, act)
 	switch a := w.current; {
-	case !requested && (!m.Moving || !w.surprised()):
+	case !requested && (!w.surprised() || !m.Moving && (a == nil || a.run.Trigger != teardown.InfraDeletion || !a.sawInfraGoing)):
 		w.violate("decom %s of %s, which nothing in Kubernetes asks for", act, m.Name)
 	case a == nil:
 	case a.sawHalt || (m.Paused && !m.Gone || m.Moving || w.Cluster.Paused) && !w.surprised():
