@@ -134,6 +134,16 @@ func TestAMachineThatIsRemovedByForce(t *testing.T) {
 			s.never("uncordons")
 			assert.False(s.t, volume.Gone)
 		}},
+		{"a run by hand does not take over the authority of a stripped Machine's deletion", paused, func(s *stage) {
+			volume := s.disk(s.worker, steptest.Disk{ID: "pv", Persistent: true})
+			s.block(s.worker)
+			s.Terminate(s.worker)
+			s.Strip(s.worker)
+			s.StartByHand(s.worker, teardown.InfraDeletion)
+			s.removed(s.worker)
+			s.saw("its deletion has a run of its own", "decom destroys")
+			assert.False(s.t, volume.Gone)
+		}},
 		{"a stripped Machine's report waits for its provider", awsLike, func(s *stage) {
 			s.block(s.worker)
 			s.Sleep(steptest.ProviderController)

@@ -354,6 +354,7 @@ func TestRemediation(t *testing.T) {
 			s.until("assess done")
 			s.Sleep(steptest.Starter)
 			s.Terminate(s.cp)
+			s.StartByHand(s.cp2, teardown.Deletion)
 			unblock := s.block(s.cp2)
 			s.Wake(steptest.Starter)
 			s.blocked(s.cp, teardown.Assess, teardown.ReasonSlot)

@@ -35,6 +35,10 @@ func Authorise(m Machine, trigger Trigger) error {
 	if m.Gone && trigger == Remediation {
 		return &Stop{Why: "the Machine is gone"}
 	}
+	if m.Gone && m.Record.Open == Deletion && trigger != Deletion {
+		// Such a run would lift the pause that protects the deletion's disks, and leave its member and its Node.
+		return &Stop{Why: "the Machine is gone, and its deletion has a run of its own"}
+	}
 	if !m.Gone {
 		if why := m.refusal(trigger); why != "" {
 			return &Stop{Why: why, Takeover: trigger == Remediation && m.refusal(Deletion) == ""}
