@@ -20,7 +20,8 @@ type Record struct {
 	// Open is the trigger of the run whose marks may be on the Machine.
 	Open   Trigger   `json:"open,omitempty"`
 	Served []Trigger `json:"served,omitempty"`
-	// VMGone is the provider ID of a VM that a run saw gone while the Machine stayed. It only words a later run's report.
+	// VMGone is the provider ID of a VM that a run saw gone while the Machine stayed. A later run that cannot
+	// look in the cloud then lists no VM, and deletes the Node as Cluster API would.
 	VMGone string `json:"vmGone,omitempty"`
 	// Released is when an operator told decom to leave this Machine alone.
 	Released  time.Time `json:"released,omitzero"`
