@@ -1,10 +1,13 @@
-// Package activities is Temporal's side of a step: registration, the loop of passes, and heartbeats. It makes no
-// decision. Those are in internal/steps, and internal/step carries them out.
+// Package activities is Temporal's side of a step: registration, the loop of passes, heartbeats and parking. It
+// makes no decision. Those are in internal/steps, and internal/step carries them out.
 package activities
 
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -13,15 +16,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/installation"
+	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/steps/sets"
-	"github.com/decom/decom/internal/sweep"
 	"github.com/decom/decom/internal/teardown"
-	"github.com/decom/decom/internal/throttle"
 )
 
 // Activities holds what the steps depend on.
@@ -46,8 +49,15 @@ type Activities struct {
 	ConcurrentReboots int
 	Logger            *slog.Logger
 
-	runLimit  throttle.RunLimit
-	passLimit throttle.PassLimit
+	// Gate, if set, is the flow control that the worker's polls and its management client share.
+	Gate *flow.Gate
+
+	ownGate flow.Gate
+	// lately has the management API's recent answers that authorise nothing, for the removals of worker machines.
+	lately     kube.Replies
+	initLately sync.Once
+	// residents counts the steps that wait inside their activities.
+	residents atomic.Int32
 }
 
 // Register registers one activity for each step, under the step's name, and those of observed runs and of the sweep.
@@ -83,37 +93,6 @@ func (a *Activities) observe(ctx context.Context, in teardown.Observation) (tear
 	return runner.Observe(ctx, in)
 }
 
-func (a *Activities) listClusters(ctx context.Context) ([]teardown.ClusterRef, error) {
-	clusters, err := a.Clusters.OptedIn(ctx, a.Namespace)
-	if err != nil || a.Installation == nil {
-		return clusters, err
-	}
-	id, err := a.Installation.ID(ctx)
-	for i := range clusters {
-		clusters[i].Installation = id
-	}
-	return clusters, err
-}
-
-func (a *Activities) sweepMembers(ctx context.Context, cluster teardown.ClusterRef) (teardown.SweepReport, error) {
-	if err := a.handBackForeign(ctx, cluster.Installation); err != nil {
-		return teardown.SweepReport{}, err
-	}
-	cluster.Installation.Temporal = activity.GetInfo(ctx).Namespace
-	ctx, end := context.WithCancel(ctx)
-	defer end()
-	go resumeHeartbeat(ctx, teardown.Progress{}).beat(ctx)
-	sweeper := sweep.Sweeper{
-		Clusters: a.Clusters, Management: a.Management, Dial: remote.NewDialer(a.Machines, a.Management), IsOpen: isOpen,
-		Namespace: a.Namespace, Logger: a.Logger,
-		Sleep: func(ctx context.Context, delay time.Duration) error { return sleep(ctx, delay, nil) },
-	}
-	if a.Installation != nil {
-		sweeper.Serves = a.Installation.Serves
-	}
-	return sweeper.Sweep(ctx, cluster)
-}
-
 // runner is made for each use, since a program may set the fields at any time before that.
 func (a *Activities) runner() (*step.Runner, error) {
 	all, err := sets.All()
@@ -138,13 +117,16 @@ func (a *Activities) handBackForeign(ctx context.Context, wanted teardown.Instal
 	if err != nil || own.Is(wanted) {
 		return err
 	}
-	return benign("waiting for a worker of "+wanted.String(), teardown.OtherInstallation, nil)
+	return handBack("waiting for a worker of "+wanted.String(), teardown.OtherInstallation, nil)
 }
 
-// benign returns a failure that is part of ordinary work, so that Temporal's SDK does not log it as an error.
-func benign(message, failureType string, cause error) error {
-	return temporal.NewApplicationErrorWithOptions(message, failureType,
-		temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign, Cause: cause})
+// handBack returns the failure with which an activity asks to go on soon, on any worker. It is benign, so that Temporal's
+// SDK does not log it as an error. Its own delay keeps the retry from backing off, and a worker's activities from all
+// returning at once.
+func handBack(message, failureType string, cause error) error {
+	return temporal.NewApplicationErrorWithOptions(message, failureType, temporal.ApplicationErrorOptions{
+		Category: temporal.ApplicationErrorCategoryBenign, Cause: cause, NextRetryDelay: time.Second/2 + rand.N(time.Second),
+	})
 }
 
 func isOpen(ctx context.Context, workflowID string) (bool, error) {

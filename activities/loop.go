@@ -24,36 +24,44 @@ func (a *Activities) admitStep(ctx context.Context, name teardown.Step, in teard
 	return a.runStep(ctx, name, in)
 }
 
-// runStep repeats passes until the step ends. Waiting here, and not in the workflow, keeps the history short however
-// long a step is blocked.
-func (a *Activities) runStep(ctx context.Context, name teardown.Step, in teardown.StepInput) (teardown.StepResult, error) {
+// runStep repeats passes until the step ends or is parked. Waiting here and in retries, and not in the workflow, keeps
+// the history short however long a step is blocked.
+func (a *Activities) runStep(activityCtx context.Context, name teardown.Step, in teardown.StepInput) (teardown.StepResult, error) {
 	runner, err := a.runner()
 	if err != nil {
 		return teardown.StepResult{}, err
 	}
-	if err := a.limitRuns(ctx, name, in); err != nil {
-		return teardown.StepResult{}, err
-	}
 	// The heartbeat, the signals and the watches all end with the activity.
-	ctx, end := context.WithCancel(ctx)
-	defer end()
-	heartbeat := resumeHeartbeat(ctx, in.Progress)
-	go heartbeat.beat(ctx)
-	if in.Pause == nil {
-		go heartbeat.signalBlockers(ctx, name, a.Logger.With("machine", in.Machine.String(), "step", name))
+	ctx, heartbeat := startHeartbeat(activityCtx, in.Progress, a.gate())
+	defer heartbeat.stop()
+	s := &attempt{
+		Activities: a, input: in, heartbeat: heartbeat, execution: runner.Begin(name, in, heartbeat.progress(), heartbeat.publish),
+		signals: &signals{heartbeat: heartbeat, step: name, muted: in.Pause != nil, log: a.Logger.With("machine", in.Machine.String(), "step", name)},
 	}
+	go s.signals.keepSending(ctx)
 
-	execution := runner.Begin(name, in, heartbeat.progress(), heartbeat.publish)
-	result, err := a.repeatPasses(ctx, execution, in.Request)
+	result, err := s.repeatPasses(ctx)
+	if err != nil {
+		heartbeat.flush(ctx)
+	}
 	if err != nil && ctx.Err() != nil {
 		// The workflow cancels an activity to intervene, and goes on from the progress that this hands back. The SDK
 		// finds the cancellation in the cause. The context also ends when the run is terminated.
-		return teardown.StepResult{}, benign("the activity was interrupted", teardown.Interrupted, temporal.NewCanceledError(execution.Unfinished()))
+		return teardown.StepResult{}, handBack("the activity was interrupted", teardown.Interrupted, temporal.NewCanceledError(s.execution.Unfinished()))
 	}
 	return result, err
 }
 
-func (a *Activities) repeatPasses(ctx context.Context, execution *step.Execution, request teardown.Request) (teardown.StepResult, error) {
+// attempt is one attempt of Temporal's at a step's activity.
+type attempt struct {
+	*Activities
+	input     teardown.StepInput
+	execution *step.Execution
+	heartbeat *heartbeat
+	signals   *signals
+}
+
+func (s *attempt) repeatPasses(ctx context.Context) (teardown.StepResult, error) {
 	events := make(chan struct{}, 1)
 	wake := func() {
 		select {
@@ -61,18 +69,23 @@ func (a *Activities) repeatPasses(ctx context.Context, execution *step.Execution
 		default:
 		}
 	}
+	s.residents.Add(1)
+	defer s.residents.Add(-1)
 	for {
-		release, err := a.limitPasses(ctx, request, execution.Inventory())
+		admitted, leave, err := s.admitPass(ctx)
 		if err != nil {
 			return teardown.StepResult{}, err
 		}
-		result, waiting := execution.Pass(ctx)
-		release()
+		result, waiting := s.execution.Pass(admitted)
+		leave()
 		if waiting == nil {
 			return result, nil
 		}
-		execution.Watch(ctx, wake)
-		atLeast, atMost := execution.Delay()
+		if parked := s.park(ctx); parked != nil {
+			return teardown.StepResult{}, parked
+		}
+		s.execution.Watch(admitted, wake)
+		atLeast, atMost := s.execution.Delay()
 		if err := sleep(ctx, atLeast, nil); err != nil {
 			return teardown.StepResult{}, err
 		}
@@ -90,7 +103,7 @@ func sleep(ctx context.Context, longest time.Duration, events <-chan struct{}) e
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-activity.GetWorkerStopChannel(ctx):
-			return benign("the worker is stopping, and another will go on", teardown.WorkerStopping, nil)
+			return handBack("the worker is stopping, and another will go on", teardown.WorkerStopping, nil)
 		case <-wake:
 			wake, over = nil, time.After(step.EventDelay)
 		case <-over:

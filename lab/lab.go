@@ -39,6 +39,8 @@ type Options struct {
 	// Progress receives a line when a program is fetched or built; nil discards it.
 	Progress io.Writer
 	Cloud    cloudstack.Settings
+	// Temporal is the kind of server; the default is the development server.
+	Temporal server.TemporalKind
 	// ClusterAPI is the release to run; nil means the one that decom is built with.
 	ClusterAPI *ClusterAPIRelease
 	// RealAWSProvider runs the AWS provider's own AWSMachine controller and webhooks, in place of the simulated controller.
@@ -110,7 +112,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 		decom: options.Decom, dataDir: filepath.Join(dir, "data"), progress: cmp.Or(options.Progress, io.Discard),
 	}
 	l.startOwners = sync.OnceValue(l.runKCP)
-	if err := l.start(ctx); err != nil {
+	if err := l.start(ctx, cmp.Or(options.Temporal, server.DevelopmentServer)); err != nil {
 		l.Stop()
 		return nil, err
 	}
@@ -120,7 +122,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 // Stop ends all that the lab started, and deletes its data and keys. It may be called twice.
 func (l *Lab) Stop() { l.cleanups.run() }
 
-func (l *Lab) start(ctx context.Context) error {
+func (l *Lab) start(ctx context.Context, temporal server.TemporalKind) error {
 	logDirErr := os.Mkdir(l.LogDir, 0o700)
 	dataDirErr := os.Mkdir(l.dataDir, 0o700)
 	if err := errors.Join(logDirErr, dataDirErr); err != nil {
@@ -146,15 +148,29 @@ func (l *Lab) start(ctx context.Context) error {
 	if err := inOrder(ctx, l.serveCloud, l.serveAWS, l.serveHetzner); err != nil {
 		return err
 	}
-	if l.Temporal, err = server.NewTemporal(ctx, l.workspace("dev", l.dataDir)); err != nil {
+	if l.Temporal, err = l.NewTemporal(ctx, temporal); err != nil {
 		return err
 	}
-	l.cleanups.add(l.Temporal.Stop)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.Temporal.Start(ctx) })
 	group.Go(func() error { return l.startManagement(ctx) })
 	return group.Wait()
+}
+
+// NewTemporal returns a server that is not yet started, and that ends with the lab at the latest. Each setting is a
+// KEY=JSON of its dynamic configuration.
+func (l *Lab) NewTemporal(ctx context.Context, kind server.TemporalKind, settings ...string) (*server.Temporal, error) {
+	name := l.unique(string(kind))
+	workspace := l.workspace(name, filepath.Join(l.dataDir, name))
+	if err := os.Mkdir(workspace.DataDir, 0o700); err != nil {
+		return nil, err
+	}
+	temporal, err := server.NewTemporal(ctx, workspace, kind, l.progress, settings...)
+	if err == nil {
+		l.cleanups.add(temporal.Close)
+	}
+	return temporal, err
 }
 
 // serve returns the URL at which a simulator answers until the lab stops.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -194,7 +195,8 @@ func (w *nodeWatch) startSweep(ctx context.Context) (started bool) {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
 	_, err := w.Temporal.SignalWithStartWorkflow(ctx, w.cluster.SweepID(), workflows.NodeGoneSignal, nil,
-		client.StartWorkflowOptions{TaskQueue: w.queue(ctx)}, workflows.SweepMembersName, w.cluster)
+		client.StartWorkflowOptions{TaskQueue: w.queue(ctx), Priority: temporal.Priority{PriorityKey: teardown.SweepPriority}},
+		workflows.SweepMembersName, w.cluster)
 	if err != nil {
 		w.Logger.Warn("A sweep is due, but Temporal cannot start it yet", "cluster", w.cluster.String(), "error", err.Error())
 	}

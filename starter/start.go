@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
@@ -30,7 +31,7 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 	}
 	// A run records that it has served its trigger before it closes, so a reading made after the check cannot miss
 	// that.
-	trigger = teardown.Triage(s.fresh(ctx, cached)).Run
+	trigger = teardown.Triage(s.current(ctx, cached)).Run
 	if trigger == "" {
 		return 0, nil
 	}
@@ -38,6 +39,17 @@ func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigge
 		return 0, err
 	}
 	return s.checks.note(cached, trigger, soon), nil
+}
+
+// current is fresh, but for a deletion that no run has touched it reads only the Machine, which is all that asks for that.
+func (s *starter) current(ctx context.Context, cached teardown.Machine) teardown.Machine {
+	if cached.Deleting() && cached.Held() {
+		live, err := s.machines.Find(ctx, cached.Target.Namespace, cached.Target.Name)
+		if err == nil && live.Target == cached.Target && live.Revision == cached.Revision && live.Record.Equal(cached.Record) && live.Held() && !live.Moving {
+			return cached
+		}
+	}
+	return s.fresh(ctx, cached)
 }
 
 // start opens a run, unless the Machine has one.
@@ -51,9 +63,12 @@ func (s *starter) start(ctx context.Context, m teardown.Machine, trigger teardow
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		WorkflowTaskTimeout:      5 * time.Second,
-		Memo:                     map[string]any{teardown.ReportMemo: teardown.NewReport(request)},
-		StaticSummary:            teardown.Headline(titles[trigger], m),
-		StaticDetails:            staticDetails(m),
+		Priority: temporal.Priority{
+			PriorityKey: teardown.Priority(m, trigger, s.checks.openIn(m.Target)), FairnessKey: m.Target.FairnessKey(),
+		},
+		Memo:          map[string]any{teardown.ReportMemo: teardown.NewReport(request)},
+		StaticSummary: teardown.Headline(titles[trigger], m),
+		StaticDetails: staticDetails(m),
 	}, workflows.DecommissionName, request)
 	if err != nil {
 		return cannotStart(m.Target, err)

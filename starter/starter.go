@@ -143,12 +143,13 @@ func (s *starter) watchMachines(ctx context.Context) error {
 	go s.orphans.keepLooking(ctx)
 	go runs.RegisterAttributes(ctx, s.Temporal, s.TemporalNamespace, s.Logger)
 	go wait.UntilWithContext(ctx, s.recountHolds, openRunCheck)
-	go wait.Until(s.checks.prune, openRunCheck, ctx.Done())
+	go wait.UntilWithContext(ctx, s.listOpenRuns, openRunCheck)
 	s.Logger.Info("Starter is watching Machines", "namespace", cmp.Or(s.Namespace, "all"), "taskQueue", s.TaskQueue)
 	return s.machines.Follow(ctx, s.Namespace, func(call context.Context, m teardown.Machine) (time.Duration, error) {
 		s.orphans.saw(m)
 		s.finalizerClocks.saw(m)
 		if m.Gone {
+			s.checks.forget(m.Target)
 			return 0, nil
 		}
 		s.metrics.Saw(m)

@@ -17,7 +17,9 @@ import (
 
 	"github.com/decom/decom/activities"
 	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/installation"
+	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines/registry"
 	"github.com/decom/decom/internal/metrics"
 	"github.com/decom/decom/internal/outage"
@@ -28,9 +30,9 @@ import (
 
 const (
 	pollers = 8
-	// A blocked step keeps its activity slot, so there must be more slots than machines that can be stuck.
-	activitySlots = 10000
-	startRetry    = 2 * time.Second
+	// The flow control decides how many activities a worker takes, so this many slots are never the limit.
+	slots      = 10000
+	startRetry = 2 * time.Second
 )
 
 // Options configure a worker.
@@ -46,6 +48,9 @@ type Options struct {
 	// SystemNamespace is decom's own, which has the stop switch and the authority of each run; the default is
 	// "decom-system". It must be the starter's.
 	SystemNamespace string
+	// HeartbeatTimeout is how long Temporal waits to hear from a worker before another takes its step over; the default
+	// is 6 s.
+	HeartbeatTimeout time.Duration
 	// DetachSettle is how long a machine must stay out of its load balancers; the default is 2 s.
 	DetachSettle time.Duration
 	// ProviderGrace is how long a provider gets to destroy a VM before decom does; the default is 2 min.
@@ -66,7 +71,12 @@ type Options struct {
 
 // Activities wires the adapters into the steps, behind the stop switch. It needs no Temporal.
 func Activities(ctx context.Context, options Options) (*activities.Activities, error) {
-	api, management, err := registry.Connect(ctx, options.Management)
+	gate := &flow.Gate{}
+	observed, err := kube.Observe(options.Management, gate.Watch)
+	if err != nil {
+		return nil, err
+	}
+	api, management, err := registry.Connect(ctx, observed)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +96,7 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 		ProviderGrace:     cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
 		ConcurrentReboots: cmp.Or(options.ConcurrentReboots, config.DefaultConcurrentReboots),
 		Logger:            logger,
+		Gate:              gate,
 	}, nil
 }
 
@@ -102,7 +113,8 @@ func Run(ctx context.Context, options Options) error {
 	configured, logger := cmp.Or(options.TaskQueue, config.DefaultTaskQueue), steps.Logger
 	steps.Clouds = metrics.Clouds(options.Metrics, steps.Clouds)
 	measure := metrics.Steps(options.Metrics)
-	flows := workflows.Workflows{Searchable: runs.WatchAttributes(ctx, options.Temporal)}
+	metrics.Flow(options.Metrics, steps.Gate)
+	flows := workflows.Workflows{Searchable: runs.WatchAttributes(ctx, options.Temporal), HeartbeatTimeout: options.HeartbeatTimeout}
 
 	// The SDK's start cannot be interrupted, so it is tried only when Temporal answers.
 	for outage.Await(ctx, options.Temporal) {
@@ -110,7 +122,10 @@ func Run(ctx context.Context, options Options) error {
 		var started workers
 		// The configured queue has the runs that began before a worker polled the installation's own.
 		for _, queue := range []string{id.Queue(configured), configured} {
-			w := newWorker(options.Temporal, queue, measure, fatal)
+			var w sdkworker.Worker
+			if w, err = newWorker(options.Temporal, queue, steps.Gate, measure, fatal); err != nil {
+				break
+			}
 			flows.Register(w)
 			steps.Register(w)
 			if err = w.Start(); err != nil {
@@ -152,21 +167,23 @@ func (all workers) stop() {
 	stopping.Wait()
 }
 
-func newWorker(temporal client.Client, queue string, measure interceptor.WorkerInterceptor, fatal chan<- error) sdkworker.Worker {
+func newWorker(temporal client.Client, queue string, gate *flow.Gate, measure interceptor.WorkerInterceptor, fatal chan<- error) (sdkworker.Worker, error) {
+	fixed, err := sdkworker.NewFixedSizeTuner(sdkworker.FixedSizeTunerOptions{NumActivitySlots: slots})
+	if err != nil {
+		return nil, err
+	}
 	return sdkworker.New(temporal, queue, sdkworker.Options{
-		MaxConcurrentActivityExecutionSize: activitySlots,
-		MaxConcurrentActivityTaskPollers:   pollers,
-		MaxConcurrentWorkflowTaskPollers:   pollers,
-		// Progress reaches `decom status` as heartbeats, so they may not be held back for long.
-		MaxHeartbeatThrottleInterval: 300 * time.Millisecond,
-		StickyScheduleToStartTimeout: time.Second,
-		WorkerStopTimeout:            5 * time.Second,
-		Interceptors:                 []interceptor.WorkerInterceptor{measure},
+		Tuner:                            gate.Tuner(fixed),
+		MaxConcurrentActivityTaskPollers: pollers,
+		MaxConcurrentWorkflowTaskPollers: pollers,
+		StickyScheduleToStartTimeout:     time.Second,
+		WorkerStopTimeout:                5 * time.Second,
+		Interceptors:                     []interceptor.WorkerInterceptor{measure},
 		OnFatalError: func(err error) {
 			select {
 			case fatal <- err:
 			default:
 			}
 		},
-	})
+	}), nil
 }

@@ -2,6 +2,9 @@
 package workflows
 
 import (
+	"cmp"
+	"time"
+
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
@@ -16,6 +19,13 @@ type Workflows struct {
 	// Searchable reports, without blocking, whether Temporal still has decom's search attributes.
 	// If it is nil, a run that was started with them counts on them.
 	Searchable func() bool
+	// HeartbeatTimeout is how long a killed worker delays a step; the default is 6 s. It applies to the activities that
+	// are scheduled from now on.
+	HeartbeatTimeout time.Duration
+}
+
+func (w Workflows) heartbeatTimeout() time.Duration {
+	return cmp.Or(w.HeartbeatTimeout, teardown.DefaultHeartbeatTimeout)
 }
 
 // Register registers the zero Workflows, which is enough to replay any history.
@@ -24,14 +34,14 @@ func Register(registry worker.WorkflowRegistry) { Workflows{}.Register(registry)
 // Register registers the workflows under their fixed names.
 func (w Workflows) Register(registry worker.WorkflowRegistry) {
 	registry.RegisterWorkflowWithOptions(w.decommission, workflow.RegisterOptions{Name: DecommissionName})
-	registry.RegisterWorkflowWithOptions(sweepMembers, workflow.RegisterOptions{Name: SweepMembersName})
-	registry.RegisterWorkflowWithOptions(sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
+	registry.RegisterWorkflowWithOptions(w.sweepMembers, workflow.RegisterOptions{Name: SweepMembersName})
+	registry.RegisterWorkflowWithOptions(w.sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
 	registerObserving(registry)
 }
 
 // decommission takes one machine out of service, unless it is only unhealthy and a reboot cures it.
 func (w Workflows) decommission(ctx workflow.Context, request teardown.Request) (teardown.Report, error) {
-	r := newRun(request, newIndex(ctx, w.Searchable))
+	r := w.newRun(ctx, request)
 	if err := r.listen(ctx); err != nil {
 		return r.report, err
 	}

@@ -117,6 +117,12 @@ func (r *run) task(step teardown.Step) *task {
 
 // intervene records an admitted intervention, and returns once it is in effect.
 func (r *run) intervene(ctx workflow.Context, i teardown.Intervention) (teardown.Intervention, error) {
+	// The run may have gone on while the progress was being recalled.
+	if r.recallProgress(ctx) {
+		if err := r.admit(i); err != nil {
+			return i, refusal(err.Error())
+		}
+	}
 	i.At = workflow.Now(ctx)
 	if i.Action != teardown.ActionSkip {
 		i.Step = ""

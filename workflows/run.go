@@ -12,8 +12,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// heartbeatTimeout is how long a killed worker delays a step.
-const heartbeatTimeout = 6 * time.Second
+// lookAheadChange marks the runs in which a step that had nothing to do gets no activity.
+const lookAheadChange = "look-ahead"
 
 // run is the state of one removal.
 type run struct {
@@ -31,8 +31,15 @@ type run struct {
 	pause *teardown.Intervention
 	// skipped are the steps of this trigger that an operator has skipped.
 	skipped []teardown.Step
-	ending  bool
-	index   *index
+	// ahead are the outcomes of the next steps, as far as the last activity has found them to have nothing to do.
+	ahead []teardown.Outcome
+	// passedOver are the steps that have ended so since the last activity was scheduled.
+	passedOver []teardown.Step
+	// forgetful is set in a run that cannot recall a parked step's progress, whose steps are therefore not parked.
+	forgetful        bool
+	ending           bool
+	index            *index
+	heartbeatTimeout time.Duration
 }
 
 // task is a step under way. An intervention reaches it by cancelling its activity and starting another.
@@ -50,19 +57,8 @@ type task struct {
 	signalledAt time.Time
 }
 
-func newRun(request teardown.Request, index *index) *run {
-	return &run{report: teardown.NewReport(request), trigger: request.Trigger, index: index}
-}
-
-// stepOptions apply to every step. A step waits inside its activity for as long as it must, so only the heartbeat
-// distinguishes a dead worker from a blocked step.
-func stepOptions(ctx workflow.Context) workflow.Context {
-	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		StartToCloseTimeout: 24 * time.Hour,
-		HeartbeatTimeout:    heartbeatTimeout,
-		WaitForCancellation: true,
-		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: time.Second},
-	})
+func (w Workflows) newRun(ctx workflow.Context, request teardown.Request) *run {
+	return &run{report: teardown.NewReport(request), trigger: request.Trigger, index: newIndex(ctx, w.Searchable), heartbeatTimeout: w.heartbeatTimeout()}
 }
 
 // remediate runs a step of a remediation, unless a deletion has taken over.
@@ -81,6 +77,9 @@ func (r *run) do(ctx workflow.Context, steps ...teardown.Step) {
 		return
 	}
 	for _, step := range steps {
+		if r.passOver(ctx, step) {
+			continue
+		}
 		*r.report.Outcome(step) = teardown.Outcome{Step: step, State: teardown.Running, Started: workflow.Now(ctx)}
 		t := &task{step: step}
 		r.tasks = append(r.tasks, t)
@@ -96,11 +95,22 @@ func (r *run) do(ctx workflow.Context, steps ...teardown.Step) {
 	}
 }
 
+// passOver ends a step with the outcome that the last activity has found for it, if there is one.
+func (r *run) passOver(ctx workflow.Context, step teardown.Step) bool {
+	if len(r.ahead) == 0 || r.ahead[0].Step != step || workflow.GetVersion(ctx, lookAheadChange, workflow.DefaultVersion, 1) < 1 {
+		return false
+	}
+	outcome := r.ahead[0]
+	outcome.Started, outcome.Finished = workflow.Now(ctx), workflow.Now(ctx)
+	*r.report.Outcome(step), r.ahead, r.passedOver = outcome, r.ahead[1:], append(r.passedOver, step)
+	return true
+}
+
 func (r *run) launch(ctx workflow.Context, t *task) {
 	input := teardown.StepInput{
 		Request:   teardown.Request{Machine: r.report.Machine, Trigger: r.trigger, Installation: r.report.Installation},
 		Inventory: r.inventory, VM: r.vm, Skipped: r.skipped, Progress: t.progress,
-		Completed: t.step == teardown.Finish && r.report.Stopped == "",
+		Completed: t.step == teardown.Finish && r.report.Stopped == "", MayPark: !r.forgetful, LookAhead: true,
 	}
 	if t.pending != nil {
 		input.Intervention = new(r.report.Interventions[t.pending.entry])
@@ -108,11 +118,11 @@ func (r *run) launch(ctx workflow.Context, t *task) {
 	} else {
 		input.Pause = r.pause
 	}
-	ctx, t.cancel = workflow.WithCancel(stepOptions(ctx))
-	options := workflow.GetActivityOptions(ctx)
-	options.Summary = r.summarise(t.step, input)
+	options := r.stepOptions(ctx, input)
+	options.Summary = r.summarise(t.step, input) + r.describePassedOver()
+	ctx, t.cancel = workflow.WithCancel(ctx)
 	t.activity = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(t.step), input)
-	t.interrupted = false
+	t.interrupted, r.passedOver = false, nil
 }
 
 // returned handles the end of a task's activity. It records the step's outcome, or starts the activity again if an
@@ -145,15 +155,15 @@ func (r *run) returned(ctx workflow.Context, t *task) {
 	}
 	outcome := r.report.Outcome(t.step)
 	result.Outcome.Step, result.Outcome.Started, result.Outcome.Finished = t.step, outcome.Started, workflow.Now(ctx)
-	*outcome = result.Outcome
+	*outcome, r.ahead = result.Outcome, result.Ahead
 	if result.Takeover {
 		r.trigger, r.skipped = teardown.Deletion, nil
 		r.report.Plan(teardown.Steps())
 	}
 }
 
-// interruptedResult returns the result that a cancelled activity sent with its error. An activity whose worker died
-// sends none, so the step resumes from its last known progress.
+// interruptedResult returns the result that a cancelled activity sent with its error. An activity that is parked, or
+// whose worker died, sends none, so the step resumes from its last known progress.
 func (r *run) interruptedResult(t *task, err error) teardown.StepResult {
 	var result teardown.StepResult
 	var cancelled *temporal.CanceledError

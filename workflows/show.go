@@ -46,6 +46,18 @@ func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 	return "Remove decom's marks. Steps: " + strings.Join(tally, ", ")
 }
 
+// describePassedOver continues an activity's summary, so that the history also names the steps that got no activity.
+func (r *run) describePassedOver() string {
+	var names []string
+	for _, step := range r.passedOver {
+		names = append(names, string(step))
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return ". Nothing to do at " + strings.Join(names, ", ")
+}
+
 func (r *run) receiveBlockers(ctx workflow.Context) {
 	signals := workflow.GetSignalChannelWithOptions(ctx, teardown.BlockerSignal, workflow.SignalChannelOptions{
 		Description: "Sent by a step when its blocker changes. It changes only what is shown",

@@ -13,23 +13,25 @@ import (
 const (
 	// SweepMembersName is the workflow type that removes one cluster's dead etcd members.
 	SweepMembersName = "SweepMembers"
-	// SweepClustersName is the workflow type that a Schedule runs. It starts SweepMembers for every opted-in Cluster.
+	// SweepClustersName is the workflow type that a Schedule runs. It looks at every opted-in Cluster, and starts
+	// SweepMembers for those in which there is something to look into.
 	SweepClustersName = "SweepClusters"
 	// NodeGoneSignal tells SweepMembers to sweep once more before it ends.
 	NodeGoneSignal = "node-gone"
 )
 
 // sweepOptions limit the attempts, unlike stepOptions, because the next sweep soon tries again.
-func sweepOptions(ctx workflow.Context, heartbeat time.Duration) workflow.Context {
+func (w Workflows) sweepOptions(ctx workflow.Context) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: 5 * time.Minute,
-		HeartbeatTimeout:    heartbeat,
+		HeartbeatTimeout:    w.heartbeatTimeout(),
+		Priority:            temporal.Priority{PriorityKey: teardown.SweepPriority},
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 5, MaximumInterval: 2 * time.Second},
 	})
 }
 
 // sweepMembers returns what it found of each member that has no Node.
-func sweepMembers(ctx workflow.Context, cluster teardown.ClusterRef) (teardown.SweepReport, error) {
+func (w Workflows) sweepMembers(ctx workflow.Context, cluster teardown.ClusterRef) (teardown.SweepReport, error) {
 	signals := workflow.GetSignalChannel(ctx, NodeGoneSignal)
 	takeSignals := func() (signalled bool) {
 		for signals.ReceiveAsync(nil) {
@@ -39,7 +41,7 @@ func sweepMembers(ctx workflow.Context, cluster teardown.ClusterRef) (teardown.S
 	}
 	takeSignals()
 	var report teardown.SweepReport
-	err := workflow.ExecuteActivity(sweepOptions(ctx, heartbeatTimeout), teardown.SweepMembers, cluster).Get(ctx, &report)
+	err := workflow.ExecuteActivity(w.sweepOptions(ctx), teardown.SweepMembers, cluster).Get(ctx, &report)
 	signalled := takeSignals()
 	if signalled && ctx.Err() == nil {
 		return report, workflow.NewContinueAsNewError(ctx, SweepMembersName, cluster)
@@ -48,9 +50,9 @@ func sweepMembers(ctx workflow.Context, cluster teardown.ClusterRef) (teardown.S
 }
 
 // sweepClusters does not wait for its sweeps, so that one stuck cluster delays no other. It returns how many it started.
-func sweepClusters(ctx workflow.Context) (int, error) {
+func (w Workflows) sweepClusters(ctx workflow.Context) (int, error) {
 	var clusters []teardown.ClusterRef
-	if err := workflow.ExecuteActivity(sweepOptions(ctx, 0), teardown.ListClusters).Get(ctx, &clusters); err != nil {
+	if err := workflow.ExecuteActivity(w.sweepOptions(ctx), teardown.ListClusters, teardown.ClusterSelection{Unsettled: true}).Get(ctx, &clusters); err != nil {
 		return 0, err
 	}
 	started := 0

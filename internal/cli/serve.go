@@ -85,7 +85,7 @@ func (g *globals) workerOptions(management *rest.Config, logger *slog.Logger) wo
 	s := g.settings
 	return worker.Options{
 		Management: management, TaskQueue: s.TaskQueue, Namespace: s.Namespace, SystemNamespace: s.SystemNamespace, Logger: logger,
-		DetachSettle: s.DetachSettle, ProviderGrace: s.ProviderGrace, ConcurrentReboots: s.ConcurrentReboots,
+		HeartbeatTimeout: s.HeartbeatTimeout, DetachSettle: s.DetachSettle, ProviderGrace: s.ProviderGrace, ConcurrentReboots: s.ConcurrentReboots,
 		AWSSecretNamespace: s.AWSSecretNamespace, AWSDrainLimit: s.AWSDrainLimit, HetznerDrainTime: s.HetznerDrainTime,
 	}
 }
@@ -123,6 +123,11 @@ func (s *service) run(ctx context.Context, logger *slog.Logger) error {
 		return err
 	}
 	defer served.close()
+	if s.settings.MetricsAddress != "" {
+		if options.MetricsHandler, err = metrics.Temporal(served.registry, logger); err != nil {
+			return err
+		}
+	}
 	// Faults that no wait can mend come first.
 	_, kubernetes, err := registry.Connect(ctx, management)
 	if err != nil {

@@ -12,12 +12,15 @@ import (
 	"go.temporal.io/sdk/log"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/decom/decom/internal/teardown"
 )
 
 // Defaults.
 const (
 	DefaultSystemNamespace    = "decom-system"
 	DefaultTaskQueue          = "decom"
+	DefaultHeartbeatTimeout   = teardown.DefaultHeartbeatTimeout
 	DefaultDetachSettle       = 2 * time.Second
 	DefaultProviderGrace      = 2 * time.Minute
 	DefaultSweepInterval      = 5 * time.Minute

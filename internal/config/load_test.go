@@ -53,6 +53,7 @@ probeAddress: "[::1]:8081"
 leaderElect: true
 sweepInterval: 1h
 failOpenAfter: 30m
+heartbeatTimeout: 20s
 detachSettle: 500ms
 providerGrace: 1m30s
 maxConcurrentReboots: 10
@@ -74,7 +75,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		assert.Equal(t, Settings{
 			Namespace: "prod", SystemNamespace: "platform", Temporal: Temporal{"temporal.example:7233", "007", "cloud"}, TaskQueue: "1e3",
 			LogLevel: slog.LevelWarn, LogFormat: LogJSON, MetricsAddress: ":8080", ProbeAddress: "[::1]:8081",
-			LeaderElect: true, SweepInterval: time.Hour, FailOpenAfter: 30 * time.Minute, DetachSettle: 500 * time.Millisecond,
+			LeaderElect: true, SweepInterval: time.Hour, FailOpenAfter: 30 * time.Minute, HeartbeatTimeout: 20 * time.Second, DetachSettle: 500 * time.Millisecond,
 			ProviderGrace: 90 * time.Second, ConcurrentReboots: 10, AWSSecretNamespace: "capa", AWSDrainLimit: 10 * time.Second, HetznerDrainTime: 20 * time.Second,
 		}, settings, name)
 	}

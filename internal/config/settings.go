@@ -21,6 +21,7 @@ type Settings struct {
 	LeaderElect                  bool
 	SweepInterval, FailOpenAfter time.Duration
 
+	HeartbeatTimeout                time.Duration
 	DetachSettle, ProviderGrace     time.Duration
 	ConcurrentReboots               int
 	AWSSecretNamespace              string
@@ -77,6 +78,7 @@ func table(s *Settings) []setting {
 		{"sweepInterval", ForStarter, short(DefaultSweepInterval), "time between scheduled sweeps for dead etcd members", typed("duration", &s.SweepInterval, atLeastASecond)},
 		{"failOpenAfter", ForStarter, "0s", "release deleting worker machines, and hand unhealthy ones to their owners, once Temporal has been away this long; 0s is never", typed("duration", &s.FailOpenAfter, secondsOrNever)},
 
+		{"heartbeatTimeout", ForWorker, short(DefaultHeartbeatTimeout), "how long Temporal waits to hear from a worker before another takes its step over", typed("duration", &s.HeartbeatTimeout, atLeastASecond)},
 		{"detachSettle", ForWorker, short(DefaultDetachSettle), "how long a machine must stay out of its load balancers before the drain begins", typed("duration", &s.DetachSettle, positive)},
 		{"providerGrace", ForWorker, short(DefaultProviderGrace), "how long a provider gets to destroy a VM before decom does", typed("duration", &s.ProviderGrace, positive)},
 		{"maxConcurrentReboots", ForWorker, strconv.Itoa(DefaultConcurrentReboots), "how many machines of one cluster may be rebooting at once", typed("int", &s.ConcurrentReboots, rebootLimit)},

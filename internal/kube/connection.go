@@ -40,7 +40,7 @@ func Share(config *rest.Config) (*rest.Config, error) {
 	// Certificates, credentials and the proxy are the transport's business now.
 	shared := rest.AnonymousClientConfig(config)
 	shared.TLSClientConfig, shared.Dial, shared.Proxy = rest.TLSClientConfig{}, nil, nil
-	shared.Transport = sharedTransport{RoundTripper: transport, origin: config}
+	shared.Transport = sharedTransport{reusing: reusing{transport}, origin: config}
 	// Without its TLS settings, a host that names no scheme would be asked in plain HTTP.
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
@@ -48,6 +48,20 @@ func Share(config *rest.Config) (*rest.Config, error) {
 	}
 	shared.Host = server.String()
 	return shared, nil
+}
+
+// Observe returns a shared configuration like config, whose requests pass through wrap on their way to the same
+// connection. A read that Replies answers does not.
+func Observe(config *rest.Config, wrap func(http.RoundTripper) http.RoundTripper) (*rest.Config, error) {
+	config, err := Share(config)
+	if err != nil {
+		return nil, err
+	}
+	shared := config.Transport.(sharedTransport)
+	shared.next = wrap(shared.next)
+	observed := rest.CopyConfig(config)
+	observed.Transport = shared
+	return observed, nil
 }
 
 // Unshared returns a copy of the configuration that Share was given, for a caller that wants a connection of its own.
@@ -59,7 +73,7 @@ func Unshared(config *rest.Config) *rest.Config {
 }
 
 type sharedTransport struct {
-	http.RoundTripper
+	reusing
 	origin *rest.Config
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// API reads and marks Machines. No read is cached, but for what ListPeers says.
+// API reads and marks Machines. No read is cached, but for what ListPeers and kube.Replies say.
 type API interface {
 	// Read returns the target as it is now. An error never means that it is gone.
 	Read(ctx context.Context, target teardown.Target) (teardown.Machine, error)
@@ -36,6 +36,9 @@ type API interface {
 	Unpause(ctx context.Context, infra teardown.ObjectRef) error
 	// Watch calls changed whenever the Machine or its provider's object may have changed, until ctx ends.
 	Watch(ctx context.Context, m teardown.Machine, changed func())
+	// WatchInfraDeletion is Watch for a caller that waits only for the deletion of the provider's object. It may leave
+	// out other changes.
+	WatchInfraDeletion(ctx context.Context, m teardown.Machine, changed func())
 	// Workload returns the configuration for the cluster's own API server.
 	Workload(ctx context.Context, target teardown.Target) (*rest.Config, error)
 	// EtcdTLS returns a client configuration for the cluster's etcd.

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/decom/decom/internal/teardown"
 )
@@ -66,6 +67,16 @@ func List(ctx context.Context, c client.Client, filter Filter) ([]Run, error) {
 	return slices.CompactFunc(all, func(a, b Run) bool { return a.RunID == b.RunID }), nil
 }
 
+// OpenIDs returns the workflow IDs of the runs that Temporal lists as open. The list lags behind.
+func OpenIDs(ctx context.Context, c client.Client) (sets.Set[string], error) {
+	open, err := Filter{IDPrefix: teardown.WorkflowIDPrefix()}.search(ctx, c, "= 'Running'", -1)
+	ids := sets.New[string]()
+	for _, info := range open {
+		ids.Insert(info.GetExecution().GetWorkflowId())
+	}
+	return ids, err
+}
+
 // Recent returns the runs on the first page of Temporal's list, in one request. They lack their live progress.
 func Recent(ctx context.Context, c client.Client) ([]Run, error) {
 	page, err := c.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
@@ -108,7 +119,7 @@ func (f Filter) search(ctx context.Context, c client.Client, status string, limi
 			return nil, err
 		}
 		for _, info := range page.GetExecutions() {
-			if run, _ := assemble(info, nil); f.Cluster == "" || run.Machine.Cluster == f.Cluster {
+			if f.Cluster == "" || clusterOf(info) == f.Cluster {
 				found = append(found, info)
 			}
 		}
@@ -121,4 +132,9 @@ func (f Filter) search(ctx context.Context, c client.Client, status string, limi
 		found = found[:min(limit, len(found))]
 	}
 	return found, nil
+}
+
+func clusterOf(info *workflowpb.WorkflowExecutionInfo) string {
+	run, _ := assemble(info, nil)
+	return run.Machine.Cluster
 }

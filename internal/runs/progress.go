@@ -19,6 +19,8 @@ const (
 	// recoveryTime is how long an attempt must send heartbeats to count as sound. Temporal shows the last failure for
 	// as long as the activity is pending, which can be hours.
 	recoveryTime = 30 * time.Second
+	// overdueAfter is how long after a parked step's last pass the next one is clearly late.
+	overdueAfter = 30 * time.Second
 )
 
 // showActivity adds what only a pending activity knows to the outcome of its step.
@@ -39,6 +41,8 @@ func (r *Run) showActivity(activity *workflowpb.PendingActivityInfo) {
 	switch kind := failure.GetApplicationFailureInfo().GetType(); {
 	case isFault(failure):
 		r.showFault(outcome, activity)
+	case kind == teardown.Parked && !progress.Parked.At.IsZero():
+		showParked(outcome, activity)
 	case activity.GetState() != enums.PENDING_ACTIVITY_STATE_SCHEDULED:
 	case kind == teardown.Queued && activity.GetNextAttemptScheduleTime() != nil:
 		outcome.Summary = failure.GetMessage()
@@ -49,6 +53,20 @@ func (r *Run) showActivity(activity *workflowpb.PendingActivityInfo) {
 	}
 	if outcome.Blocker != nil {
 		outcome.State = teardown.Blocked
+	}
+}
+
+// showParked takes what the step waits for from its last attempt's failure, since a parked step sends no heartbeat for a
+// change of wording. Temporal drops the details of a failure that is too large.
+func showParked(outcome *teardown.Outcome, activity *workflowpb.PendingActivityInfo) {
+	var latest teardown.Progress
+	if details := activity.GetLastFailure().GetApplicationFailureInfo().GetDetails(); details != nil && client.NewValue(details).Get(&latest) == nil {
+		outcome.Summary, outcome.Blocker = latest.Detail, latest.Blocker
+	}
+	outcome.Parked = true
+	if activity.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED && time.Since(activity.GetLastAttemptCompleteTime().AsTime()) > overdueAfter &&
+		activity.GetNextAttemptScheduleTime() == nil {
+		outcome.Summary = "waiting for a worker"
 	}
 }
 

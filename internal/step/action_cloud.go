@@ -136,6 +136,12 @@ func DeleteNICs(allowed bool) Action {
 				return err
 			})
 		},
+		needless: func(ctx context.Context, v *View) bool {
+			remaining, err := askCloud(ctx, v, &v.cloud.nics, func(session cloud.Session) ([]string, error) {
+				return session.DeleteNICs(ctx, &cloud.Operation{})
+			})
+			return err == nil && len(remaining) == 0 && !v.HasJob(teardown.DeleteNICs)
+		},
 		assume: func(ctx context.Context, v *View) error {
 			remains, err := v.remains(ctx)
 			v.cloud.nics = known(remains.KeptNICs)

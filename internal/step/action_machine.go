@@ -11,7 +11,8 @@ import (
 // Edit changes decom's marks on the Machine and, through change if that is set, its record, in one write.
 func Edit(edit machines.Edit, change func(*teardown.Record)) Action {
 	return Action{
-		apply: func(ctx context.Context, w writer) error { return w.edit(ctx, edit, change) },
+		apply:    func(ctx context.Context, w writer) error { return w.edit(ctx, edit, change) },
+		needless: func(_ context.Context, v *View) bool { return edit == machines.Edit{} && change == nil && !v.Unsaved() },
 		assume: func(_ context.Context, v *View) error {
 			m := &v.Machine
 			m.Record = v.nextRecord(edit, change).Shown()
@@ -60,8 +61,8 @@ func Recheck() Action {
 func Pause(infra teardown.ObjectRef) Action {
 	return Action{
 		describe: "pause " + infra.String(),
-		apply: confirmed(func(ctx context.Context, w writer) error {
-			if err := w.runner().Machines.Pause(ctx, infra); err != nil {
+		apply: confirmedLately(func(ctx context.Context, w writer) error {
+			if err := w.runner().Machines.Pause(w.replies.Reuse(ctx), infra); err != nil {
 				return err
 			}
 			w.Machine.Infra.PausedByDecom = true
@@ -77,7 +78,7 @@ func Pause(infra teardown.ObjectRef) Action {
 // Unpause lifts decom's pause, if there is one.
 func Unpause() Action {
 	unpause := undoing(func(ctx context.Context, w writer) error {
-		if err := w.runner().Machines.Unpause(ctx, w.Machine.Infra.Ref); err != nil {
+		if err := w.runner().Machines.Unpause(w.replies.Reuse(ctx), w.Machine.Infra.Ref); err != nil {
 			return err
 		}
 		w.Machine.Infra.PausedByDecom = false

@@ -28,7 +28,7 @@ func Cordon(node *corev1.Node) Action {
 	}
 	return Action{
 		describe: "cordon Node " + node.Name,
-		apply: confirmed(changeNode(node, false, func(ctx context.Context, w writer, pods remote.Drain) error {
+		apply: confirmedLately(changeNode(node, false, func(ctx context.Context, w writer, pods remote.Drain) error {
 			if err := pods.Cordon(ctx); err != nil {
 				return err
 			}
@@ -51,7 +51,7 @@ func Uncordon(node *corev1.Node) Action {
 func DeleteNode(node *corev1.Node) Action {
 	return Action{
 		describe: "delete Node " + node.Name + " if it remains",
-		apply: confirmed(func(ctx context.Context, w writer) error {
+		apply: confirmedLately(func(ctx context.Context, w writer) error {
 			ctx, cancel := context.WithTimeout(ctx, workloadTimeout)
 			defer cancel()
 			if err := w.workload.cluster.DeleteNode(ctx, node); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -38,7 +39,7 @@ func (e *Execution) checkClaim(ctx context.Context) error {
 	if e.runner.Installation == nil || time.Since(e.claimChecked) < claimInterval {
 		return nil
 	}
-	if err := e.runner.Installation.Serves(ctx, e.input.Request); err != nil {
+	if err := e.runner.Installation.Serves(kube.Lately(ctx), e.input.Request); err != nil {
 		return err
 	}
 	e.claimChecked = time.Now()

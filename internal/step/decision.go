@@ -33,6 +33,9 @@ type Action struct {
 	apply func(context.Context, writer) error
 	// assume gives a plan's View the same effect. Its error is the obstacle that apply would meet.
 	assume func(context.Context, *View) error
+	// needless, if set, changes nothing, and reports whether apply would change nothing either. It then leaves the View as
+	// apply would.
+	needless func(context.Context, *View) bool
 }
 
 // Do carries out actions, and then decides again.

@@ -14,6 +14,8 @@ const (
 	longestDelay  = 10 * time.Second
 	// watchedDelay is the shortest for a wait whose end a watch will report.
 	watchedDelay = time.Second
+	// infraDelay is the shortest for a wait that nothing but the InfraMachine's deletion ends.
+	infraDelay = 5 * time.Second
 	// EventDelay merges a burst of events into one pass.
 	EventDelay = 25 * time.Millisecond
 )
@@ -21,17 +23,19 @@ const (
 // nextPass is what the last pass says about the next one.
 type nextPass struct {
 	atLeast, atMost time.Duration
-	// machine is the latest reading. Its Node is watched only if a step has asked for that.
-	machine                       teardown.Machine
-	wantsNode                     bool
-	watchingMachine, watchingNode bool
+	// due, if set, is when the step needs its next pass, even if it is parked.
+	due time.Time
+	// machine is the latest reading, and wishes say what of it to watch.
+	machine                                      teardown.Machine
+	wishes                                       wishes
+	watchingMachine, watchingInfra, watchingNode bool
 }
 
 // wishes are what a step asks of the next pass.
 type wishes struct {
-	notBefore time.Duration
-	by        time.Time
-	watchNode bool
+	notBefore                 time.Duration
+	by                        time.Time
+	watchNode, watchOnlyInfra bool
 }
 
 // LookAgainBy brings the next pass forward to a time that no event marks, such as the end of a timeout.
@@ -47,9 +51,12 @@ func (v *View) BackOff(delay time.Duration) { v.wishes.notBefore = delay }
 // WatchNode starts the next pass as soon as the Machine's Node or one of its Pods changes.
 func (v *View) WatchNode() { v.wishes.watchNode = true }
 
+// WatchOnlyInfraDeletion spares the passes that Cluster API's own writes to the Machine would start.
+func (v *View) WatchOnlyInfraDeletion() { v.wishes.watchOnlyInfra = true }
+
 func (n *nextPass) follow(v *View, err error) {
 	waited := time.Since(v.Began)
-	n.machine, n.wantsNode = v.Machine, v.wishes.watchNode
+	n.machine, n.wishes = v.Machine, v.wishes
 	n.atLeast = v.wishes.notBefore
 	// A drain is driven by its Pods, and asks the cloud only now and then.
 	if v.cloud.session != nil && v.Step != teardown.Drain && !errors.Is(err, teardown.ErrChanged) {
@@ -57,8 +64,15 @@ func (n *nextPass) follow(v *View, err error) {
 	}
 	watched := v.cloud.session == nil && v.etcd.client == nil && (v.workload.cluster == nil || v.wishes.watchNode)
 	n.atMost = delayAfter(err, waited, watched)
-	if !v.wishes.by.IsZero() {
-		n.atMost = min(n.atMost, max(time.Until(v.wishes.by), EventDelay))
+	waiting, waits := errors.AsType[*teardown.Waiting](err)
+	switch {
+	case errors.Is(err, teardown.ErrChanged), waits && waiting.AtMost > 0:
+		v.LookAgainBy(time.Now().Add(n.atMost))
+	case v.wishes.watchOnlyInfra:
+		n.atMost = max(n.atMost, infraDelay)
+	}
+	if n.due = v.wishes.by; !n.due.IsZero() {
+		n.atMost = min(n.atMost, max(time.Until(n.due), EventDelay))
 	}
 }
 
@@ -94,11 +108,16 @@ func (e *Execution) Delay() (atLeast, atMost time.Duration) {
 // Watch starts the watches that the passes so far have needed. They call changed until ctx ends.
 func (e *Execution) Watch(ctx context.Context, changed func()) {
 	n := &e.next
-	if n.machine.Target.UID != "" && !n.watchingMachine {
+	switch {
+	case n.machine.Target.UID == "" || n.watchingMachine:
+	case !n.wishes.watchOnlyInfra:
 		n.watchingMachine = true
 		e.runner.Machines.Watch(ctx, n.machine, changed)
+	case !n.watchingInfra:
+		n.watchingInfra = true
+		e.runner.Machines.WatchInfraDeletion(ctx, n.machine, changed)
 	}
-	if !n.wantsNode || n.watchingNode {
+	if !n.wishes.watchNode || n.watchingNode {
 		return
 	}
 	dialling, cancel := context.WithTimeout(ctx, workloadTimeout)

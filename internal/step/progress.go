@@ -43,7 +43,8 @@ func (e *Execution) recordWait(err error, blocker *teardown.Blocker) {
 		return
 	}
 	blocker.Since = time.Now().UTC().Truncate(time.Second)
-	if last == nil || last.What != blocker.What {
+	// A parked step's last blocker is as old as its last heartbeat.
+	if last == nil || last.Reason != blocker.Reason || last.What != blocker.What && !e.parked() {
 		e.log.Warn("Step is blocked", "reason", blocker.Reason, "what", blocker.What, "fix", blocker.Fix)
 	}
 	if last != nil && last.Reason == blocker.Reason {

@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
@@ -12,7 +13,8 @@ import (
 // request, since it only undoes.
 func (e *Execution) open(ctx context.Context, w writer) (err error) {
 	v := w.View
-	v.Machine, v.recordDiffers, err = e.read(ctx)
+	asked := time.Now()
+	v.Machine, v.recordDiffers, err = v.read(ctx)
 	if e.name == teardown.Finish && !e.input.Completed && teardown.HasReason(err, teardown.ReasonBadInput) {
 		// A run that was cancelled for this very fault must be able to end. Any marks stay for the next one.
 		return &teardown.Stop{Why: teardown.Cause(err)}
@@ -26,8 +28,11 @@ func (e *Execution) open(ctx context.Context, w writer) (err error) {
 	if e.name == teardown.Finish {
 		return nil
 	}
-	if err := teardown.Authorise(v.Machine, v.Trigger); err != nil || v.Machine.Gone {
+	if err := teardown.Authorise(v.Machine, v.Trigger); err != nil {
 		return err
+	}
+	if v.authorisedAt = asked; v.Machine.Gone {
+		return nil
 	}
 	if err := v.takeInventory(ctx); err != nil {
 		return err
@@ -40,7 +45,8 @@ func (e *Execution) open(ctx context.Context, w writer) (err error) {
 
 // read returns the Machine as it is now, completed from what the run knows. recordDiffers means that the record on the
 // Machine is not the authority's, which the reading has instead.
-func (e *Execution) read(ctx context.Context) (_ teardown.Machine, recordDiffers bool, _ error) {
+func (v *View) read(ctx context.Context) (_ teardown.Machine, recordDiffers bool, _ error) {
+	e := v.execution
 	target := e.input.Machine
 	if served := e.runner.Namespace; served != "" && target.Namespace != served {
 		return teardown.Machine{}, false, teardown.Block(teardown.ReasonBadInput,
@@ -50,7 +56,7 @@ func (e *Execution) read(ctx context.Context) (_ teardown.Machine, recordDiffers
 	if e.known.OfWorkerMachine() {
 		ctx = machines.OfWorker(ctx)
 	}
-	m, err := e.runner.Machines.Read(ctx, target)
+	m, err := e.runner.Machines.Read(v.replies.Keep(ctx), target)
 	if err == nil && m.Target != target {
 		err = teardown.WrongCluster(m.Target)
 	}

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/cloud"
-	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/slot"
@@ -54,6 +53,8 @@ type Execution struct {
 	input  teardown.StepInput
 	log    *slog.Logger
 	began  time.Time
+	// stirred is when the step last came any further. It is zero for a step that was parked, and has not since.
+	stirred time.Time
 
 	progress  teardown.Progress
 	heartbeat func(teardown.Progress)
@@ -73,8 +74,12 @@ type Execution struct {
 
 // Begin starts an Execution from the progress of the last heartbeat. It calls heartbeat whenever that changes.
 func (r *Runner) Begin(name teardown.Step, in teardown.StepInput, last teardown.Progress, heartbeat func(teardown.Progress)) *Execution {
+	began, stirred := time.Now(), time.Now()
+	if parked := last.Parked.Began; !parked.IsZero() {
+		began, stirred = parked, time.Time{}
+	}
 	return &Execution{
-		runner: r, name: name, step: r.Sets.lookUp(in.Request, name), input: in, began: time.Now(), waitShown: time.Now(),
+		runner: r, name: name, step: r.Sets.lookUp(in.Request, name), input: in, began: began, stirred: stirred, waitShown: began,
 		log:      r.Logger.With("machine", in.Machine.String(), "step", name),
 		progress: last, heartbeat: heartbeat, known: in.Inventory, jobs: map[teardown.Step]string{},
 	}
@@ -96,6 +101,7 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 	v := e.newView()
 	defer v.close()
 	w := writer{View: v, activity: ctx}
+	before := e.progress
 
 	outcome, err := e.act(bounded, w)
 	err = e.unlessStalled(v, err)
@@ -104,6 +110,7 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 	}
 	e.known = v.Inventory
 	e.next.follow(v, err)
+	e.noteStir(before, err)
 
 	result := teardown.StepResult{Inventory: e.known, VM: e.finalVM}
 	stop, stopped := errors.AsType[*teardown.Stop](err)
@@ -124,26 +131,32 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 		return result, err
 	}
 	result.Outcome = e.complete(outcome)
-	e.log.Info("Step ended", "state", outcome.State, "summary", outcome.Summary)
+	e.logEnd(outcome)
+	if !stopped && e.looksAhead(v) {
+		result.Ahead = e.lookAhead(ctx, v)
+	}
 	return result, nil
 }
 
-// act reads and authorises the Machine, and follows the step's decisions until one ends the step or waits.
+func (e *Execution) logEnd(outcome teardown.Outcome) {
+	e.log.Info("Step ended", "state", outcome.State, "summary", outcome.Summary)
+}
+
+// act reads and authorises the Machine, and applies what the step decides.
 func (e *Execution) act(ctx context.Context, w writer) (teardown.Outcome, error) {
-	v := w.View
 	if err := e.open(ctx, w); err != nil {
 		return teardown.Outcome{}, err
 	}
-	if !v.Machine.ControlPlane && v.Trigger != teardown.Remediation {
-		// Worker machines may be deleted by the hundred, and nothing is down while they wait.
-		ctx = quota.LowPriority(ctx)
-	}
-	apply := func(action Action) error {
+	return e.settle(ctx, w.View, func(action Action) error {
 		if action.apply == nil {
 			return nil
 		}
 		return action.apply(ctx, w)
-	}
+	})
+}
+
+// settle follows the step's decisions until one ends the step or waits.
+func (e *Execution) settle(ctx context.Context, v *View, apply func(Action) error) (teardown.Outcome, error) {
 	if e.step.KeepOrder != nil {
 		// A mark that cannot be put back must not keep an operator from pausing the run or skipping its step.
 		steered := e.input.Pause != nil || e.input.Intervention != nil

@@ -4,11 +4,12 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
 
 // View is one pass's reading of a machine. It asks each system only when a step needs it, and for each thing only
-// once. It keeps no connection for the next pass, so credentials are always read afresh. No method changes the world.
+// once. It keeps no connection for the next pass, so new credentials take effect. No method changes the world.
 type View struct {
 	Step    teardown.Step
 	Trigger teardown.Trigger
@@ -17,7 +18,7 @@ type View struct {
 	Inventory teardown.Inventory
 	// Clocks travel in the heartbeat, so that a retry does not reset them.
 	Clocks *teardown.Clocks
-	// Began is when this activity took the step up. A step whose worker was away gets its full time again.
+	// Began is when the step was taken up. The time for which its worker was away does not count.
 	Began time.Time
 	// DetachSettle and ProviderGrace are the Runner's.
 	DetachSettle, ProviderGrace time.Duration
@@ -29,6 +30,10 @@ type View struct {
 	workload  workloadReadings
 	leases    leaseReadings
 	wishes    wishes
+	// authorisedAt is when the latest reading began that allowed the run to act. replies has that reading's answers, so
+	// that what directly follows it need not ask for the same objects, or for the stop switch, again.
+	authorisedAt time.Time
+	replies      *kube.Replies
 	// unlocated is why the VM could not be located, in a run that has no authority to go by.
 	unlocated error
 	// hearsay means that only the record and Temporal name the VM, since the InfraMachine is gone.
@@ -40,7 +45,7 @@ type View struct {
 }
 
 func (e *Execution) newView() *View {
-	v := &View{Inventory: e.known}
+	v := &View{Inventory: e.known, replies: &kube.Replies{MaxAge: readingLife}}
 	v.attach(e)
 	return v
 }

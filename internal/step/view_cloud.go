@@ -61,7 +61,7 @@ func (v *View) locate(ctx context.Context) error {
 	case m.Gone, m.Infra.Gone && v.Inventory.Instance.ID != "":
 		return nil
 	}
-	found, err := provider.Locate(ctx, m)
+	found, err := provider.Locate(v.replies.Reuse(ctx), m)
 	if err != nil {
 		return err
 	}

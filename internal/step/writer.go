@@ -3,11 +3,15 @@ package step
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
+
+// readingLife is how long after it began a reading still counts as current. A pass's own requests take about as long.
+const readingLife = 250 * time.Millisecond
 
 // writer is a View with the right to change the world. Only a run has one.
 type writer struct {
@@ -16,15 +20,16 @@ type writer struct {
 	activity context.Context
 }
 
-// recheck reads the Machine again, since the pass's probes may have taken seconds. Every action calls it right
-// before it changes anything but decom's own record, status and Leases.
+// recheck reads the Machine again, since the pass's probes may have taken seconds. Every action calls it, or
+// recheckIfOld, right before it changes anything but decom's own record, status and Leases.
 func (w writer) recheck(ctx context.Context) error {
 	if w.Step == teardown.Finish {
 		return nil
 	}
 	e := w.execution
-	began := e.authority
-	now, _, err := e.read(ctx)
+	began, asked := e.authority, time.Now()
+	w.authorisedAt = time.Time{}
+	now, _, err := w.read(ctx)
 	replaced := !sameRevision(began, e.authority)
 	if replaced {
 		// The pass's record comes from the earlier authority, and must not be written over the later one.
@@ -39,16 +44,28 @@ func (w writer) recheck(ctx context.Context) error {
 	if teardown.Overtaken(w.Machine, now, w.Trigger) || replaced {
 		return teardown.ErrChanged
 	}
+	w.authorisedAt = asked
 	return w.confirmSlot(ctx)
+}
+
+// recheckIfOld is recheck, unless this pass's last reading is still current. It is for a change that disrupts nothing: a
+// mark that can be taken off again, or the Node of a VM that is gone.
+func (w writer) recheckIfOld(ctx context.Context) error {
+	if time.Since(w.authorisedAt) < readingLife {
+		return w.confirmSlot(ctx)
+	}
+	return w.recheck(ctx)
 }
 
 // confirm is recheck for a change that does more than undo one of decom's own. Steps report where they lack the
 // authority for one, so this only stops a step that has overlooked that.
-func (w writer) confirm(ctx context.Context) error {
+func (w writer) confirm(ctx context.Context) error { return w.confirmBy(ctx, writer.recheck) }
+
+func (w writer) confirmBy(ctx context.Context, recheck func(writer, context.Context) error) error {
 	if w.Machine.Gone && !w.Authorised() {
 		return errUnauthorised
 	}
-	return w.recheck(ctx)
+	return recheck(w, ctx)
 }
 
 // confirmVM is confirm for a request to the cloud, which must also concern no other Machine's VM.
@@ -101,7 +118,7 @@ func (w writer) editMachine(ctx context.Context, edit machines.Edit, record tear
 	if edit == (machines.Edit{}) {
 		return nil
 	}
-	if err := w.runner().Machines.Edit(ctx, &w.Machine, edit); err != nil {
+	if err := w.runner().Machines.Edit(w.replies.Reuse(ctx), &w.Machine, edit); err != nil {
 		return err
 	}
 	w.recordDiffers = false
@@ -189,9 +206,14 @@ func confirmed(request func(context.Context, writer) error) func(context.Context
 	return checked(writer.confirm, request)
 }
 
-// undoing is confirmed for a request that only removes a mark of this run's.
+// confirmedLately is confirmed for a request that disrupts nothing.
+func confirmedLately(request func(context.Context, writer) error) func(context.Context, writer) error {
+	return checked(func(w writer, ctx context.Context) error { return w.confirmBy(ctx, writer.recheckIfOld) }, request)
+}
+
+// undoing is confirmedLately for a request that only removes a mark of this run's.
 func undoing(request func(context.Context, writer) error) func(context.Context, writer) error {
-	return checked(writer.recheck, request)
+	return checked(writer.recheckIfOld, request)
 }
 
 func checked(check func(writer, context.Context) error, request func(context.Context, writer) error) func(context.Context, writer) error {

@@ -67,10 +67,7 @@ func (r Sweeper) Sweep(ctx context.Context, cluster teardown.ClusterRef) (teardo
 	if r.Namespace != "" && cluster.Namespace != r.Namespace {
 		return teardown.SweepReport{Skipped: "this worker serves only namespace " + r.Namespace}, nil
 	}
-	s := &sweep{
-		Sweeper: r, cluster: cluster, log: r.Logger.With("cluster", cluster.String()),
-		findings: map[string]teardown.Finding{}, streaks: map[string]streak{},
-	}
+	s := r.begin(cluster)
 	for began := time.Now(); ; {
 		settled, err := s.look(ctx)
 		var stop *teardown.Stop
@@ -86,6 +83,19 @@ func (r Sweeper) Sweep(ctx context.Context, cluster teardown.ClusterRef) (teardo
 		if err := s.Sleep(ctx, lookInterval); err != nil {
 			return teardown.SweepReport{}, err
 		}
+	}
+}
+
+// Settled takes a sweep's first look, and reports whether the sweep would end with that. One look removes no member.
+func (r Sweeper) Settled(ctx context.Context, cluster teardown.ClusterRef) bool {
+	settled, err := r.begin(cluster).look(ctx)
+	return settled || errors.As(err, new(*teardown.Stop))
+}
+
+func (r Sweeper) begin(cluster teardown.ClusterRef) *sweep {
+	return &sweep{
+		Sweeper: r, cluster: cluster, log: r.Logger.With("cluster", cluster.String()),
+		findings: map[string]teardown.Finding{}, streaks: map[string]streak{},
 	}
 }
 

@@ -41,6 +41,8 @@ type Outcome struct {
 	Abandoned []string `json:"abandoned,omitempty"`
 	// Blocker is set while the step is blocked.
 	Blocker *Blocker `json:"blocker,omitempty"`
+	// Parked is set while the step has waited for so long that it looks again only now and then.
+	Parked bool `json:"parked,omitempty"`
 	// WasBlockedBy keeps past blockers, since Temporal forgets heartbeats.
 	WasBlockedBy []string `json:"wasBlockedBy,omitempty"`
 	// Blockages are the step's latest blockers with their times, oldest first. An older run's report has none.

@@ -2,6 +2,9 @@ package teardown
 
 import "time"
 
+// DefaultHeartbeatTimeout is how long a killed worker delays a step, unless that is set.
+const DefaultHeartbeatTimeout = 6 * time.Second
+
 // Progress is an activity's heartbeat: what a running step waits for.
 type Progress struct {
 	Detail       string     `json:"detail,omitempty"`
@@ -26,6 +29,28 @@ type Progress struct {
 	Clocks Clocks `json:"clocks,omitzero"`
 	// Signalled records the last blocker signal that the step sent to its workflow.
 	Signalled LastSignal `json:"told,omitzero"`
+	// Parked is set while the step is parked.
+	Parked Parking `json:"parked,omitzero"`
+}
+
+// Parking is what a parked step's later attempts need to know of its time.
+type Parking struct {
+	// Began is when the step was taken up, and At is when it was parked, in this Attempt of its activity.
+	Began   time.Time `json:"began"`
+	At      time.Time `json:"at"`
+	Attempt int32     `json:"attempt"`
+}
+
+// Lasting returns the progress without what the next pass finds out again.
+func (p Progress) Lasting() Progress {
+	p.Detail, p.Clocks.DetachChecked = "", time.Time{}
+	if p.Blocker != nil {
+		p.Blocker = &Blocker{Reason: p.Blocker.Reason, Since: p.Blocker.Since}
+	}
+	if len(p.Evicting) == 0 {
+		p.Evicting = nil
+	}
+	return p
 }
 
 // Clocks record since when a step has seen a condition without a break. Each is zero while its condition does not hold.

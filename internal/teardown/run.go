@@ -65,6 +65,10 @@ type StepInput struct {
 	Skipped []Step `json:"skipped,omitempty"`
 	// Progress is how far the step had come when an intervention interrupted it.
 	Progress Progress `json:"progress,omitzero"`
+	// MayPark says that the workflow retries the activity without limit, and keeps the progress of one that is parked.
+	MayPark bool `json:"mayPark,omitempty"`
+	// LookAhead asks for the result's Ahead.
+	LookAhead bool `json:"lookAhead,omitempty"`
 }
 
 // StepResult is what every activity returns.
@@ -81,6 +85,8 @@ type StepResult struct {
 	Unfinished *Progress `json:"unfinished,omitempty"`
 	// Refused is why the input's intervention was not carried out.
 	Refused string `json:"refused,omitempty"`
+	// Ahead are the outcomes of the next steps, which had nothing to change or to wait for, and so need no activity.
+	Ahead []Outcome `json:"ahead,omitempty"`
 }
 
 // Report is the state of a run: its result, and its memo while it is open.
@@ -139,11 +145,14 @@ func (r *Report) Outcome(step Step) *Outcome {
 
 // These are the types of the failures with which a step has Temporal start it again, though nothing is wrong.
 const (
-	// Queued waits its turn.
+	// Parked has waited for long, and makes one pass in each attempt. The failure's details are a Progress that says
+	// for what.
+	Parked = "Parked"
+	// Queued waits its turn, under a worker of an earlier version.
 	Queued = "Queued"
 	// WorkerStopping goes on with another worker.
 	WorkerStopping = "WorkerStopping"
-	// Interrupted has lost its context, as to an intervention or to a heartbeat that failed.
+	// Interrupted has lost its context, as to an intervention.
 	Interrupted = "Interrupted"
 	// OtherInstallation has reached a worker of another installation.
 	OtherInstallation = "OtherInstallation"

@@ -34,6 +34,8 @@ type row struct {
 	// purpose labels the step's activity in the Temporal UI.
 	purpose              string
 	removal, remediation bool
+	// oftenIdle marks a step that has nothing to do in most removals of a worker machine.
+	oftenIdle bool
 	// skipHelps are the blockers against which a skip is worth offering.
 	skipHelps []Reason
 	// unskippable is why no state of the cluster allows a skip. instead is the advice that goes with it, in which
@@ -55,21 +57,21 @@ func table() []row {
 		unskippable: "it holds the quorum guard, the storm limits and the approval",
 		instead:     resolve + "; to have the machine replaced, delete the Machine",
 	}, {
-		step: DetachLB, removal: true, remediation: true, purpose: "Take it out of the API load balancers", skipHelps: cloud,
+		step: DetachLB, removal: true, remediation: true, oftenIdle: true, purpose: "Take it out of the API load balancers", skipHelps: cloud,
 	}, {
-		step: Reboot, removal: true, remediation: true, purpose: "Reboot it, if that can cure it", skipHelps: cloud,
+		step: Reboot, removal: true, remediation: true, oftenIdle: true, purpose: "Reboot it, if that can cure it", skipHelps: cloud,
 	}, {
 		step: Drain, removal: true, purpose: "Move its Pods and volumes away",
 		skipHelps: []Reason{ReasonEviction, ReasonVolumes, ReasonWorkloadAPI},
 	}, {
-		step: LeaveEtcd, removal: true, purpose: "Take its member out of etcd, and release the last hook",
+		step: LeaveEtcd, removal: true, oftenIdle: true, purpose: "Take its member out of etcd, and release the last hook",
 		unskippable: "it holds the quorum guard, and the last hook", instead: resolve,
 	}, {
 		step: DestroyVM, removal: true, purpose: "See its VM gone", skipHelps: cloud,
 	}, {
-		step: DeleteNICs, removal: true, purpose: "See its network interfaces gone", skipHelps: cloud,
+		step: DeleteNICs, removal: true, oftenIdle: true, purpose: "See its network interfaces gone", skipHelps: cloud,
 	}, {
-		step: PruneEtcd, removal: true, purpose: "Confirm that etcd no longer lists it",
+		step: PruneEtcd, removal: true, oftenIdle: true, purpose: "Confirm that etcd no longer lists it",
 		skipHelps: []Reason{ReasonWorkloadAPI, ReasonEtcdUnreachable, ReasonQuorum},
 	}, {
 		step: HandOver, remediation: true, purpose: "Have it replaced, if it is still unhealthy",
@@ -108,6 +110,18 @@ func StepsOf(trigger Trigger) []Step {
 
 // Steps returns the steps of a removal.
 func Steps() []Step { return StepsOf(Deletion) }
+
+// OftenIdleAfter returns the steps that directly follow one in a removal, as far as a worker machine may well have no
+// need of them.
+func OftenIdleAfter(step Step) []Step {
+	var steps []Step
+	rows := slices.DeleteFunc(table(), func(r row) bool { return !r.removal })
+	at := slices.IndexFunc(rows, func(r row) bool { return r.step == step })
+	for next := at + 1; at >= 0 && next < len(rows) && rows[next].oftenIdle; next++ {
+		steps = append(steps, rows[next].step)
+	}
+	return steps
+}
 
 // RemediationSteps returns the steps of a remediation. A deletion ends them, and Steps follow.
 func RemediationSteps() []Step { return StepsOf(Remediation) }

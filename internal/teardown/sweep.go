@@ -12,6 +12,12 @@ const (
 	SweepMembers = "sweep-members"
 )
 
+// ClusterSelection is the input of ListClusters. The zero value selects every opted-in Cluster.
+type ClusterSelection struct {
+	// Unsettled selects only those in which one look finds something for a sweep to look into.
+	Unsettled bool `json:"unsettled,omitempty"`
+}
+
 // ClusterRef names the Cluster of a sweep.
 type ClusterRef struct {
 	Namespace string     `json:"namespace"`

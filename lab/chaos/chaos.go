@@ -37,10 +37,13 @@ const (
 type Options struct {
 	Seed uint64
 	Only Patterns
-	// Quick only kills decom's worker, in the deletion of a worker machine, up to the destroy. It leaves Temporal alone.
+	// Quick only kills decom's worker, in the deletion of a worker machine, up to the destroy. It leaves Temporal alone,
+	// but restarts its PostgreSQL if it has one.
 	Quick bool
 	// Progress gets a line for each run; nil discards them.
 	Progress io.Writer
+
+	postgres bool
 }
 
 // campaign is the state of one call of Run: the queue of test cases, and the report.
@@ -57,9 +60,9 @@ type campaign struct {
 }
 
 // Run returns what the checker found, as far as it got. An error means that the lab failed, and says nothing of decom.
-// Unless it is Quick, nothing else may use the lab's Temporal meanwhile.
+// Unless it is Quick on the development server, nothing else may use the lab's Temporal meanwhile.
 func Run(ctx context.Context, l *lab.Lab, options Options) (Report, error) {
-	options.Progress = cmp.Or(options.Progress, io.Discard)
+	options.Progress, options.postgres = cmp.Or(options.Progress, io.Discard), l.Temporal.Database != nil
 	c := &campaign{Options: options, lab: l, began: time.Now(), report: Report{Seed: options.Seed}}
 	err := c.run(ctx)
 	c.report.Seconds = time.Since(c.began).Round(time.Second).Seconds()

@@ -22,6 +22,8 @@ type fault struct {
 	cuts    api
 	// labWide faults hit every cluster, so they run when no other fault is being tried.
 	labWide bool
+	// postgres marks a fault that needs Temporal on PostgreSQL, and that the quick slice then has too.
+	postgres bool
 	// once allows only one injection in a round, because a second could come after a Machine is gone.
 	once bool
 	// points returns all points at which the fault can be injected, and how many of them a full run tries.
@@ -43,6 +45,7 @@ func allFaults() []*fault {
 		cutOff(managementAPI), cutOff(workloadAPI), cutOff(cloudAPI),
 		{name: "flaky-cloud", family: "flaky-cloud", flaky: true, points: repeats},
 		{name: "restart-temporal", family: "restart-temporal", inject: restartTemporal, labWide: true, points: someEffects},
+		{name: "restart-database", family: "restart-database", inject: restartDatabase, labWide: true, postgres: true, points: someEffects},
 		{name: "lose-temporal", family: "lose-temporal", inject: loseTemporal, labWide: true, once: true, points: effectsOnAMachine},
 	}
 }
@@ -122,6 +125,15 @@ func restartTemporal(ctx context.Context, inj *injection) error {
 	inj.release(true)
 	sleep(ctx, inj.first.between(2*time.Second, 10*time.Second))
 	return inj.lab.Temporal.Start(ctx)
+}
+
+// restartDatabase crashes PostgreSQL under a Temporal that keeps running, and so keeps answering.
+func restartDatabase(ctx context.Context, inj *injection) error {
+	database := inj.lab.Temporal.Database
+	database.Crash()
+	inj.release(true)
+	sleep(ctx, inj.first.between(2*time.Second, 10*time.Second))
+	return database.Start(ctx)
 }
 
 func loseTemporal(ctx context.Context, inj *injection) error {

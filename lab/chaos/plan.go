@@ -110,7 +110,8 @@ func plan(s *scenario, b baseline, options Options) (cases []testCase) {
 		b.all, b.steady = filter(b.all, s.focus), filter(b.steady, s.focus)
 	}
 	for _, f := range allFaults() {
-		if s.families != nil && !slices.Contains(s.families, f.family) || options.Quick && (f.family != "kill" || f.slowJob) {
+		quick := f.family == "kill" && !f.slowJob || f.postgres
+		if s.families != nil && !slices.Contains(s.families, f.family) || options.Quick && !quick || f.postgres && !options.postgres {
 			continue
 		}
 		points, tried := f.points(s, b)

@@ -25,6 +25,8 @@ type Spec struct {
 	Log string
 	// Tap, if set, also receives the output.
 	Tap io.Writer
+	// User, if set, is whom the child runs as. Only root may set it.
+	User *syscall.Credential
 }
 
 // Process is a started child.
@@ -44,6 +46,10 @@ func Start(spec Spec) (*Process, error) {
 	cmd := exec.CommandContext(context.Background(), spec.Path, spec.Args...)
 	cmd.Env = append([]string{}, spec.Env...)
 	cmd.SysProcAttr = childAttributes()
+	if cmd.SysProcAttr.Credential = spec.User; spec.User != nil {
+		// That user may not be allowed in this process's directory.
+		cmd.Dir = "/"
+	}
 	cmd.Stdout = log
 	if spec.Tap != nil {
 		cmd.Stdout = io.MultiWriter(log, spec.Tap)
@@ -80,6 +86,23 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Kill() {
 	if p != nil {
 		_ = p.cmd.Process.Kill() // It fails only if the process has already ended.
+		<-p.done
+	}
+}
+
+// Wait returns how the process ends by itself. It kills the process if ctx ends first.
+func (p *Process) Wait(ctx context.Context) error {
+	defer context.AfterFunc(ctx, p.Kill)()
+	if <-p.done; p.err != nil {
+		return fmt.Errorf("%s (log: %s): %w", p.name(), p.log, errors.Join(ctx.Err(), p.err))
+	}
+	return nil
+}
+
+// Quit sends SIGQUIT and waits for the end. It does nothing to a nil or ended process.
+func (p *Process) Quit() {
+	if p != nil {
+		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // It fails only if the process has already ended.
 		<-p.done
 	}
 }

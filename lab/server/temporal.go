@@ -1,13 +1,12 @@
 package server
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
-	"os/exec"
-	"path/filepath"
-	"strconv"
+	"os"
 	"sync"
 
 	"go.temporal.io/api/workflowservice/v1"
@@ -16,42 +15,75 @@ import (
 	"github.com/decom/decom/lab/proc"
 )
 
-// productionSettings are the server's own defaults. The development server changes all but the first, which it leaves to
-// the release.
-var productionSettings = []string{
-	"system.enableActivityEagerExecution=false",
-	"system.forceSearchAttributesCacheRefreshOnRead=false",
-	"frontend.namespaceRPS.visibility=10",
-	"frontend.persistenceMaxQPS=2000",
-	"history.persistenceMaxQPS=9000",
-	"history.hostLevelCacheMaxSize=128000",
-	"activity.enableStandalone=false",
+// TemporalKind says which of Temporal's servers runs.
+type TemporalKind string
+
+// The kinds.
+const (
+	DevelopmentServer TemporalKind = "dev"
+	OnPostgreSQL      TemporalKind = "postgres"
+)
+
+// MarshalText implements encoding.TextMarshaler.
+func (k TemporalKind) MarshalText() ([]byte, error) { return []byte(k), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (k *TemporalKind) UnmarshalText(text []byte) error {
+	if *k = TemporalKind(text); *k != DevelopmentServer && *k != OnPostgreSQL {
+		return fmt.Errorf("it must be %s or %s", DevelopmentServer, OnPostgreSQL)
+	}
+	return nil
 }
 
-// Temporal is a development server with its UI. Its ports and database survive a Stop.
+// Temporal is a server with the namespace default. Its ports and database survive a Stop.
 type Temporal struct {
-	workspace    Workspace
-	port, uiPort int
+	Kind TemporalKind
+	// Database is nil for the development server.
+	Database *PostgreSQL
+
+	workspace Workspace
+	// settings are KEY=JSON pairs of the dynamic configuration.
+	settings                  []string
+	port, uiPort, metricsPort int
+	// innerPorts are those on which the real server's services talk to each other.
+	innerPorts [7]int
 
 	mu      sync.Mutex
 	process *proc.Process
 }
 
-// NewTemporal chooses the ports of a server that is not yet started.
-func NewTemporal(ctx context.Context, workspace Workspace) (*Temporal, error) {
-	port, err := freePort(ctx)
-	if err != nil {
-		return nil, err
+// NewTemporal provides the programs, and chooses the ports, of a server that is not yet started. The workspace's DataDir
+// must be its own.
+func NewTemporal(ctx context.Context, workspace Workspace, kind TemporalKind, progress io.Writer, settings ...string) (_ *Temporal, err error) {
+	t := &Temporal{Kind: kind, workspace: workspace, settings: settings}
+	ports := []*int{&t.port, &t.uiPort, &t.metricsPort}
+	for i := range t.innerPorts {
+		ports = append(ports, &t.innerPorts[i])
 	}
-	uiPort, err := freePort(ctx)
-	return &Temporal{workspace: workspace, port: port, uiPort: uiPort}, err
+	for _, port := range ports {
+		if *port, err = freePort(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if kind == OnPostgreSQL {
+		err = t.provideRealServer(ctx, progress)
+	}
+	return t, err
 }
 
 // Address is the value for TEMPORAL_ADDRESS.
 func (t *Temporal) Address() string { return fmt.Sprintf("127.0.0.1:%d", t.port) }
 
-// UI is the web interface's URL.
-func (t *Temporal) UI() string { return fmt.Sprintf("http://127.0.0.1:%d", t.uiPort) }
+// UI is the web interface's URL. It is empty for the real server, which has none.
+func (t *Temporal) UI() string {
+	if t.Kind == OnPostgreSQL {
+		return ""
+	}
+	return fmt.Sprintf("http://127.0.0.1:%d", t.uiPort)
+}
+
+// Metrics is the URL of the server's own metrics.
+func (t *Temporal) Metrics() string { return fmt.Sprintf("http://127.0.0.1:%d/metrics", t.metricsPort) }
 
 // Dial returns a client for the default namespace, which the caller closes.
 func (t *Temporal) Dial(ctx context.Context) (client.Client, error) {
@@ -65,28 +97,15 @@ func (t *Temporal) Start(ctx context.Context) error {
 	if t.process != nil {
 		return nil
 	}
-	args := []string{
-		"server", "start-dev", "--ip=127.0.0.1", "--port=" + strconv.Itoa(t.port), "--ui-port=" + strconv.Itoa(t.uiPort),
-		"--db-filename=" + filepath.Join(t.workspace.DataDir, "temporal.db"),
-		"--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL",
+	start := t.startDevelopmentServer
+	if t.Kind == OnPostgreSQL {
+		start = t.startRealServer
 	}
-	for _, setting := range productionSettings {
-		args = append(args, "--dynamic-config-value="+setting)
+	process, err := start(ctx)
+	if err == nil {
+		err = process.Await(ctx, t.serving)
 	}
-	// Only newer releases know this flag.
-	const noNews = "--ui-disable-news-fetch"
-	help, err := exec.CommandContext(ctx, filepath.Join(t.workspace.BinDir, "temporal"), "server", "start-dev", "--help").Output()
 	if err != nil {
-		return fmt.Errorf("run temporal: %w", err)
-	}
-	if bytes.Contains(help, []byte(noNews)) {
-		args = append(args, noNews)
-	}
-	process, err := t.workspace.start("temporal", nil, args...)
-	if err != nil {
-		return err
-	}
-	if err := process.Await(ctx, t.serving); err != nil {
 		process.Kill()
 		return err
 	}
@@ -102,12 +121,33 @@ func (t *Temporal) Stop() {
 	t.process = nil
 }
 
+// LoseDatabase stops the server and deletes its database, so that the next Start knows of no run.
+func (t *Temporal) LoseDatabase() error {
+	t.Stop()
+	var err error
+	if t.Database != nil {
+		err = t.Database.Erase()
+	}
+	err = errors.Join(err, os.RemoveAll(t.workspace.DataDir))
+	return errors.Join(err, os.Mkdir(t.workspace.DataDir, 0o700))
+}
+
+// Close stops the server and its database for good.
+func (t *Temporal) Close() {
+	t.Stop()
+	if t.Database != nil {
+		t.Database.Close()
+	}
+}
+
 func (t *Temporal) serving(ctx context.Context) error {
 	temporal, err := t.Dial(ctx)
 	if err != nil {
 		return err
 	}
 	defer temporal.Close()
-	_, err = temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{})
-	return err
+	if _, err = temporal.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{}); err != nil || t.Kind == DevelopmentServer {
+		return err
+	}
+	return hasHistoryService(ctx, temporal)
 }

@@ -45,8 +45,11 @@ func (c cache) fetch(ctx context.Context, p program) (string, error) {
 		_, err = os.Stat(path)
 	}
 	if err != nil {
-		return "", fmt.Errorf("fetch %s from conda-forge with micromamba: %w\nTo build %s from source instead, run again with %s=1",
-			p.conda, err, p.name, fromSourceVariable)
+		instead := fmt.Sprintf("To build %s from source instead", p.name)
+		if p.module == "" {
+			instead = fmt.Sprintf("To use the system's own %s instead", p.name)
+		}
+		return "", fmt.Errorf("fetch %s from conda-forge with micromamba: %w\n%s, run again with %s=1", p.conda, err, instead, fromSourceVariable)
 	}
 	if err := os.WriteFile(filepath.Join(prefix, completeMarker), nil, 0o644); err != nil {
 		return "", fmt.Errorf("mark %s as complete: %w", p.conda, err)

@@ -25,6 +25,10 @@ const (
 	ControllerGen           Name = "controller-gen"
 	Helm                    Name = "helm"
 
+	// Only a lab on PostgreSQL needs these.
+	TemporalServer  Name = "temporal-server"
+	TemporalSQLTool Name = "temporal-sql-tool"
+
 	// Only make compat needs these.
 	PreviousCAPICore                Name = "capi-previous-core"
 	PreviousCAPIKubeadmControlPlane Name = "capi-previous-kcp"
@@ -79,6 +83,8 @@ func catalog() []program {
 		{name: Workflowcheck, module: "workflowcheck", pkg: "go.temporal.io/sdk/contrib/tools/workflowcheck", buildTime: 20 * time.Second},
 		{name: ControllerGen, module: "controller-gen", pkg: "sigs.k8s.io/controller-tools/cmd/controller-gen", buildTime: 30 * time.Second},
 		{name: Helm, module: "helm", pkg: "helm.sh/helm/v4/cmd/helm", conda: "kubernetes-helm=4.2.0", buildTime: 3 * time.Minute},
+		{name: TemporalServer, module: "temporal-server", pkg: "go.temporal.io/server/cmd/server", buildTime: 4 * time.Minute},
+		{name: TemporalSQLTool, module: "temporal-server", pkg: "go.temporal.io/server/cmd/tools/sql", buildTime: 10 * time.Second},
 		{name: PreviousCAPICore, module: previousCAPIModule, pkg: capiPath, buildTime: 4 * time.Minute},
 		{name: PreviousCAPIKubeadmControlPlane, module: previousCAPIModule, pkg: capiPath + "/controlplane/kubeadm", buildTime: 20 * time.Second},
 		{name: AWSProvider, module: capaModule, pkg: ownMain, buildTime: 4 * time.Minute},

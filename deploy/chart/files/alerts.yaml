@@ -34,6 +34,22 @@ groups:
         annotations:
           summary: decom cannot use Temporal, so deletions of the Machines that it holds wait.
           description: The Pods' logs name the cause. `decom release MACHINE` lets one Machine go.
+      - alert: DecomWorkflowTasksFailing
+        expr: sum by (namespace, workflow_type) (increase(temporal_workflow_task_execution_failed_total[10m])) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: decom's workers keep failing the tasks of workflow {{ $labels.workflow_type }}, so those runs stand still.
+          description: The workers' log has the failure. Check that none is older than the version that began the runs.
+      - alert: DecomQueueSlow
+        expr: >-
+          histogram_quantile(0.9, sum by (namespace, le) (rate(temporal_activity_schedule_to_start_latency_seconds_bucket[5m]))) > 60
+          or histogram_quantile(0.9, sum by (namespace, le) (rate(temporal_workflow_task_schedule_to_start_latency_seconds_bucket[5m]))) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: decom's tasks wait {{ $value | humanizeDuration }} in Temporal for a worker.
+          description: If decom_flow_strained is 1, the management API, Temporal or a cloud's budget is the limit. Otherwise add a worker.
       - alert: DecomFailedOpen
         expr: sum by (namespace) (increase(decom_fail_open_releases_total[1h])) > 0
         labels: {severity: warning}

@@ -66,6 +66,10 @@ func (p Provider) Connect(ctx context.Context, instance teardown.Instance) (clou
 	}
 	account := p.accounts.For(keys.endpoint, keys.key)
 	s := &session{api: paced{newCaller(keys), account}, account: account, endpoint: keys.endpoint, instance: instance, placement: where}
+	if account.LimitIsInQuestion() {
+		// Among hundreds of deletions, the first destroy would learn this late. The budget stays low without an answer.
+		_, _ = s.mayExpunge(ctx)
+	}
 	if err := s.findProject(ctx); err != nil {
 		s.Close()
 		return nil, s.explain(err)

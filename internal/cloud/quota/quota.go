@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -71,12 +72,27 @@ type Account struct {
 	heldUntil time.Time
 	// throttled is set for good by the first throttle.
 	throttled bool
+	// limitAsked is when the cloud was last asked for the account's limit.
+	limitAsked time.Time
+}
+
+// LimitIsInQuestion reports whether the budget is running out, and the cloud has not been asked lately whether it sets
+// the account any limit. It counts on its caller to ask.
+func (a *Account) LimitIsInQuestion() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.limiter.Tokens() > float64(a.budget.Burst)/2 || time.Since(a.limitAsked) < time.Minute {
+		return false
+	}
+	a.limitAsked = time.Now()
+	return true
 }
 
 // SetUnmetered takes note of whether the cloud says that it sets the account no limit.
 func (a *Account) SetUnmetered(unmetered bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.limitAsked = time.Now()
 	perSecond := a.budget.PerSecond
 	if unmetered && !a.throttled {
 		perSecond = max(perSecond, a.budget.UnmeteredPerSecond)
@@ -110,6 +126,9 @@ func (a *Account) Wait(ctx context.Context) error {
 		return nil
 	}
 	if begun, low := ctx.Value(lowPriorityKey{}).(*atomic.Bool); low && !begun.Swap(true) {
+		if len(a.lowPrioritySlot) > 0 && a.limiter.Tokens() < 0 {
+			flow.PushBack(ctx)
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

@@ -12,8 +12,14 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// listTimeout bounds a shared list, which no single caller may cancel. It is the API server's own default.
-const listTimeout = time.Minute
+const (
+	// listTimeout bounds a shared list, which no single caller may cancel. It is the API server's own default.
+	listTimeout = time.Minute
+	// After a list, the server is left alone for restAfterList times as long as that took, so that hundreds of callers
+	// share a few lists and do not keep it busy with one after another.
+	restAfterList = 2
+	longestRest   = time.Second
+)
 
 // Claimant implements machines.API.
 func (b *Machines[Object]) Claimant(ctx context.Context, instanceID string, self teardown.Target) (*teardown.Target, error) {
@@ -27,8 +33,8 @@ type sharedList struct {
 	mu sync.Mutex
 	// next is the list that has callers but has not begun, or nil.
 	next *listResult
-	// lastDone is closed when the latest list that was asked for has ended. It is nil before the first.
-	lastDone <-chan struct{}
+	// last is the latest list that was asked for, or nil.
+	last *listResult
 }
 
 // listResult may be read, and never changed, once done is closed.
@@ -36,6 +42,9 @@ type listResult struct {
 	done chan struct{}
 	all  []teardown.Machine
 	err  error
+	took time.Duration
+	// ended is when done was closed.
+	ended time.Time
 }
 
 type listFunc func(context.Context) ([]teardown.Machine, error)
@@ -56,16 +65,17 @@ func (s *sharedList) join(ctx context.Context, list listFunc) *listResult {
 	defer s.mu.Unlock()
 	if s.next == nil {
 		s.next = &listResult{done: make(chan struct{})}
-		go s.run(context.WithoutCancel(ctx), list, s.lastDone, s.next)
-		s.lastDone = s.next.done
+		go s.run(context.WithoutCancel(ctx), list, s.last, s.next)
+		s.last = s.next
 	}
 	return s.next
 }
 
-func (s *sharedList) run(ctx context.Context, list listFunc, previous <-chan struct{}, result *listResult) {
+func (s *sharedList) run(ctx context.Context, list listFunc, previous, result *listResult) {
 	defer close(result.done)
 	if previous != nil {
-		<-previous
+		<-previous.done
+		time.Sleep(time.Until(previous.ended.Add(min(restAfterList*previous.took, longestRest))))
 	}
 	s.mu.Lock()
 	s.next = nil
@@ -73,5 +83,7 @@ func (s *sharedList) run(ctx context.Context, list listFunc, previous <-chan str
 
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
+	began := time.Now()
 	result.all, result.err = list(ctx)
+	result.took, result.ended = time.Since(began), time.Now()
 }

@@ -10,10 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -51,6 +54,7 @@ func (b *Machines[Object]) NewFollower(namespace string, slim toolscache.Transfo
 	f.Controller, err = builder.ControllerManagedBy(mgr).
 		Named(strings.TrimSuffix("starter-"+string(b.API), "-")).
 		For(b.NewObject()).
+		Watches(b.NewObject(), handler.Funcs{UpdateFunc: f.putFirstIfUrgent}).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(f.machinesOfNamespace),
 			builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		WithOptions(controllerOptions()).
@@ -83,6 +87,14 @@ func (f *Follower[Object]) reconcile(ctx context.Context, request reconcile.Requ
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// putFirstIfUrgent keeps a control plane, or a machine that has failed, from waiting behind hundreds of worker machines.
+func (f *Follower[Object]) putFirstIfUrgent(_ context.Context, change event.UpdateEvent, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) {
+	ordered, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request])
+	if m, err := f.adapter.Convert(change.ObjectNew.(Object)); ok && err == nil && (m.ControlPlane || m.Health.CheckFailed) {
+		ordered.AddWithOpts(priorityqueue.AddOpts{Priority: new(1)}, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(change.ObjectNew)})
+	}
 }
 
 func (f *Follower[Object]) machinesOfNamespace(ctx context.Context, namespace client.Object) []reconcile.Request {

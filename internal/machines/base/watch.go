@@ -15,13 +15,18 @@ import (
 // Watch implements machines.API, for the Machine alone.
 func (b *Machines[Object]) Watch(ctx context.Context, m teardown.Machine, changed func()) {
 	kind := func() (schema.GroupVersionKind, error) { return b.Kind, nil }
-	b.WatchObject(ctx, kind, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, changed)
+	go kube.Notify(ctx, b.ObjectWatch(kind, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}), changed)
 }
 
-// WatchObject calls changed whenever one object may have changed, until ctx ends. It asks for the kind each time that
-// it opens the watch, since a provider's CRD may be installed late.
-func (b *Machines[Object]) WatchObject(ctx context.Context, kind func() (schema.GroupVersionKind, error), key client.ObjectKey, changed func()) {
-	go kube.Notify(ctx, func(ctx context.Context) (watch.Interface, error) {
+// WatchInfraDeletion implements machines.API, for a machine API whose Machine is all that there is to watch.
+func (b *Machines[Object]) WatchInfraDeletion(ctx context.Context, m teardown.Machine, changed func()) {
+	b.Watch(ctx, m, changed)
+}
+
+// ObjectWatch returns what opens a watch on one object's metadata. It asks for the kind each time, since a provider's
+// CRD may be installed late.
+func (b *Machines[Object]) ObjectWatch(kind func() (schema.GroupVersionKind, error), key client.ObjectKey) kube.OpenWatch {
+	return func(ctx context.Context) (watch.Interface, error) {
 		served, err := kind()
 		if err != nil {
 			return nil, err
@@ -29,7 +34,7 @@ func (b *Machines[Object]) WatchObject(ctx context.Context, kind func() (schema.
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(listKind(served))
 		return b.Client.Watch(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{"metadata.name": key.Name}, kube.FromServerCache())
-	}, changed)
+	}
 }
 
 func listKind(kind schema.GroupVersionKind) schema.GroupVersionKind {

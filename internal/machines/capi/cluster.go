@@ -74,7 +74,7 @@ func readCluster(ctx context.Context, reader client.Reader, m *teardown.Machine)
 
 func (a *API) readControlPlane(ctx context.Context, cluster *clusterv1.Cluster, m *teardown.Machine) (err error) {
 	read, ownerErr := a.readControlPlaneObject(ctx, cluster, m)
-	if m.Peers, err = machines.ListPeers(ctx, *m, func(options ...client.ListOption) (peers []teardown.Peer, _ error) {
+	if m.Peers, err = machines.ListPeers(ctx, *m, func(ctx context.Context, options ...client.ListOption) (peers []teardown.Peer, _ error) {
 		var list clusterv1.MachineList
 		err := a.Client.List(ctx, &list, append(options, client.InNamespace(cluster.Namespace),
 			client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.HasLabels{clusterv1.MachineControlPlaneLabel})...)

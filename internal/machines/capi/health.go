@@ -93,6 +93,12 @@ func (a *API) request(ctx context.Context, reader client.Reader, m teardown.Mach
 }
 
 func (a *API) readRequest(ctx context.Context, reader client.Reader, m *teardown.Machine) error {
+	if m.Deleting() && !m.Health.CheckFailed {
+		// Such a Machine hardly ever has a request, and being without one allows less.
+		if request, err := a.request(kube.Lately(ctx), reader, *m); request == nil {
+			return err
+		}
+	}
 	request, err := a.request(ctx, reader, *m)
 	if request == nil {
 		return err

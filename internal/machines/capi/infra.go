@@ -7,8 +7,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/kube"
@@ -151,7 +154,7 @@ func (a *API) metadata(ctx context.Context, reader client.Reader, ref teardown.O
 	}
 	object := &metav1.PartialObjectMetadata{}
 	object.SetGroupVersionKind(kind)
-	if err := reader.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object); err != nil {
+	if err := getMetadata(ctx, reader, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object); err != nil {
 		return nil, kube.Failed("reading "+ref.String(), client.IgnoreNotFound(err))
 	}
 	if ref.UID != "" && ref.UID != string(object.UID) {
@@ -159,6 +162,20 @@ func (a *API) metadata(ctx context.Context, reader client.Reader, ref teardown.O
 	}
 	object.SetGroupVersionKind(kind)
 	return object, nil
+}
+
+// getMetadata asks the API server for the whole object, since a cloud's adapter can then do with the same answer. A cache
+// has only the metadata.
+func getMetadata(ctx context.Context, reader client.Reader, key client.ObjectKey, object *metav1.PartialObjectMetadata) error {
+	if _, cached := reader.(cache.Cache); cached {
+		return reader.Get(ctx, key, object)
+	}
+	whole := &unstructured.Unstructured{}
+	whole.SetGroupVersionKind(object.GroupVersionKind())
+	if err := reader.Get(ctx, key, whole); err != nil {
+		return err
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, object)
 }
 
 func (a *API) servedKind(ref teardown.ObjectRef) (schema.GroupVersionKind, error) {

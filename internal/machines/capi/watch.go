@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
+	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -23,8 +24,21 @@ func (a *API) Watch(ctx context.Context, m teardown.Machine, changed func()) {
 	}
 	for _, ref := range refs {
 		if ref.Name != "" {
-			kind := func() (schema.GroupVersionKind, error) { return a.servedKind(ref) }
-			a.WatchObject(ctx, kind, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, changed)
+			go kube.Notify(ctx, a.refWatch(ref), changed)
 		}
 	}
+}
+
+// WatchInfraDeletion implements machines.API.
+func (a *API) WatchInfraDeletion(ctx context.Context, m teardown.Machine, changed func()) {
+	if len(m.Unreadable) > 0 {
+		a.Watch(ctx, m, changed)
+		return
+	}
+	go kube.NotifyOfDeletion(ctx, a.refWatch(m.Infra.Ref), changed)
+}
+
+func (a *API) refWatch(ref teardown.ObjectRef) kube.OpenWatch {
+	kind := func() (schema.GroupVersionKind, error) { return a.servedKind(ref) }
+	return a.ObjectWatch(kind, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name})
 }

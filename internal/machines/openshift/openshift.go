@@ -49,7 +49,7 @@ func (a *API) Read(ctx context.Context, target teardown.Target) (teardown.Machin
 	// Deleting the Namespace deletes every Machine of a cluster that is meant to live, so it waives no guard.
 	m.Cluster.Deleting = false
 	var masters masters
-	if _, err := machines.ListPeers(ctx, m, func(options ...client.ListOption) (_ []teardown.Peer, err error) {
+	if _, err := machines.ListPeers(ctx, m, func(ctx context.Context, options ...client.ListOption) (_ []teardown.Peer, err error) {
 		masters, err = a.masters(ctx, options...)
 		return masters.peers, err
 	}); err != nil {

@@ -119,3 +119,10 @@ func (r *Registry) Watch(ctx context.Context, m teardown.Machine, changed func()
 		adapter.Watch(ctx, m, changed)
 	}
 }
+
+// WatchInfraDeletion implements machines.API.
+func (r *Registry) WatchInfraDeletion(ctx context.Context, m teardown.Machine, changed func()) {
+	if adapter, err := r.lookup(m.Target.API); err == nil {
+		adapter.WatchInfraDeletion(ctx, m, changed)
+	}
+}

@@ -226,6 +226,8 @@ func (a machineAPI) Unpause(ctx context.Context, ref teardown.ObjectRef) error {
 // Watch does nothing, since every step makes a pass in every round.
 func (machineAPI) Watch(context.Context, teardown.Machine, func()) {}
 
+func (machineAPI) WatchInfraDeletion(context.Context, teardown.Machine, func()) {}
+
 func (machineAPI) Workload(context.Context, teardown.Target) (*rest.Config, error) {
 	return &rest.Config{BearerToken: Secret}, nil
 }

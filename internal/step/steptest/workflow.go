@@ -176,7 +176,7 @@ func (r *Run) nextSteps() {
 func (r *Run) schedule(t *task) {
 	t.input = teardown.StepInput{
 		Request: teardown.Request{Machine: r.Machine.Target, Trigger: r.Trigger}, Inventory: r.inventory, VM: r.vm, Skipped: r.skipped,
-		Progress: t.heartbeat, Completed: t.step == teardown.Finish && r.Stopped == "", Intervention: t.order,
+		Progress: t.heartbeat, Completed: t.step == teardown.Finish && r.Stopped == "", Intervention: t.order, LookAhead: true,
 	}
 	if t.order == nil {
 		t.input.Pause = r.pause
@@ -270,10 +270,7 @@ func (w *World) returned(r *Run, t *task, a *attempt) (ended bool) {
 		r.meddled, r.withoutControlPlane = a.meddled, live == 0
 	}
 	r.tasks = slices.DeleteFunc(r.tasks, func(other *task) bool { return other == t })
-	state := string(outcome.State)
-	if outcome.Actor != "" {
-		state += " (" + string(outcome.Actor) + ")"
-	}
+	state := describeState(outcome)
 	switch {
 	case t.step == teardown.Finish:
 		r.Closed = true
@@ -283,5 +280,20 @@ func (w *World) returned(r *Run, t *task, a *attempt) (ended bool) {
 		r.Trigger, r.skipped, r.rest = teardown.Deletion, nil, stepsOf(teardown.Deletion)
 	}
 	w.change(stepNews, "%s %s %s: %s", name, string(t.step), state, w.shown(outcome.Summary))
+	for _, ahead := range result.Ahead {
+		w.judgeOutcome(a, ahead, false)
+		r.Outcomes = append(r.Outcomes, ahead)
+		if r.rest[0] = slices.DeleteFunc(r.rest[0], func(step teardown.Step) bool { return step == ahead.Step }); len(r.rest[0]) == 0 {
+			r.rest = r.rest[1:]
+		}
+		w.change(stepNews, "%s %s %s: %s", name, string(ahead.Step), describeState(ahead), w.shown(ahead.Summary))
+	}
 	return true
+}
+
+func describeState(outcome teardown.Outcome) string {
+	if outcome.Actor == "" {
+		return string(outcome.State)
+	}
+	return string(outcome.State) + " (" + string(outcome.Actor) + ")"
 }

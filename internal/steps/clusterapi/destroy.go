@@ -23,6 +23,9 @@ func destroyVM(ctx context.Context, v *step.View) step.Decision {
 			if d := balancer().WatchDetached(ctx, v); d.Decided() {
 				return d
 			}
+			if !m.ControlPlane && !m.Held() && len(m.Holds.OthersDrain)+len(m.Holds.OthersTerminate) == 0 {
+				v.WatchOnlyInfraDeletion()
+			}
 			return waitForOthers(v, held).Assuming(infraIsDeleted)
 		}
 	}

@@ -14,11 +14,13 @@ import (
 
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/bench"
+	"github.com/decom/decom/lab/server"
 )
 
 type benchCommand struct {
 	options     bench.Options
 	output, dir string
+	temporal    server.TemporalKind
 }
 
 func newBenchCommand() *cobra.Command {
@@ -43,6 +45,7 @@ func newBenchCommand() *cobra.Command {
 	flags.DurationVar(&b.options.Timeout, "patience", 20*time.Minute, "time after which a row fails")
 	flags.StringVarP(&b.output, "output", "o", "text", "text or json")
 	flags.StringVar(&b.dir, "dir", "", "keep the logs in this directory (default: only those of a failure, in the temporary one)")
+	addTemporalFlag(command, &b.temporal)
 	return command
 }
 
@@ -60,7 +63,7 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 	}
 	ctx := cmd.Context()
 	b.options.Progress = cmd.ErrOrStderr()
-	l, err := lab.Start(ctx, lab.Options{Dir: b.dir, Decom: decom, Progress: b.options.Progress})
+	l, err := lab.Start(ctx, lab.Options{Dir: b.dir, Decom: decom, Progress: b.options.Progress, Temporal: b.temporal})
 	if err != nil {
 		return interruptedOr(ctx, err)
 	}

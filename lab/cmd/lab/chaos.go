@@ -14,11 +14,13 @@ import (
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/chaos"
 	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/server"
 )
 
 func newChaosCommand() *cobra.Command {
 	var options chaos.Options
 	var output string
+	var temporal server.TemporalKind
 	command := &cobra.Command{
 		Use:   "chaos",
 		Short: "Kill, freeze and cut off decom while it removes machines, and check every run",
@@ -37,25 +39,28 @@ func newChaosCommand() *cobra.Command {
 				return err
 			}
 			options.Progress = cmd.ErrOrStderr()
-			return runChaos(cmd.Context(), cmd.OutOrStdout(), options, output == "json")
+			return runChaos(cmd.Context(), cmd.OutOrStdout(), options, temporal, output == "json")
 		},
 	}
 	flags := command.Flags()
 	flags.Uint64Var(&options.Seed, "seed", 1, "decides the sampled points, how long faults last, and which cloud calls are disturbed")
 	flags.StringArrayVar((*[]string)(&options.Only), "only", nil, "run only SCENARIO[/FAULT[/POINT]], where * matches any text; may be repeated")
-	flags.BoolVar(&options.Quick, "quick", false, "only kill decom's worker, and only in the deletion of a worker machine")
+	flags.BoolVar(&options.Quick, "quick", false, "only kill decom's worker, and restart PostgreSQL if Temporal is on that; only in the deletion of a worker machine")
 	flags.StringVarP(&output, "output", "o", "text", "text or json")
+	addTemporalFlag(command, &temporal)
 	return command
 }
 
-func runChaos(ctx context.Context, out io.Writer, options chaos.Options, asJSON bool) error {
+func runChaos(ctx context.Context, out io.Writer, options chaos.Options, temporal server.TemporalKind, asJSON bool) error {
 	decom, err := findDecom()
 	gcErr := raiseGOGC()
 	if err := errors.Join(err, gcErr); err != nil {
 		return err
 	}
 	fmt.Fprintln(options.Progress, "Starting Temporal, a management cluster with Cluster API, and a simulated CloudStack")
-	l, err := lab.Start(ctx, lab.Options{Decom: decom, Progress: options.Progress, Cloud: cloudstack.Settings{JobDuration: chaos.JobDuration}})
+	l, err := lab.Start(ctx, lab.Options{
+		Decom: decom, Progress: options.Progress, Temporal: temporal, Cloud: cloudstack.Settings{JobDuration: chaos.JobDuration},
+	})
 	if err != nil {
 		return interruptedOr(ctx, err)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/server"
 )
 
 // Each control plane is a real etcd and kube-apiserver, so a mistyped number could exhaust the computer's memory.
@@ -31,6 +33,7 @@ type upOptions struct {
 	dir, cloud, machines   string
 	controlPlanes, workers int
 	noDecom, owners        bool
+	temporal               server.TemporalKind
 }
 
 func newUpCommand() *cobra.Command {
@@ -58,6 +61,7 @@ func newUpCommand() *cobra.Command {
 	flags.IntVar(&options.workers, "workers", 2, "number of worker Machines")
 	flags.BoolVar(&options.owners, "owners", false, "let a KubeadmControlPlane and a MachineDeployment own the Machines, and add health checks")
 	flags.BoolVar(&options.noDecom, "no-decom", false, "do not start decom")
+	addTemporalFlag(cmd, &options.temporal)
 	return cmd
 }
 
@@ -95,7 +99,7 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 
 	began := time.Now()
 	fmt.Fprintln(progress, "Starting Temporal, the management cluster and the simulated cloud")
-	l, err := lab.Start(ctx, lab.Options{Dir: dir.path, Decom: decom, Progress: progress})
+	l, err := lab.Start(ctx, lab.Options{Dir: dir.path, Decom: decom, Progress: progress, Temporal: options.temporal})
 	if err != nil {
 		return err
 	}
@@ -117,7 +121,7 @@ func up(ctx context.Context, options upOptions, progress io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(progress, "Ready in %s. Interrupt to stop.\n  Environment  . %s\n  Temporal UI  %s\n  Logs         %s\n",
-		time.Since(began).Round(time.Second), dir.envFile(), l.Temporal.UI(), l.LogDir)
+		time.Since(began).Round(time.Second), dir.envFile(), cmp.Or(l.Temporal.UI(), "none on PostgreSQL; use `temporal workflow list`"), l.LogDir)
 	<-ctx.Done()
 	fmt.Fprintln(progress, "Stopping")
 	return nil

@@ -20,6 +20,7 @@ config:
   logFormat: text
   sweepInterval: 1h30m
   failOpenAfter: 30m
+  heartbeatTimeout: 20s
   detachSettle: 500ms
   providerGrace: 1.5m
   maxConcurrentReboots: 3

@@ -1,0 +1,44 @@
+package teardown
+
+import (
+	"fmt"
+	"hash/fnv"
+)
+
+// Temporal hands out a backlog in the order of these priority keys.
+const (
+	// UrgentPriority is that of control planes, of remediations, and of what an operator waits for.
+	UrgentPriority = 1
+	SweepPriority  = 2
+	// WorkerPriority is that of a worker machine's removal, and CrowdPriority that of one among many in its cluster.
+	WorkerPriority = 3
+	CrowdPriority  = 4
+)
+
+// crowd is how many runs a cluster may have open before its further ones give way to other clusters'. That shares the
+// workers even under a Temporal that ignores fairness keys, as it does by default.
+const crowd = 16
+
+// Priority returns the priority key of a new run, given how many its cluster has open.
+func Priority(m Machine, trigger Trigger, open int) int {
+	switch {
+	case m.ControlPlane || m.Infra.ControlPlane || trigger == Remediation:
+		return UrgentPriority
+	case open < crowd:
+		return WorkerPriority
+	}
+	return CrowdPriority
+}
+
+// FairnessKey is the same for all Machines of a cluster. It is a hash, since Temporal takes only 64 bytes.
+func (t Target) FairnessKey() string {
+	sum := fnv.New64a()
+	_, _ = sum.Write([]byte(t.Namespace + "/" + t.Cluster))
+	return fmt.Sprintf("%x", sum.Sum64())
+}
+
+// Urgent reports whether a step's work may not wait behind that of worker machines' removals. Those may come by the
+// hundred, and nothing is down while they wait.
+func (in StepInput) Urgent() bool {
+	return in.Inventory.ControlPlane || in.Trigger == Remediation || in.Intervention != nil || in.Pause != nil
+}

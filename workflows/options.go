@@ -1,0 +1,39 @@
+package workflows
+
+import (
+	"hash/fnv"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/decom/decom/internal/teardown"
+)
+
+const (
+	firstRetry   = time.Second
+	longestRetry = 15 * time.Second
+)
+
+// stepOptions apply to every step. A step waits inside its activity, or between its attempts, for as long as it must, so
+// only the heartbeat distinguishes a dead worker from a blocked step.
+func (r *run) stepOptions(ctx workflow.Context, input teardown.StepInput) workflow.ActivityOptions {
+	options := workflow.ActivityOptions{
+		StartToCloseTimeout: 24 * time.Hour,
+		HeartbeatTimeout:    r.heartbeatTimeout,
+		WaitForCancellation: true,
+		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: jitter(ctx, firstRetry), BackoffCoefficient: 2, MaximumInterval: jitter(ctx, longestRetry)},
+	}
+	if input.Urgent() {
+		options.Priority.PriorityKey = teardown.UrgentPriority
+	}
+	return options
+}
+
+// jitter shortens a delay by up to a third, and differently for each run. Temporal adds none to a retry, so the steps
+// of a worker that has died would all return together.
+func jitter(ctx workflow.Context, delay time.Duration) time.Duration {
+	sum := fnv.New32a()
+	_, _ = sum.Write([]byte(workflow.GetInfo(ctx).WorkflowExecution.ID))
+	return delay - delay*time.Duration(sum.Sum32()%1000)/3000
+}
