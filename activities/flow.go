@@ -10,6 +10,7 @@ import (
 
 	"github.com/decom/decom/internal/cloud/quota"
 	"github.com/decom/decom/internal/flow"
+	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -35,6 +36,10 @@ func (s *attempt) urgent(ctx context.Context) bool {
 // account's budget, and shares with others what authorises nothing.
 func (s *attempt) admitPass(ctx context.Context) (_ context.Context, leave func(), _ error) {
 	if s.urgent(ctx) {
+		// A step that has long been waiting gains nothing from having the servers to itself.
+		if info := activity.GetInfo(ctx); info.Attempt == 1 && time.Since(info.StartedTime) < shortPatience {
+			s.gate().GiveWay()
+		}
 		return ctx, func() {}, nil
 	}
 	s.initLately.Do(func() { s.lately.MaxAge = latelyAge })
@@ -48,11 +53,11 @@ func (s *attempt) park(ctx context.Context) error {
 	if !s.input.MayPark || ctx.Err() != nil {
 		return nil
 	}
-	wait := patience
-	if !s.urgent(ctx) && (s.gate().Strained() || s.residents.Load() > mostResidents) {
-		wait = shortPatience
+	terms := step.ParkingTerms{Patience: patience, Attempt: activity.GetInfo(ctx).Attempt, Strained: !s.urgent(ctx) && s.gate().Strained()}
+	if terms.Strained || !s.urgent(ctx) && s.residents.Load() > mostResidents {
+		terms.Patience = shortPatience
 	}
-	delay := s.execution.Park(wait, activity.GetInfo(ctx).Attempt)
+	delay := s.execution.Park(terms)
 	if delay == 0 {
 		return nil
 	}

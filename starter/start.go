@@ -9,15 +9,27 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/workflows"
 )
 
 func (s *starter) ensureRun(ctx context.Context, cached teardown.Machine, trigger teardown.Trigger) (time.Duration, error) {
+	if teardown.Priority(cached, trigger, 0) == teardown.UrgentPriority {
+		s.gate.GiveWay()
+	} else {
+		leave, err := s.gate.Enter(ctx, cached.Target.FairnessKey())
+		if err != nil {
+			return 0, err
+		}
+		defer leave()
+	}
 	call, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
+	asked := time.Now()
 	open, err := runs.IsOpen(call, s.Temporal, cached.Target.WorkflowID())
+	s.gate.Answered(flow.Temporal, time.Since(asked))
 	switch {
 	case err != nil:
 		return 0, cannotStart(cached.Target, err)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/decom/decom/internal/cloud/stackit"
 	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
@@ -71,6 +72,8 @@ type starter struct {
 	remedies machines.Remediator
 	metrics  *metrics.Starter
 	checks   checks
+	// gate paces the requests to Temporal for worker machines' removals.
+	gate flow.Gate
 	// locate names a Gardener Machine's VM, and reads no Secret.
 	locate          func(context.Context, teardown.Machine) (teardown.Instance, error)
 	finalizerClocks finalizerClocks

@@ -25,6 +25,7 @@ import (
 	"github.com/decom/decom/internal/outage"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/stop"
+	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/workflows"
 )
 
@@ -40,8 +41,8 @@ type Options struct {
 	// Management is the cluster that has the Machines.
 	Management *rest.Config
 	Temporal   client.Client
-	// TaskQueue is the queue to serve; the default is "decom". The worker also serves the queue of its installation,
-	// whose name begins with this one.
+	// TaskQueue is the queue to serve; the default is "decom". The worker also serves the two queues of its
+	// installation, whose names begin with this one.
 	TaskQueue string
 	// Namespace, if set, is the only one whose Machines are acted on.
 	Namespace string
@@ -115,18 +116,26 @@ func Run(ctx context.Context, options Options) error {
 	measure := metrics.Steps(options.Metrics)
 	metrics.Flow(options.Metrics, steps.Gate)
 	flows := workflows.Workflows{Searchable: runs.WatchAttributes(ctx, options.Temporal), HeartbeatTimeout: options.HeartbeatTimeout}
+	fixed, err := sdkworker.NewFixedSizeTuner(sdkworker.FixedSizeTunerOptions{NumActivitySlots: slots})
+	if err != nil {
+		return err
+	}
+	own := id.Queue(configured)
+	ownFlows := flows
+	ownFlows.UrgentQueue = teardown.UrgentQueue(own)
+	queues := []queue{
+		{name: ownFlows.UrgentQueue, tuner: fixed},
+		{name: own, tuner: steps.Gate.Tuner(fixed), flows: &ownFlows},
+		// The configured queue has the runs that began before a worker polled the installation's own.
+		{name: configured, tuner: steps.Gate.Tuner(fixed), flows: &flows},
+	}
 
 	// The SDK's start cannot be interrupted, so it is tried only when Temporal answers.
 	for outage.Await(ctx, options.Temporal) {
 		fatal := make(chan error, 1)
 		var started workers
-		// The configured queue has the runs that began before a worker polled the installation's own.
-		for _, queue := range []string{id.Queue(configured), configured} {
-			var w sdkworker.Worker
-			if w, err = newWorker(options.Temporal, queue, steps.Gate, measure, fatal); err != nil {
-				break
-			}
-			flows.Register(w)
+		for _, q := range queues {
+			w := q.newWorker(options.Temporal, measure, fatal)
 			steps.Register(w)
 			if err = w.Start(); err != nil {
 				break
@@ -143,7 +152,7 @@ func Run(ctx context.Context, options Options) error {
 				continue
 			}
 		}
-		logger.Info("Worker is serving runs", "taskQueue", configured, "ownTaskQueue", id.Queue(configured))
+		logger.Info("Worker is serving runs", "taskQueue", configured, "ownTaskQueue", own)
 		select {
 		case <-ctx.Done():
 		case refusal := <-fatal:
@@ -167,13 +176,17 @@ func (all workers) stop() {
 	stopping.Wait()
 }
 
-func newWorker(temporal client.Client, queue string, gate *flow.Gate, measure interceptor.WorkerInterceptor, fatal chan<- error) (sdkworker.Worker, error) {
-	fixed, err := sdkworker.NewFixedSizeTuner(sdkworker.FixedSizeTunerOptions{NumActivitySlots: slots})
-	if err != nil {
-		return nil, err
-	}
-	return sdkworker.New(temporal, queue, sdkworker.Options{
-		Tuner:                            gate.Tuner(fixed),
+// queue is a task queue that the worker serves. One without flows has only activities.
+type queue struct {
+	name  string
+	tuner sdkworker.WorkerTuner
+	flows *workflows.Workflows
+}
+
+func (q queue) newWorker(temporal client.Client, measure interceptor.WorkerInterceptor, fatal chan<- error) sdkworker.Worker {
+	w := sdkworker.New(temporal, q.name, sdkworker.Options{
+		Tuner:                            q.tuner,
+		DisableWorkflowWorker:            q.flows == nil,
 		MaxConcurrentActivityTaskPollers: pollers,
 		MaxConcurrentWorkflowTaskPollers: pollers,
 		StickyScheduleToStartTimeout:     time.Second,
@@ -185,5 +198,9 @@ func newWorker(temporal client.Client, queue string, gate *flow.Gate, measure in
 			default:
 			}
 		},
-	}), nil
+	})
+	if q.flows != nil {
+		q.flows.Register(w)
+	}
+	return w
 }

@@ -22,6 +22,9 @@ type Workflows struct {
 	// HeartbeatTimeout is how long a killed worker delays a step; the default is 6 s. It applies to the activities that
 	// are scheduled from now on.
 	HeartbeatTimeout time.Duration
+	// UrgentQueue, if set, is a task queue that the worker serves too, and on which no backlog builds up. It gets the
+	// activities of control planes, remediations, interventions and sweeps.
+	UrgentQueue string
 }
 
 func (w Workflows) heartbeatTimeout() time.Duration {

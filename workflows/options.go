@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"hash/fnv"
 	"time"
 
@@ -17,16 +18,20 @@ const (
 
 // stepOptions apply to every step. A step waits inside its activity, or between its attempts, for as long as it must, so
 // only the heartbeat distinguishes a dead worker from a blocked step.
-func (r *run) stepOptions(ctx workflow.Context, input teardown.StepInput) workflow.ActivityOptions {
+func (r *run) stepOptions(ctx workflow.Context, step teardown.Step, input teardown.StepInput) workflow.ActivityOptions {
 	options := workflow.ActivityOptions{
 		StartToCloseTimeout: 24 * time.Hour,
-		HeartbeatTimeout:    r.heartbeatTimeout,
+		HeartbeatTimeout:    r.worker.heartbeatTimeout(),
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: jitter(ctx, firstRetry), BackoffCoefficient: 2, MaximumInterval: jitter(ctx, longestRetry)},
 	}
-	if input.Urgent() {
-		options.Priority.PriorityKey = teardown.UrgentPriority
+	switch priority := workflow.GetInfo(ctx).Priority.PriorityKey; {
+	case input.Urgent() || priority == teardown.UrgentPriority:
+		options.TaskQueue, options.Priority.PriorityKey = r.worker.UrgentQueue, teardown.UrgentPriority
+	case priority == teardown.CrowdPriority && step == teardown.MarkDeleting:
+		options.Priority.PriorityKey = teardown.AdmissionPriority
 	}
+	options.TaskQueue = cmp.Or(options.TaskQueue, workflow.GetInfo(ctx).TaskQueueName)
 	return options
 }
 

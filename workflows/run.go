@@ -36,10 +36,10 @@ type run struct {
 	// passedOver are the steps that have ended so since the last activity was scheduled.
 	passedOver []teardown.Step
 	// forgetful is set in a run that cannot recall a parked step's progress, whose steps are therefore not parked.
-	forgetful        bool
-	ending           bool
-	index            *index
-	heartbeatTimeout time.Duration
+	forgetful bool
+	ending    bool
+	index     *index
+	worker    Workflows
 }
 
 // task is a step under way. An intervention reaches it by cancelling its activity and starting another.
@@ -58,7 +58,7 @@ type task struct {
 }
 
 func (w Workflows) newRun(ctx workflow.Context, request teardown.Request) *run {
-	return &run{report: teardown.NewReport(request), trigger: request.Trigger, index: newIndex(ctx, w.Searchable), heartbeatTimeout: w.heartbeatTimeout()}
+	return &run{report: teardown.NewReport(request), trigger: request.Trigger, index: newIndex(ctx, w.Searchable), worker: w}
 }
 
 // remediate runs a step of a remediation, unless a deletion has taken over.
@@ -118,7 +118,7 @@ func (r *run) launch(ctx workflow.Context, t *task) {
 	} else {
 		input.Pause = r.pause
 	}
-	options := r.stepOptions(ctx, input)
+	options := r.stepOptions(ctx, t.step, input)
 	options.Summary = r.summarise(t.step, input) + r.describePassedOver()
 	ctx, t.cancel = workflow.WithCancel(ctx)
 	t.activity = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(t.step), input)

@@ -23,6 +23,7 @@ const (
 // sweepOptions limit the attempts, unlike stepOptions, because the next sweep soon tries again.
 func (w Workflows) sweepOptions(ctx workflow.Context) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		TaskQueue:           w.UrgentQueue,
 		StartToCloseTimeout: 5 * time.Minute,
 		HeartbeatTimeout:    w.heartbeatTimeout(),
 		Priority:            temporal.Priority{PriorityKey: teardown.SweepPriority},

@@ -1,4 +1,4 @@
-// Package flow is a worker's flow control. It keeps the work that can wait, such as hundreds of worker machines'
+// Package flow is decom's flow control. It keeps the work that can wait, such as hundreds of worker machines'
 // deletions, from overloading the servers that all clusters share.
 package flow
 
@@ -18,6 +18,8 @@ const (
 	cutTo       = 0.7
 	// calmAfter is how long the servers count as strained after the last sign of it.
 	calmAfter = 5 * time.Second
+	// wayTime is how long the others give way to an urgent pass. It covers the gap until its run's next one.
+	wayTime = time.Second
 )
 
 // Gate limits how many passes run at once. The limit rises while passes queue and the servers keep up, and falls when
@@ -28,9 +30,9 @@ type Gate struct {
 	grown  float64
 	inside int
 	// lanes are those in which passes wait, in the order of their next turn.
-	lanes         []*lane
-	cut, strained time.Time
-	latencies     [servers]latency
+	lanes                          []*lane
+	cut, strained, polled, hurried time.Time
+	latencies                      [servers]latency
 }
 
 type lane struct {
@@ -54,6 +56,14 @@ func (g *Gate) Enter(ctx context.Context, laneName string) (leave func(), _ erro
 		expiry.Stop()
 		free()
 	}, nil
+}
+
+// GiveWay tells the Gate of an urgent pass, which does not enter it. While the servers are strained, the others then run
+// one at a time for a moment.
+func (g *Gate) GiveWay() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.hurried = time.Now()
 }
 
 // Limit returns how many passes may run at once now.
@@ -85,6 +95,13 @@ func (g *Gate) pushBack() {
 
 func (g *Gate) limit() float64 { return firstLimit + g.grown }
 
+func (g *Gate) hasRoom() bool {
+	if time.Since(g.hurried) < wayTime && time.Since(g.strained) < calmAfter {
+		return g.inside == 0
+	}
+	return g.inside < int(g.limit())
+}
+
 func (g *Gate) queue(name string) chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -104,7 +121,7 @@ func (g *Gate) find(name string) int {
 
 // admit gives each free place to the first pass of the first lane, which then goes to the back.
 func (g *Gate) admit() {
-	for len(g.lanes) > 0 && g.inside < int(g.limit()) {
+	for len(g.lanes) > 0 && g.hasRoom() {
 		first := g.lanes[0]
 		close(first.waiting[0])
 		g.inside++

@@ -85,6 +85,12 @@ func (g *Gate) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, gateKey{}, g)
 }
 
+// Strained reports that of the Gate whose Context this is. It is false outside one.
+func Strained(ctx context.Context) bool {
+	g, ok := ctx.Value(gateKey{}).(*Gate)
+	return ok && g.Strained()
+}
+
 // PushBack is for a cloud whose budget a pass has had to queue for. It does nothing outside a Gate's Context.
 func PushBack(ctx context.Context) {
 	if g, ok := ctx.Value(gateKey{}).(*Gate); ok {

@@ -11,8 +11,9 @@ import (
 const (
 	// A parked step makes its next pass between these times after the last. The shorter keeps a day's passes below 5,000,
 	// each of which Temporal Cloud bills. The longer leaves time to go on within 20 s of what it waited for.
-	shortestParking = 17400 * time.Millisecond
-	longestParking  = 18400 * time.Millisecond
+	shortestParking        = 17400 * time.Millisecond
+	longestParking         = 18400 * time.Millisecond
+	longestStrainedParking = 4 * time.Minute
 	// parkedRound is the most that one parking and its pass usually take.
 	parkedRound = 20 * time.Second
 	// briefestParking is worth its cost. A step that needs its next pass sooner stays in its activity.
@@ -29,17 +30,29 @@ func (e *Execution) noteStir(before teardown.Progress, err error) {
 	}
 }
 
-// Park returns how long the step can do without a worker, or 0 if it is to stay in its activity. It is parked once it
-// has come no further for the time of patience, and its progress then says so.
-func (e *Execution) Park(patience time.Duration, attempt int32) time.Duration {
-	if !e.parked() && time.Since(e.stirred) < patience {
+// ParkingTerms are what a worker says of itself when a step may be parked.
+type ParkingTerms struct {
+	// Patience is how long a step stays that comes no further.
+	Patience time.Duration
+	// Strained makes a step back off for as long as it has waited, so that thousands of blocked ones leave room for the
+	// runs that can go on.
+	Strained bool
+	// Attempt is the number of the activity's attempt.
+	Attempt int32
+}
+
+// Park returns how long the step can do without a worker, or 0 if it is to stay in its activity. The progress of a step
+// that is parked says so.
+func (e *Execution) Park(terms ParkingTerms) time.Duration {
+	if !e.parked() && time.Since(e.stirred) < terms.Patience {
 		return 0
 	}
-	delay := shortestParking + rand.N(longestParking-shortestParking)
-	if waited := time.Since(e.began); !e.parked() || waited < delay {
-		// Steps that began together are spread out, and one that was parked early is not kept for longer than it has waited.
-		delay = min(delay, waited)
-		delay = max(delay-rand.N(delay/2+1), briefestParking)
+	delay, waited := shortestParking+rand.N(longestParking-shortestParking), time.Since(e.began)
+	switch {
+	case terms.Strained:
+		delay = spread(min(waited, longestStrainedParking))
+	case !e.parked() || waited < delay:
+		delay = spread(min(waited, delay))
 	}
 	delay = max(delay, e.next.atLeast)
 	if due := e.next.due; !due.IsZero() {
@@ -49,11 +62,14 @@ func (e *Execution) Park(patience time.Duration, attempt int32) time.Duration {
 		return 0
 	}
 	if !e.parked() {
-		e.progress.Parked = teardown.Parking{Began: e.began.UTC(), At: time.Now().UTC(), Attempt: attempt}
+		e.progress.Parked = teardown.Parking{Began: e.began.UTC(), At: time.Now().UTC(), Attempt: terms.Attempt}
 		e.publish()
 	}
 	return delay
 }
+
+// spread keeps the steps that began together from returning together.
+func spread(delay time.Duration) time.Duration { return max(delay-rand.N(delay/2+1), briefestParking) }
 
 // Resume returns the progress with which an attempt goes on. A parked step's time counts only as far as its attempts
 // account for it, so that no timeout passes while Temporal or the workers are away.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/kube"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
@@ -45,7 +46,8 @@ func (e *Execution) report(ctx context.Context, v *View, outcome teardown.Outcom
 }
 
 // showOnMachine puts a blocker, or a wait that lasts, where `kubectl describe machine` shows it. Under decom's hooks
-// the Machine's conditions name no Pod. Each write wakes Cluster API, so a step that runs smoothly makes none.
+// the Machine's conditions name no Pod. Each write wakes Cluster API, so a step that runs smoothly makes none, and
+// under strain only a blocker is worth one.
 func (e *Execution) showOnMachine(ctx context.Context, v *View, err error, blocker *teardown.Blocker) (shown bool, _ error) {
 	m := &v.Machine
 	status := runningStatus(v.Trigger)
@@ -53,7 +55,7 @@ func (e *Execution) showOnMachine(ctx context.Context, v *View, err error, block
 	case blocker != nil:
 		status = blocker.Status(m.Target, e.name)
 	case err == nil:
-	case !time.Now().Before(due):
+	case !time.Now().Before(due) && !flow.Strained(ctx):
 		status = teardown.WaitStatus(e.name, err)
 	case strings.HasPrefix(m.Status, teardown.WaitStatus(e.name, nil)):
 		status = m.Status

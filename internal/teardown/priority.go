@@ -13,6 +13,8 @@ const (
 	// WorkerPriority is that of a worker machine's removal, and CrowdPriority that of one among many in its cluster.
 	WorkerPriority = 3
 	CrowdPriority  = 4
+	// AdmissionPriority is that of the first step of the latter, so that the removals which have begun end first.
+	AdmissionPriority = 5
 )
 
 // crowd is how many runs a cluster may have open before its further ones give way to other clusters'. That shares the
@@ -29,6 +31,10 @@ func Priority(m Machine, trigger Trigger, open int) int {
 	}
 	return CrowdPriority
 }
+
+// UrgentQueue names the task queue for the urgent activities of the workflows on a queue. A priority orders only the
+// backlog of one of a queue's partitions, and only while some worker has room to ask for it.
+func UrgentQueue(queue string) string { return queue + ":urgent" }
 
 // FairnessKey is the same for all Machines of a cluster. It is a hash, since Temporal takes only 64 bytes.
 func (t Target) FairnessKey() string {

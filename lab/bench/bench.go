@@ -14,18 +14,21 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/server"
 )
 
 // Options say what to measure.
 type Options struct {
 	// Only names the rows to run; empty means all.
 	Only []string
-	// Runs is how often each side is measured. The rows burst and idle run once.
+	// Runs is how often each side is measured. The rows with many Machines run once.
 	Runs int
 	// Pods is the number of Pods on the worker machine that the rows drain and waves delete.
 	Pods int
 	// Burst and Idle are the sizes of those rows, ascending.
 	Burst, Idle []int
+	// Crowd is the number of blocked runs in that row.
+	Crowd int
 	// Quiet is the least time for which idle Machines are watched.
 	Quiet time.Duration
 	// NoStock leaves out stock's runs, and with them the targets that compare with it.
@@ -48,9 +51,14 @@ func rows() []row {
 		{"waves", "The same in three drain waves", measureWaves},
 		{"recovery", "A worker is killed with SIGKILL in mid-drain", measureRecovery},
 		{"burst", "Deleting many workers of one cluster at once, each with one Pod", measureBurst},
+		{"blocked", "Drains that a budget blocks until they are parked", measureBlocked},
+		{"slow", fmt.Sprintf("%d blocked drains, while Temporal stands still for %s of every %s, over %s", slowDrains, slowFrozen, slowFrozen+slowRunning, slowTime), measureSlow},
+		{"throttled", fmt.Sprintf("%d blocked drains and a control plane, while Temporal allows %d requests a second", throttledDrains, namespaceLimit), measureThrottled},
 		// These start the KubeadmControlPlane manager, which then stays.
 		{"control-plane", "Removing one of three control planes under KubeadmControlPlane", measureControlPlane},
 		{"idle", "Watching idle Machines", measureIdle},
+		// Cluster API is busy with these Machines for long after they are gone.
+		{"crowd", "Thousands of blocked drains on PostgreSQL, with two workers of which one is killed", measureCrowd},
 	}
 }
 
@@ -76,10 +84,12 @@ func (o Options) Validate() error {
 	switch {
 	case o.Runs < 1:
 		return errors.New("--runs must be at least 1")
+	case o.Crowd < 1:
+		return errors.New("--crowd must be at least 1")
 	case o.Pods < waves:
 		return fmt.Errorf("--pods must be at least %d, one for each wave", waves)
 	case !ascending(o.Burst):
-		return errors.New("--burst takes sizes above 0 in ascending order, such as 50,500")
+		return errors.New("--burst takes sizes above 0 in ascending order, such as 200,500")
 	case !ascending(o.Idle):
 		return errors.New("--idle takes sizes above 0 in ascending order, such as 1000,10000")
 	case o.Quiet <= 0 || o.Timeout <= 0:
@@ -102,7 +112,7 @@ func Run(ctx context.Context, l *lab.Lab, options Options) (Report, error) {
 	}
 	for _, r := range rows() {
 		if ctx.Err() == nil && (len(options.Only) == 0 || slices.Contains(options.Only, r.name)) {
-			t := &trial{Options: options, lab: l, temporal: temporal, Row: Row{Name: r.name, Title: r.title}}
+			t := &trial{Options: options, lab: l, server: l.Temporal, temporal: temporal, Row: Row{Name: r.name, Title: r.title}}
 			report.Rows = append(report.Rows, t.run(ctx, r.measure))
 		}
 	}
@@ -114,7 +124,9 @@ func Run(ctx context.Context, l *lab.Lab, options Options) (Report, error) {
 type trial struct {
 	Options
 	Row
-	lab      *lab.Lab
+	lab *lab.Lab
+	// server is the Temporal that the row uses, and temporal is a client of it.
+	server   *server.Temporal
 	temporal client.Client
 	cleanups []func()
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,7 +31,11 @@ func measureControlPlane(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	failed, sent, stall, detach, took, meter := samples{}, samples{}, samples{}, samples{}, samples{}, &costMeter{trial: t}
+	meter, err := env.newMeter(ctx)
+	if err != nil {
+		return err
+	}
+	failed, sent, stall, detach, took := samples{}, samples{}, samples{}, samples{}, samples{}
 	for run := range t.Runs {
 		for _, who := range t.sides() {
 			r, err := env.removeControlPlane(ctx, who, time.Second*time.Duration(2*run+1)/time.Duration(2*t.Runs), meter)
@@ -53,7 +58,7 @@ func measureControlPlane(ctx context.Context, t *trial) error {
 	t.figure("Longest stall of a client that was connected to it", Seconds, stall)
 	t.figure("From the deletion to the detach call", Seconds, detach).setVerdict("1 s", len(detach[decom]) == t.Runs && median(detach[decom]) <= 1)
 	t.figure("From the deletion until it is gone", Seconds, took)
-	return meter.addMeanToRow("Deletion of a control plane")
+	return meter.addMeanToRow(ctx, "Deletion of a control plane")
 }
 
 // removeControlPlane deletes the oldest control plane, as a rollout would, at the offset phase into a second. A
@@ -83,19 +88,39 @@ func (env *environment) removeControlPlane(ctx context.Context, who side, phase 
 	if r.stall, err = client.longestStall(ctx); err != nil {
 		return r, err
 	}
-	for _, call := range env.lab.Cloud.Calls() {
-		if call.Command == "removeFromLoadBalancerRule" && call.Mentions(victim.VMID) && r.detached.IsZero() {
-			r.detached = call.Time
-		}
-	}
+	r.detached = env.detachedAt(victim)
 	if err := env.finishRemoval(ctx, who, r.took.from, meter, victim); err != nil {
 		return r, err
 	}
-	members, err := env.cluster.MemberNames(ctx)
-	if slices.Contains(members, victim.MemberName()) {
-		return r, fmt.Errorf("%s let Machine %s go, but etcd still lists its member", who, victim.Name)
+	return r, env.checkMemberGone(ctx, who, victim)
+}
+
+// removeStandAlone has decom remove a control plane that nothing replaces.
+func (env *environment) removeStandAlone(ctx context.Context, victim *lab.Machine) (r removal, err error) {
+	if r.took, err = env.remove(ctx, victim); err != nil {
+		return r, err
 	}
-	return r, err
+	if r.detached = env.detachedAt(victim); r.detached.IsZero() {
+		return r, fmt.Errorf("decom let Machine %s go, but did not detach it", victim.Name)
+	}
+	return r, errors.Join(env.checkRemoved(ctx, decom, victim), env.checkMemberGone(ctx, decom, victim))
+}
+
+func (env *environment) detachedAt(m *lab.Machine) time.Time {
+	for _, call := range env.lab.Cloud.Calls() {
+		if call.Command == "removeFromLoadBalancerRule" && call.Mentions(m.VMID) {
+			return call.Time
+		}
+	}
+	return time.Time{}
+}
+
+func (env *environment) checkMemberGone(ctx context.Context, who side, m *lab.Machine) error {
+	members, err := env.cluster.MemberNames(ctx)
+	if slices.Contains(members, m.MemberName()) {
+		return fmt.Errorf("%s let Machine %s go, but etcd still lists its member", who, m.Name)
+	}
+	return err
 }
 
 // awaitNextVictim waits until the last victim's successor serves, and returns the next victim.

@@ -11,8 +11,12 @@ import (
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
+	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/workflows"
 )
+
+// metricsLag is longer than Temporal takes to publish what it has counted.
+const metricsLag = 2 * time.Second
 
 // Cost is what the starter and the worker together spend on one run, as a mean.
 type Cost struct {
@@ -21,6 +25,8 @@ type Cost struct {
 	HistoryBytes  float64 `json:"historyBytes"`
 	// StateTransitions are Temporal's writes of the run's state, heartbeats included.
 	StateTransitions float64 `json:"stateTransitions"`
+	// Actions are what Temporal Cloud bills, as the server counts them.
+	Actions          float64 `json:"actions"`
 	ManagementCalls  float64 `json:"managementCalls"`
 	ManagementWrites float64 `json:"managementWrites"`
 	WorkloadCalls    float64 `json:"workloadCalls"`
@@ -30,9 +36,18 @@ type Cost struct {
 // costMeter collects decom's runs of one kind, and the spans of time in which decom did nothing else.
 type costMeter struct {
 	*trial
+	// idPrefix, if set, leaves out the runs of other clusters.
+	idPrefix  string
+	before    counts
 	units     int
 	spans     []span
 	histories []*workflowpb.WorkflowExecutionInfo
+}
+
+// newMeter returns a meter for the removals in the environment's cluster.
+func (env *environment) newMeter(ctx context.Context) (*costMeter, error) {
+	before, err := env.count(ctx)
+	return &costMeter{trial: env.trial, idPrefix: teardown.WorkflowIDPrefix(env.cluster.Namespace), before: before}, err
 }
 
 // addRemovals waits until count removals have begun since a time and all are complete, and adds them to the meter.
@@ -49,6 +64,9 @@ func (m *costMeter) add(ctx context.Context, since time.Time, count int, types .
 		if found, err = m.workflowsSince(ctx, since, types); err != nil {
 			return err
 		}
+		found = slices.DeleteFunc(found, func(run *workflowpb.WorkflowExecutionInfo) bool {
+			return !strings.HasPrefix(run.GetExecution().GetWorkflowId(), m.idPrefix)
+		})
 		units = 0
 		for _, run := range found {
 			if run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
@@ -106,18 +124,26 @@ func (t *trial) workflowsSince(ctx context.Context, since time.Time, types []str
 }
 
 // addMeanToRow adds the mean cost of one run to the row.
-func (m *costMeter) addMeanToRow(of string) error {
+func (m *costMeter) addMeanToRow(ctx context.Context, of string) error {
 	cost, err := m.callsIn(m.spans...)
 	if err != nil {
 		return err
 	}
+	if err := sleep(ctx, metricsLag); err != nil {
+		return err
+	}
+	after, err := m.count(ctx)
+	if err != nil {
+		return err
+	}
+	cost.Actions = after.since(m.before).actions
 	for _, history := range m.histories {
 		cost.HistoryEvents += float64(history.GetHistoryLength())
 		cost.HistoryBytes += float64(history.GetHistorySizeBytes())
 		cost.StateTransitions += float64(history.GetStateTransitionCount())
 	}
 	for _, sum := range []*float64{
-		&cost.HistoryEvents, &cost.HistoryBytes, &cost.StateTransitions, &cost.ManagementCalls, &cost.ManagementWrites, &cost.WorkloadCalls, &cost.CloudCalls,
+		&cost.HistoryEvents, &cost.HistoryBytes, &cost.StateTransitions, &cost.Actions, &cost.ManagementCalls, &cost.ManagementWrites, &cost.WorkloadCalls, &cost.CloudCalls,
 	} {
 		*sum /= float64(m.units)
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,8 @@ type environment struct {
 }
 
 func (t *trial) newCluster(ctx context.Context, spec lab.ClusterSpec) (*lab.Cluster, error) {
-	spec.Name, spec.Namespace = t.Name, "bench-"+t.Name
+	spec.Name = cmp.Or(spec.Name, t.Name)
+	spec.Namespace = "bench-" + spec.Name
 	cluster, err := t.lab.NewCluster(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -52,18 +54,34 @@ func (t *trial) newCluster(ctx context.Context, spec lab.ClusterSpec) (*lab.Clus
 	return cluster, auditWorkloadCalls(ctx, t.lab, cluster)
 }
 
-func (t *trial) newEnvironment(ctx context.Context, spec lab.ClusterSpec) (_ *environment, err error) {
+func (t *trial) newEnvironment(ctx context.Context, spec lab.ClusterSpec) (*environment, error) {
+	env, err := t.newTrackedCluster(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := t.start(t.decom(), "starter"); err != nil {
+		return nil, err
+	}
+	return env, env.startWorker(ctx)
+}
+
+// newNeighbour adds a cluster that the decom of the row's environment serves too, and returns once decom holds it.
+func (t *trial) newNeighbour(ctx context.Context, spec lab.ClusterSpec) (*environment, error) {
+	spec.Name = t.Name + "-neighbour"
+	env, err := t.newTrackedCluster(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return env, env.tracker.awaitStable(ctx, true)
+}
+
+func (t *trial) newTrackedCluster(ctx context.Context, spec lab.ClusterSpec) (_ *environment, err error) {
 	env := &environment{trial: t}
 	if env.cluster, err = t.newCluster(ctx, spec); err != nil {
 		return nil, err
 	}
-	if env.tracker, err = track(ctx, t.lab.Management.Config, env.cluster.Namespace); err != nil {
-		return nil, err
-	}
-	if _, err := t.start(t.lab.DecomWith(), "starter"); err != nil {
-		return nil, err
-	}
-	return env, env.startWorker(ctx)
+	env.tracker, err = track(ctx, t.lab.Management.Config, env.cluster.Namespace)
+	return env, err
 }
 
 func (t *trial) start(decom lab.Decom, command string) (*proc.Process, error) {
@@ -82,7 +100,7 @@ func (env *environment) startWorker(ctx context.Context) (err error) {
 		return err
 	}
 	started := time.Now()
-	if env.worker, err = env.start(env.lab.DecomWith(), "worker"); err != nil {
+	if env.worker, err = env.start(env.decom(), "worker"); err != nil {
 		return err
 	}
 	return env.worker.Await(ctx, func(ctx context.Context) error {
@@ -143,16 +161,19 @@ func (s span) has(moment time.Time) bool { return !moment.Before(s.from) && !mom
 
 // remove deletes Machines together. The span is from just before the first request until the last Machine is gone.
 func (env *environment) remove(ctx context.Context, machines ...*lab.Machine) (took span, err error) {
-	var names []string
-	for _, m := range machines {
-		names = append(names, m.Name)
-	}
 	took.from = time.Now()
 	if err := each(ctx, len(machines), func(ctx context.Context, i int) error { return machines[i].Delete(ctx) }); err != nil {
 		return took, err
 	}
-	took.to, err = env.tracker.awaitGone(ctx, names...)
+	took.to, err = env.tracker.awaitGone(ctx, names(machines)...)
 	return took, err
+}
+
+func names(machines []*lab.Machine) (all []string) {
+	for _, m := range machines {
+		all = append(all, m.Name)
+	}
+	return all
 }
 
 // checkRemoved fails unless the machines are really gone, and the right side destroyed their VMs.

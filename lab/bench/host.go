@@ -56,7 +56,14 @@ func describeSettings(ctx context.Context, l *lab.Lab, temporal client.Client, o
 	system, temporalErr := temporal.WorkflowService().GetSystemInfo(ctx, &workflowservice.GetSystemInfoRequest{})
 	capiDir, capiErr := tools.ClusterAPIDir(ctx)
 	_, capiVersion, _ := strings.Cut(filepath.Base(capiDir), "@")
-	if err := errors.Join(kubernetesErr, temporalErr, capiErr); err != nil {
+	temporalServer := "development server " + system.GetServerVersion() + " on one SQLite file in WAL mode, with the production server's defaults, so no eager activities"
+	var databaseErr error
+	if database := l.Temporal.Database; database != nil {
+		var version string
+		version, databaseErr = database.Version(ctx)
+		temporalServer = "server " + system.GetServerVersion() + " in one process with its defaults, on PostgreSQL " + version
+	}
+	if err := errors.Join(kubernetesErr, temporalErr, capiErr, databaseErr); err != nil {
 		return nil, fmt.Errorf("read the servers' versions: %w", err)
 	}
 	return []Setting{
@@ -64,9 +71,9 @@ func describeSettings(ctx context.Context, l *lab.Lab, temporal client.Client, o
 		{"Cloud", "simulated CloudStack and provider, with no delay and no request limit; a destroy takes the VM out of the balancer and closes its connections"},
 		{"Cluster API", capiVersion + " with its default flags and its webhooks; the lab wakes a busy KubeadmControlPlane every 2s"},
 		{"Kubernetes", kubernetes.GitVersion + ", with GOGC=" + os.Getenv("GOGC") + ", on etcd without fsync; simulated kubelets"},
-		{"Temporal", "development server " + system.GetServerVersion() + " on one SQLite file in WAL mode, with the production server's defaults, so no eager activities"},
+		{"Temporal", temporalServer},
 		{"decom", "one starter and one worker, with default settings"},
-		{"Runs", fmt.Sprintf("%d a side, but burst and idle once; stock's runs of drain and waves begin %s apart, so that their 20s waits overlap",
+		{"Runs", fmt.Sprintf("%d a side, but the rows with many Machines once; stock's runs of drain and waves begin %s apart, so that their 20s waits overlap",
 			options.Runs, stagger(options.Pods))},
 	}, nil
 }

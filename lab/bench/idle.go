@@ -12,7 +12,7 @@ import (
 	"github.com/decom/decom/workflows"
 )
 
-const starterMemoryTarget = 200
+const starterMemoryTarget, dailyWorkflowsTarget = 200, 24
 
 func measureIdle(ctx context.Context, t *trial) error {
 	f, err := t.newFleet(ctx)
@@ -57,7 +57,11 @@ func (t *trial) watchIdle(ctx context.Context, f *fleet) error {
 		return err
 	}
 	idle.to = time.Now()
-	sweeps := &costMeter{trial: t}
+	before, err := t.count(ctx)
+	if err != nil {
+		return err
+	}
+	sweeps := &costMeter{trial: t, before: before}
 	if err := t.sweep(ctx, f, sweeps); err != nil {
 		return err
 	}
@@ -82,12 +86,14 @@ func (t *trial) watchIdle(ctx context.Context, f *fleet) error {
 	add("cloud calls"+during, Count, all.CloudCalls).setVerdict("0", all.CloudCalls == 0)
 	add("management API reads a minute", Count, quiet.ManagementCalls*60/idle.seconds())
 	add(fmt.Sprintf("one sweep of their %d clusters", f.clusters()), Seconds, sweeps.spans[0].seconds())
-	return sweeps.addMeanToRow(fmt.Sprintf("Sweep of one cluster among %d", f.clusters()))
+	daily := float64(len(sweeps.histories)-sweeps.units) / float64(sweeps.units*f.clusters()) * float64(day/config.DefaultSweepInterval)
+	add("workflows a day for each cluster, beside the Schedule's own", Count, daily).setVerdict(fmt.Sprint(dailyWorkflowsTarget), daily <= dailyWorkflowsTarget)
+	return sweeps.addMeanToRow(ctx, fmt.Sprintf("Sweep of %d clusters", f.clusters()))
 }
 
 // sweep brings the Schedule's next sweep forward, since that is part of what decom does with idle Machines.
 func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *costMeter) error {
-	types := []string{workflows.SweepMembersName, workflows.SweepClustersName}
+	types := []string{workflows.SweepClustersName, workflows.SweepMembersName}
 	var began time.Time
 	if err := until(ctx, "a scheduled sweep to end", func() error {
 		began = time.Now()
@@ -104,5 +110,5 @@ func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *costMeter) error {
 	if err := schedule.Trigger(ctx, client.ScheduleTriggerOptions{}); err != nil {
 		return fmt.Errorf("start a sweep: %w", err)
 	}
-	return sweeps.add(ctx, began, f.clusters(), types...)
+	return sweeps.add(ctx, began, 1, types...)
 }

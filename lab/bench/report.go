@@ -102,7 +102,7 @@ func (r Report) WriteText(out io.Writer) error {
 		_, _ = io.WriteString(w, strings.Join(lines, "\n")+"\n\n") // A Builder cannot fail.
 		_ = w.Flush()
 	}
-	costs := []string{"DECOM'S COST, MEAN OF ONE\tHISTORY EVENTS\tHISTORY KiB\tSTATE TRANSITIONS\tMANAGEMENT CALLS\tOF THEM WRITES\tWORKLOAD CALLS\tCLOUD CALLS"}
+	costs := []string{"DECOM'S COST, MEAN OF ONE\tHISTORY EVENTS\tHISTORY KiB\tSTATE TRANSITIONS\tACTIONS\tMANAGEMENT CALLS\tOF THEM WRITES\tWORKLOAD CALLS\tCLOUD CALLS"}
 	for _, row := range r.Rows {
 		fmt.Fprintf(&text, "%s: %s\n", row.Name, row.Title)
 		if row.Error != "" {
@@ -114,8 +114,8 @@ func (r Report) WriteText(out io.Writer) error {
 		}
 		table(lines)
 		for _, c := range row.Costs {
-			costs = append(costs, fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f",
-				c.Of, c.HistoryEvents, c.HistoryBytes/1024, c.StateTransitions, c.ManagementCalls, c.ManagementWrites, c.WorkloadCalls, c.CloudCalls))
+			costs = append(costs, fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f",
+				c.Of, c.HistoryEvents, c.HistoryBytes/1024, c.StateTransitions, c.Actions, c.ManagementCalls, c.ManagementWrites, c.WorkloadCalls, c.CloudCalls))
 		}
 	}
 	if len(costs) > 1 {
@@ -134,7 +134,7 @@ func (s *Series) format(unit Unit) string {
 	if s == nil {
 		return "-"
 	}
-	digits := map[Unit]int{Seconds: 2, Times: 1}[unit]
+	digits := map[Unit]int{Seconds: 2, Times: 2}[unit]
 	text := fmt.Sprintf("%.*f", digits, s.Median)
 	if unit != Count {
 		text += " " + string(unit)

@@ -64,6 +64,18 @@ func (t *tracker) record(gone string) {
 	}
 }
 
+// progress counts the Machines that are deleting, and all that have gone.
+func (t *tracker) progress() (deleting, gone int) {
+	for _, object := range t.store.List() {
+		if object.(*metav1.PartialObjectMetadata).DeletionTimestamp != nil {
+			deleting++
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return deleting, len(t.goneAt)
+}
+
 // awaitGone returns when the last of these Machines went.
 func (t *tracker) awaitGone(ctx context.Context, names ...string) (last time.Time, _ error) {
 	err := until(ctx, "the Machines to go", func() error {

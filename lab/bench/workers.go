@@ -14,24 +14,31 @@ import (
 )
 
 const (
-	waves = 3
+	waves                     = 3
+	eventsTarget, callsTarget = 45, 50
 	// stockDrainInterval is how long Cluster API waits between two checks of a drain.
 	stockDrainInterval = 20 * time.Second
 )
 
 func measureEmpty(ctx context.Context, t *trial) error {
 	took, err := t.timeDeletions(ctx, "an empty worker")
-	if err == nil && !t.NoStock {
+	if err != nil {
+		return err
+	}
+	if !t.NoStock {
 		slower := median(took[decom]) - median(took[stock])
 		t.figure("Slower than stock", Seconds, samples{decom: {slower}}).setVerdict("at most 2 s", slower <= 2)
 	}
-	return err
+	cost := t.Costs[0]
+	t.figure("History events", Count, samples{decom: {cost.HistoryEvents}}).setVerdict(fmt.Sprint(eventsTarget), cost.HistoryEvents <= eventsTarget)
+	t.figure("Management calls", Count, samples{decom: {cost.ManagementCalls}}).setVerdict(fmt.Sprint(callsTarget), cost.ManagementCalls <= callsTarget)
+	return nil
 }
 
 func measureDrain(ctx context.Context, t *trial) error {
 	took, err := t.timeDeletions(ctx, fmt.Sprintf("a worker with %d Pods", t.Pods), lab.PodSpec{App: waveApp(0), Count: t.Pods})
 	if err == nil {
-		t.compareSpeed(took, 6)
+		t.compareSpeed(took, 7.9)
 	}
 	return err
 }
@@ -43,7 +50,7 @@ func measureWaves(ctx context.Context, t *trial) error {
 	}
 	took, err := t.timeDeletions(ctx, fmt.Sprintf("a worker with %d Pods in %d waves", t.Pods, waves), pods...)
 	if err == nil {
-		t.compareSpeed(took, 10)
+		t.compareSpeed(took, 13)
 	}
 	return err
 }
@@ -51,7 +58,7 @@ func measureWaves(ctx context.Context, t *trial) error {
 func (t *trial) compareSpeed(took samples, target float64) {
 	if !t.NoStock {
 		faster := median(took[stock]) / median(took[decom])
-		t.figure("Faster than stock", Times, samples{decom: {faster}}).setVerdict(fmt.Sprintf("%.0f times", target), faster >= target)
+		t.figure("Faster than stock", Times, samples{decom: {faster}}).setVerdict(fmt.Sprintf("%.3g times", target), faster >= target)
 	}
 }
 
@@ -82,7 +89,11 @@ func (t *trial) timeDeletions(ctx context.Context, what string, pods ...lab.PodS
 	if err := env.orderWaves(ctx, len(pods)); err != nil {
 		return nil, err
 	}
-	took, meter := samples{}, &costMeter{trial: t}
+	meter, err := env.newMeter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	took := samples{}
 	for _, who := range t.sides() {
 		workers, err := env.addWorkers(ctx, t.Runs, pods...)
 		if err != nil {
@@ -104,7 +115,7 @@ func (t *trial) timeDeletions(ctx context.Context, what string, pods ...lab.PodS
 		}
 	}
 	t.figure("From the deletion of "+what+" until it is gone", Seconds, took)
-	return took, meter.addMeanToRow("Deletion of " + what)
+	return took, meter.addMeanToRow(ctx, "Deletion of "+what)
 }
 
 // stagger is longer than stock takes to evict this many Pods, which it does one after another. If runs begin this

@@ -107,11 +107,16 @@ func (p *Process) Quit() {
 	}
 }
 
-// Freeze suspends the process, with its sockets left open, until it is killed. It does nothing to a nil or ended process.
+// Freeze suspends the process, with its sockets left open, until it is thawed or killed. It does nothing to a nil or ended process.
 func (p *Process) Freeze() {
 	if p != nil {
 		_ = p.cmd.Process.Signal(syscall.SIGSTOP) // It fails only if the process has already ended.
 	}
+}
+
+// Thaw lets a frozen process go on.
+func (p *Process) Thaw() {
+	_ = p.cmd.Process.Signal(syscall.SIGCONT) // It fails only if the process has already ended.
 }
 
 // Stop sends SIGTERM and returns how the process ended. After 30 s it kills the process.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"time"
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
@@ -119,6 +120,18 @@ func (t *Temporal) Stop() {
 	defer t.mu.Unlock()
 	t.process.Kill()
 	t.process = nil
+}
+
+// Stutter lets a running server run and stand still in turn until ctx ends, as one does that is short of CPU.
+func (t *Temporal) Stutter(ctx context.Context, running, frozen time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for ctx.Err() == nil {
+		t.process.Freeze()
+		time.Sleep(frozen)
+		t.process.Thaw()
+		time.Sleep(running)
+	}
 }
 
 // LoseDatabase stops the server and deletes its database, so that the next Start knows of no run.

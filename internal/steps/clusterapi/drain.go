@@ -15,8 +15,12 @@ import (
 	"github.com/decom/decom/internal/workload"
 )
 
-// volumeGrace is how long a volume may take to detach before that is shown as a blocker.
-const volumeGrace = 10 * time.Second
+const (
+	// volumeGrace is how long a volume may take to detach before that is shown as a blocker.
+	volumeGrace = 10 * time.Second
+	// smoothDrain is a Pod's default grace period.
+	smoothDrain = 30 * time.Second
+)
 
 // There is no Node of this Machine's to drain.
 var (
@@ -122,6 +126,14 @@ func (p *drainPass) saveClocks(record *teardown.Record) {
 	record.DrainStarted, record.VolumesStarted = p.podsStarted, p.volumesStarted
 }
 
+// clocksMatter spares a drain that runs smoothly two writes, each of which wakes Cluster API. The heartbeat keeps the
+// clock meanwhile, for a timeout that is set later.
+func (p *drainPass) clocksMatter(wait error) bool {
+	m := p.v.Machine
+	return m.Drain.PodsTimeout > 0 || teardown.AsBlocker(wait) != nil || p.now.Sub(p.podsStarted) >= smoothDrain ||
+		!p.volumesStarted.IsZero() || !m.Record.VolumesStarted.IsZero()
+}
+
 // interrupted decides for a drain that cannot end in this pass, or has no Node.
 func (p *drainPass) interrupted(err error, release machines.Edit) step.Decision {
 	if noNode(err) {
@@ -132,7 +144,10 @@ func (p *drainPass) interrupted(err error, release machines.Edit) step.Decision 
 	if errors.As(err, new(*teardown.Stop)) {
 		return step.Wait(err)
 	}
-	d := step.Do(step.Record(p.saveClocks)).AndWait(err)
+	d := step.Wait(err)
+	if p.clocksMatter(err) {
+		d = d.After(step.Record(p.saveClocks))
+	}
 	if timeout := p.v.Machine.Drain.PodsTimeout; timeout > 0 && teardown.HasReason(err, teardown.ReasonEviction) {
 		d = d.Noting(fmt.Sprintf("The drain would give up on its Pods after the Machine's timeout of %s, and the run would go on. "+
 			"They would end with the VM regardless of their budgets.", timeout))

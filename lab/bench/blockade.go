@@ -1,0 +1,79 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/decom/decom/internal/machines/marks"
+	"github.com/decom/decom/lab"
+)
+
+// blockade is worker machines with one Pod each, which one PodDisruptionBudget keeps from being drained.
+type blockade struct {
+	*environment
+	workers []*lab.Machine
+	budget  *policyv1.PodDisruptionBudget
+	began   time.Time
+}
+
+func (env *environment) newBlockade(ctx context.Context, app string, size int) (_ *blockade, err error) {
+	b := &blockade{environment: env}
+	if b.workers, err = env.addWorkers(ctx, size, lab.PodSpec{App: app}); err != nil {
+		return nil, err
+	}
+	b.budget, err = env.cluster.AddBudget(ctx, app, math.MaxInt32)
+	return b, err
+}
+
+// delete deletes the Machines, once decom holds them.
+func (b *blockade) delete(ctx context.Context) error {
+	if err := b.tracker.awaitStable(ctx, true); err != nil {
+		return err
+	}
+	b.began = time.Now()
+	return each(ctx, len(b.workers), func(ctx context.Context, i int) error { return b.workers[i].Delete(ctx) })
+}
+
+// awaitBlocked waits until every Machine shows the budget as what blocks it.
+func (b *blockade) awaitBlocked(ctx context.Context) error {
+	return until(ctx, "the drains to be blocked", func() error {
+		blocked := 0
+		for _, object := range b.tracker.store.List() {
+			if strings.Contains(object.(*metav1.PartialObjectMetadata).Annotations[marks.StatusAnnotation], "PodDisruptionBudget default/"+b.budget.Name+":") {
+				blocked++
+			}
+		}
+		if blocked < len(b.workers) {
+			return fmt.Errorf("%d of %d are", blocked, len(b.workers))
+		}
+		return nil
+	})
+}
+
+// lift deletes the budget, and fails if a VM has ended in spite of it.
+func (b *blockade) lift(ctx context.Context) error {
+	for _, m := range b.workers {
+		if vm := m.VM(); vm.DestroyedBy != "" {
+			return fmt.Errorf("the VM of %s was destroyed under a Pod that its budget protects", m.Name)
+		}
+	}
+	return b.cluster.Workload.Client.Delete(ctx, b.budget)
+}
+
+// liftAndFinish returns the time from the budget's end until the last Machine is really gone.
+func (b *blockade) liftAndFinish(ctx context.Context) (took span, err error) {
+	took.from = time.Now()
+	if err := b.lift(ctx); err != nil {
+		return took, err
+	}
+	if took.to, err = b.tracker.awaitGone(ctx, names(b.workers)...); err != nil {
+		return took, err
+	}
+	return took, b.checkRemoved(ctx, decom, b.workers...)
+}
