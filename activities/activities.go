@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	temporalclient "go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,6 +50,9 @@ type Activities struct {
 	ConcurrentReboots int
 	Logger            *slog.Logger
 
+	// Temporal, if set, is the worker's client, and sends the heartbeats. The SDK's own way gives up on one after a second,
+	// and ends the attempt if Temporal turns one away, so that a slow Temporal restarts the steps.
+	Temporal temporalclient.Client
 	// Gate, if set, is the flow control that the worker's polls and its management client share.
 	Gate *flow.Gate
 

@@ -31,15 +31,13 @@ const (
 )
 
 // heartbeat carries a step's progress to `decom status`, the Temporal UI and the activity's next attempt.
-//
-// It does not go through the SDK's RecordHeartbeat, which gives up on a heartbeat after a second, and ends the attempt if
-// Temporal has turned one away. A slow Temporal would then restart the very steps whose load it cannot bear.
 type heartbeat struct {
 	// activity is the SDK's own context.
 	activity context.Context
 	end      context.CancelFunc
 	timeout  time.Duration
 	gate     *flow.Gate
+	temporal client.Client
 	// soon asks for a heartbeat. now is received only while none is under way, and what it passes is closed after the next.
 	soon chan struct{}
 	now  chan chan struct{}
@@ -53,11 +51,11 @@ type heartbeat struct {
 
 // startHeartbeat goes on from the last attempt's progress, or in a first attempt from the given one. The context ends
 // when Temporal no longer wants the attempt.
-func startHeartbeat(activityCtx context.Context, first teardown.Progress, gate *flow.Gate) (context.Context, *heartbeat) {
+func (a *Activities) startHeartbeat(activityCtx context.Context, first teardown.Progress) (context.Context, *heartbeat) {
 	info := activity.GetInfo(activityCtx)
 	ctx, end := context.WithCancel(activityCtx)
 	h := &heartbeat{
-		activity: activityCtx, end: end, timeout: cmp.Or(info.HeartbeatTimeout, teardown.DefaultHeartbeatTimeout), gate: gate,
+		activity: activityCtx, end: end, timeout: cmp.Or(info.HeartbeatTimeout, teardown.DefaultHeartbeatTimeout), gate: a.gate(), temporal: a.Temporal,
 		soon: make(chan struct{}, 1), now: make(chan chan struct{}),
 	}
 	if !activity.HasHeartbeatDetails(ctx) {
@@ -172,7 +170,11 @@ func (h *heartbeat) send(ctx context.Context) {
 	call, cancel := context.WithTimeout(ctx, h.timeout)
 	defer cancel()
 	info, state, began := activity.GetInfo(ctx), h.progress(), time.Now()
-	err := activity.GetClient(ctx).RecordActivityHeartbeatWithOptions(call, client.RecordActivityHeartbeatOptions{
+	if h.temporal == nil {
+		activity.RecordHeartbeat(h.activity, state)
+		return
+	}
+	err := h.temporal.RecordActivityHeartbeatWithOptions(call, client.RecordActivityHeartbeatOptions{
 		TaskToken: info.TaskToken, Details: []any{state},
 		WorkflowID: info.WorkflowExecution.ID, WorkflowType: info.WorkflowType.Name, ActivityType: info.ActivityType.Name, TaskQueue: info.TaskQueue,
 	})

@@ -32,7 +32,7 @@ func (a *Activities) runStep(activityCtx context.Context, name teardown.Step, in
 		return teardown.StepResult{}, err
 	}
 	// The heartbeat, the signals and the watches all end with the activity.
-	ctx, heartbeat := startHeartbeat(activityCtx, in.Progress, a.gate())
+	ctx, heartbeat := a.startHeartbeat(activityCtx, in.Progress)
 	defer heartbeat.stop()
 	s := &attempt{
 		Activities: a, input: in, heartbeat: heartbeat, execution: runner.Begin(name, in, heartbeat.progress(), heartbeat.publish),

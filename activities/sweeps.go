@@ -23,7 +23,7 @@ const (
 )
 
 func (a *Activities) listClusters(ctx context.Context, selection teardown.ClusterSelection) ([]teardown.ClusterRef, error) {
-	ctx, heartbeat := startHeartbeat(ctx, teardown.Progress{}, a.gate())
+	ctx, heartbeat := a.startHeartbeat(ctx, teardown.Progress{})
 	defer heartbeat.stop()
 	clusters, err := a.Clusters.OptedIn(ctx, a.Namespace)
 	if err == nil && a.Installation != nil {
@@ -73,7 +73,7 @@ func (a *Activities) sweepMembers(ctx context.Context, cluster teardown.ClusterR
 		return teardown.SweepReport{}, err
 	}
 	cluster.Installation.Temporal = activity.GetInfo(ctx).Namespace
-	ctx, heartbeat := startHeartbeat(ctx, teardown.Progress{}, a.gate())
+	ctx, heartbeat := a.startHeartbeat(ctx, teardown.Progress{})
 	defer heartbeat.stop()
 	return a.sweeper().Sweep(ctx, cluster)
 }

@@ -43,17 +43,40 @@ func TestARunThatHasYetToBeginIsLookedAtLessOften(t *testing.T) {
 	}
 }
 
-func TestHundredsOfWorkerMachinesShareTheChecks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var c checks
-		for n := range 400 {
-			c.note(teardown.Machine{Target: teardown.Target{UID: strconv.Itoa(n)}}, teardown.Deletion, soon)
+func TestARunThatHasBegunNeedsNoQuestion(t *testing.T) {
+	var c checks
+	m := teardown.Machine{Target: teardown.Target{UID: "a"}}
+	c.note(m, teardown.Deletion, soon)
+	m.Record.Open = teardown.Deletion
+	assert.Greater(t, c.untilDue(m, teardown.Deletion), soon)
+}
+
+func TestOneListReplacesTheChecksOfManyWorkerMachines(t *testing.T) {
+	withStarter(t, machine(), func(t *testing.T, f *fixture) {
+		var all []teardown.Machine
+		for n := range 2 * mostSingleChecks {
+			m := teardown.Machine{Target: teardown.Target{UID: strconv.Itoa(n)}, ControlPlane: n == 0}
+			m.Record.Open = teardown.Deletion
+			f.checks.note(m, teardown.Deletion, openRunCheck)
+			all, f.temporal.open[m.Target.WorkflowID()] = append(all, m), n != 1
 		}
-		worker, controlPlane := teardown.Machine{}, teardown.Machine{Target: teardown.Target{UID: "a"}, ControlPlane: true}
-		assert.Equal(t, openRunCheck, c.note(worker, teardown.Deletion, openRunCheck))
-		c.note(controlPlane, teardown.Deletion, openRunCheck)
-		time.Sleep(400*checkSpacing - time.Second)
-		assert.Equal(t, time.Second, c.untilDue(worker, teardown.Deletion))
-		assert.Zero(t, c.untilDue(controlPlane, teardown.Deletion))
+		due := func() (uids []string) {
+			f.listOpenRuns(t.Context())
+			advance(openRunCheck)
+			for _, m := range all {
+				if f.checks.untilDue(m, teardown.Deletion) == 0 {
+					uids = append(uids, m.Target.UID)
+				}
+			}
+			return uids
+		}
+		assert.Equal(t, []string{"0", "1"}, due(), "a control plane, and a run that is not listed")
+		f.temporal.setErr(errAway)
+		assert.Equal(t, []string{"0"}, due(), "a Temporal that cannot list its runs")
+		f.temporal.setErr(nil)
+		for range longestUnasked/openRunCheck - 2 {
+			assert.Less(t, len(due()), 3)
+		}
+		assert.Len(t, due(), len(all), "the list is not trusted for ever")
 	})
 }

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"sync"
 
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/taskqueue/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
@@ -72,6 +74,19 @@ func (f *fakeTemporal) DescribeWorkflow(_ context.Context, id, _ string) (*clien
 		description.Status = enums.WORKFLOW_EXECUTION_STATUS_TERMINATED
 	}
 	return description, nil
+}
+
+// ListWorkflow answers any query with the open runs.
+func (f *fakeTemporal) ListWorkflow(context.Context, *workflowservice.ListWorkflowExecutionsRequest) (*workflowservice.ListWorkflowExecutionsResponse, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	page := &workflowservice.ListWorkflowExecutionsResponse{}
+	for id, open := range f.open {
+		if open {
+			page.Executions = append(page.Executions, &workflowpb.WorkflowExecutionInfo{Execution: &common.WorkflowExecution{WorkflowId: id}})
+		}
+	}
+	return page, f.err
 }
 
 func (f *fakeTemporal) ExecuteWorkflow(_ context.Context, options client.StartWorkflowOptions, workflow any, input ...any) (client.WorkflowRun, error) {

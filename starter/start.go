@@ -104,7 +104,7 @@ func staticDetails(m teardown.Machine) string {
 	if m.ProviderID != "" {
 		facts += fmt.Sprintf(", instance `%s`", teardown.Clip(m.ProviderID, 253))
 	}
-	return teardown.Markdown(facts) + ".\n\nEach step is an activity. Once the run has ended, its result lists what each step did and what was left over. " +
+	return teardown.Markdown(facts) + ".\n\nEach step that has work to do is an activity. Once the run has ended, its result lists what each step did and what was left over. " +
 		teardown.Markdown(fmt.Sprintf("`%s` shows the same, and needs no worker.", m.Target.Command("status")))
 }
 

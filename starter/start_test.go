@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -33,6 +34,33 @@ func TestEachRequestInKubernetesStartsARun(t *testing.T) {
 				assert.Equal(t, enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING, run.options.WorkflowIDConflictPolicy, "two starters may race")
 				assert.Equal(t, teardown.NewReport(want), run.options.Memo["report"], "decom status needs no worker")
 				assert.Contains(t, run.options.StaticDetails, "Cluster `demo`, Node `node-1`, instance `aws:///i-1`")
+			})
+		})
+	}
+}
+
+func TestControlPlanesAndRemediationsGoFirstAndACrowdLast(t *testing.T) {
+	controlPlane := func(m *teardown.Machine) { m.ControlPlane = true }
+	for name, c := range map[string]struct {
+		m       teardown.Machine
+		crowded string
+		want    int
+	}{
+		"a control plane":          {machine(held, deleting, controlPlane), "demo", teardown.UrgentPriority},
+		"a remediation":            {machine(held, unhealthy), "demo", teardown.UrgentPriority},
+		"one of many":              {machine(held, deleting), "demo", teardown.CrowdPriority},
+		"one beside another crowd": {machine(held, deleting), "other", teardown.WorkerPriority},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withStarter(t, c.m, func(t *testing.T, f *fixture) {
+				for n := range 100 {
+					f.checks.note(teardown.Machine{Target: teardown.Target{Namespace: "prod", Cluster: c.crowded, UID: strconv.Itoa(n)}}, teardown.Deletion, soon)
+				}
+				f.see(c.m)
+				require.Len(t, f.temporal.started, 1)
+				priority := f.temporal.started[0].options.Priority
+				assert.Equal(t, c.want, priority.PriorityKey)
+				assert.Equal(t, teardown.Target{Namespace: "prod", Cluster: "demo"}.FairnessKey(), priority.FairnessKey)
 			})
 		})
 	}

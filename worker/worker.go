@@ -97,6 +97,7 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 		ProviderGrace:     cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
 		ConcurrentReboots: cmp.Or(options.ConcurrentReboots, config.DefaultConcurrentReboots),
 		Logger:            logger,
+		Temporal:          options.Temporal,
 		Gate:              gate,
 	}, nil
 }

@@ -32,12 +32,14 @@ type fakeSteps struct {
 	inputs map[teardown.Step]teardown.StepInput
 }
 
-func newFakeSteps() *fakeSteps {
+func newFakeSteps() *fakeSteps { return newFakeStepsOf(Workflows{}) }
+
+func newFakeStepsOf(flows Workflows) *fakeSteps {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	f := &fakeSteps{env: suite.NewTestWorkflowEnvironment(), inputs: map[teardown.Step]teardown.StepInput{}}
 	f.env.SetTestTimeout(time.Minute)
-	Register(f.env)
+	flows.Register(f.env)
 	for _, step := range append(teardown.Steps(), teardown.Assess, teardown.HandOver, teardown.Restore, teardown.AwaitWithdrawal, teardown.Finish) {
 		f.env.RegisterActivityWithOptions(func(_ context.Context, in teardown.StepInput) (teardown.StepResult, error) {
 			f.mu.Lock()

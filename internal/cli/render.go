@@ -55,6 +55,9 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 				}
 			}
 		}
+		if step.Parked {
+			detail = strings.TrimPrefix(detail+"; parked between passes", "; ")
+		}
 		steps = append(steps, []string{string(step.Step), stateOf(step), string(step.Actor), elapsed(step.Started, endOr(step.Finished, until)), detail})
 	}
 	if unserved(run) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/decom/decom/internal/cloud"
 	"github.com/decom/decom/internal/cloud/cloudstack"
+	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/metrics"
 	"github.com/decom/decom/internal/outage"
 )
@@ -18,6 +19,7 @@ func TestReleasedMetricsAndLabelsRemain(t *testing.T) {
 	metrics.NewProcess(registry, "VERSION", &outage.Clock{}, "COMPONENT").SawSwitch(metrics.SwitchOff)
 	metrics.NewStarter(registry)
 	metrics.Steps(registry)
+	metrics.Flow(registry, &flow.Gate{})
 	metrics.Clouds(registry, []cloud.Provider{cloudstack.New(nil)})
 	families, err := registry.Gather()
 	require.NoError(t, err)

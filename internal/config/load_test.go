@@ -33,7 +33,7 @@ func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
 		require.NoError(t, err, file)
 		assert.Equal(t, Settings{
 			SystemNamespace: "decom-system", TaskQueue: "decom", LogFormat: LogText, SweepInterval: 5 * time.Minute,
-			DetachSettle: 2 * time.Second, ProviderGrace: 2 * time.Minute, ConcurrentReboots: 2,
+			HeartbeatTimeout: 6 * time.Second, DetachSettle: 2 * time.Second, ProviderGrace: 2 * time.Minute, ConcurrentReboots: 2,
 			AWSSecretNamespace: "capa-system", AWSDrainLimit: time.Minute, HetznerDrainTime: 15 * time.Second,
 		}, settings, file)
 	}

@@ -1,6 +1,7 @@
 package machines
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ func TestOnlyAWorkersLiveControlPlaneComesFromTheServersCache(t *testing.T) {
 		if test.wasWorker {
 			ctx = OfWorker(ctx)
 		}
-		peers, err := ListPeers(ctx, test.machine, func(options ...client.ListOption) ([]teardown.Peer, error) {
+		peers, err := ListPeers(ctx, test.machine, func(_ context.Context, options ...client.ListOption) ([]teardown.Peer, error) {
 			if new(client.ListOptions).ApplyOptions(options).AsListOptions().ResourceVersion == "0" {
 				return test.cached, nil
 			}

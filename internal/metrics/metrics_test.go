@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 
@@ -36,7 +38,7 @@ func gather(t *testing.T, registry prometheus.Gatherer) map[string]float64 {
 	return values
 }
 
-func TestAStepIsMeasuredByItsHeartbeatsAndItsResult(t *testing.T) {
+func TestAStepIsMeasuredByItsProgressAndItsResult(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	environment := new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	environment.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{Steps(registry)}})
@@ -46,9 +48,9 @@ func TestAStepIsMeasuredByItsHeartbeatsAndItsResult(t *testing.T) {
 
 	var blocked, foreign map[string]float64
 	environment.RegisterActivityWithOptions(func(ctx context.Context) (teardown.StepResult, error) {
-		activity.RecordHeartbeat(ctx, teardown.Progress{Blocker: &teardown.Blocker{Reason: teardown.ReasonStorm, Since: time.Now().Add(-time.Hour)}})
+		Show(ctx, teardown.Progress{Blocker: &teardown.Blocker{Reason: teardown.ReasonStorm, Since: time.Now().Add(-time.Hour)}})
 		blocked = gather(t, registry)
-		activity.RecordHeartbeat(ctx, teardown.Progress{Blocker: &teardown.Blocker{Reason: "FromAnotherVersion"}})
+		Show(ctx, teardown.Progress{Blocker: &teardown.Blocker{Reason: "FromAnotherVersion"}})
 		foreign = gather(t, registry)
 		return teardown.StepResult{Outcome: teardown.Leave("in use", "nic-1", "nic-2")}, nil
 	}, activity.RegisterOptions{Name: string(teardown.DeleteNICs)})
@@ -60,6 +62,53 @@ func TestAStepIsMeasuredByItsHeartbeatsAndItsResult(t *testing.T) {
 	assert.Subset(t, foreign, map[string]float64{"decom_steps_blocked Unexpected": 1, "decom_breaker_open": 0})
 	assert.Subset(t, gather(t, registry), idle)
 	assert.Subset(t, gather(t, registry), map[string]float64{"decom_leftovers_total delete-nics": 2, "decom_step_duration_seconds left-over delete-nics": 1})
+}
+
+func TestAParkedStepCountsUntilItsNextPassIsOverdue(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	measure := Steps(registry)
+	environment := new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
+	environment.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{measure}})
+	parks := true
+	environment.RegisterActivityWithOptions(func(ctx context.Context) (teardown.StepResult, error) {
+		Show(ctx, teardown.Progress{Blocker: &teardown.Blocker{Reason: teardown.ReasonEviction, Since: time.Now().Add(-time.Hour)}})
+		if parks {
+			return teardown.StepResult{}, temporal.NewApplicationErrorWithOptions("", teardown.Parked, temporal.ApplicationErrorOptions{NextRetryDelay: time.Hour})
+		}
+		return teardown.StepResult{Outcome: teardown.Did(teardown.Decom, ""), Ahead: []teardown.Outcome{{Step: teardown.LeaveEtcd, State: teardown.Skipped}}}, nil
+	}, activity.RegisterOptions{Name: string(teardown.Drain)})
+	pass := func() map[string]float64 {
+		_, _ = environment.ExecuteActivity(string(teardown.Drain))
+		return gather(t, registry)
+	}
+	one := map[string]float64{"decom_steps_running": 1, "decom_steps_parked": 1, "decom_steps_blocked Eviction": 1}
+	none := map[string]float64{"decom_steps_running": 0, "decom_steps_parked": 0, "decom_steps_blocked Eviction": 0}
+	assert.Subset(t, pass(), one)
+	assert.Subset(t, pass(), one, "its next pass does not count twice")
+	assert.GreaterOrEqual(t, gather(t, registry)["decom_oldest_blocked_seconds Eviction"], 3600.0)
+
+	for key, parked := range measure.(*steps).parked {
+		parked.due = time.Now().Add(-usualLateness)
+		measure.(*steps).parked[key] = parked
+	}
+	assert.Subset(t, gather(t, registry), none, "another worker has it by now")
+
+	assert.Subset(t, pass(), one)
+	parks = false
+	assert.Subset(t, pass(), none)
+	assert.Subset(t, gather(t, registry), map[string]float64{"decom_step_duration_seconds skipped leave-etcd": 1})
+}
+
+func TestTheMetricsOfTemporalsSDKHaveTheNamesThatTheAlertsUse(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	handler, err := Temporal(registry, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	handler = handler.WithTags(map[string]string{"workflow_type": "Decommission"})
+	handler.Counter("temporal_workflow_task_execution_failed").Inc(2)
+	handler.Timer("temporal_activity_schedule_to_start_latency").Record(time.Second)
+	assert.Equal(t, map[string]float64{
+		"temporal_workflow_task_execution_failed_total Decommission": 2, "temporal_activity_schedule_to_start_latency_seconds Decommission": 1,
+	}, gather(t, registry))
 }
 
 // seekingCloud has every optional interface that a step looks for. Its calls end with err.

@@ -75,7 +75,7 @@ func isFault(failure *failurepb.Failure) bool {
 	application := failure.GetApplicationFailureInfo()
 	return failure != nil && failure.GetTimeoutFailureInfo() == nil && failure.GetCanceledFailureInfo() == nil &&
 		application.GetCategory() != enums.APPLICATION_ERROR_CATEGORY_BENIGN &&
-		!slices.Contains([]string{teardown.Queued, teardown.OtherInstallation, teardown.WorkerStopping, teardown.Interrupted}, application.GetType())
+		!slices.Contains([]string{teardown.Parked, teardown.Queued, teardown.OtherInstallation, teardown.WorkerStopping, teardown.Interrupted}, application.GetType())
 }
 
 // showFault keeps the attempt's number out of the blocker, so that the blocker does not change every second.

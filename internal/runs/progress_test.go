@@ -96,3 +96,29 @@ func TestAWorkflowTaskThatKeepsFailingBlocksItsRun(t *testing.T) {
 	assert.Equal(t, "attempt 6", run.Current().Summary)
 	assert.Contains(t, run.Current().Blocker.Fix, "`temporal workflow show -w id`")
 }
+
+func TestAParkedStepShowsWhatItsLastPassFound(t *testing.T) {
+	blocked := func(what string) *teardown.Blocker {
+		return &teardown.Blocker{Reason: teardown.ReasonEviction, What: what}
+	}
+	heartbeat, err := converter.GetDefaultDataConverter().ToPayloads(teardown.Progress{Blocker: blocked("earlier"), Parked: teardown.Parking{At: time.Now()}})
+	require.NoError(t, err)
+	for want, failure := range map[string]error{
+		"latest":  sdk.NewApplicationError("", teardown.Parked, teardown.Progress{Blocker: blocked("latest")}),
+		"earlier": sdk.NewApplicationError("its details were too large", teardown.Parked),
+	} {
+		for _, state := range []enums.PendingActivityState{scheduled, started} {
+			pending := pendingAfter(teardown.Drain, state, 4000, failure)
+			pending.HeartbeatDetails, pending.LastAttemptCompleteTime = heartbeat, timestamppb.Now()
+			run := openRun(t, nil, pending)
+			require.Equal(t, Blocked, run.State)
+			assert.True(t, run.Current().Parked)
+			assert.Equal(t, want, run.Current().Blocker.What)
+			assert.Empty(t, run.Current().Summary)
+		}
+	}
+
+	overdue := pendingAfter(teardown.Drain, scheduled, 4000, sdk.NewApplicationError("", teardown.Parked))
+	overdue.HeartbeatDetails, overdue.NextAttemptScheduleTime, overdue.LastAttemptCompleteTime = heartbeat, nil, timestamppb.New(time.Now().Add(-time.Minute))
+	assert.Equal(t, "waiting for a worker", openRun(t, nil, overdue).Current().Summary)
+}

@@ -25,6 +25,8 @@ type nextPass struct {
 	atLeast, atMost time.Duration
 	// due, if set, is when the step needs its next pass, even if it is parked.
 	due time.Time
+	// raced means that the pass met a change, and has not found out what the step waits for.
+	raced bool
 	// machine is the latest reading, and wishes say what of it to watch.
 	machine                                      teardown.Machine
 	wishes                                       wishes
@@ -57,18 +59,18 @@ func (v *View) WatchOnlyInfraDeletion() { v.wishes.watchOnlyInfra = true }
 func (n *nextPass) follow(v *View, err error) {
 	waited := time.Since(v.Began)
 	n.machine, n.wishes = v.Machine, v.wishes
-	n.atLeast = v.wishes.notBefore
+	n.atLeast, n.raced = v.wishes.notBefore, errors.Is(err, teardown.ErrChanged)
 	// A drain is driven by its Pods, and asks the cloud only now and then.
-	if v.cloud.session != nil && v.Step != teardown.Drain && !errors.Is(err, teardown.ErrChanged) {
+	if v.cloud.session != nil && v.Step != teardown.Drain && !n.raced {
 		n.atLeast = max(n.atLeast, cloudDelay(v.Traits().PollInterval, waited))
 	}
 	watched := v.cloud.session == nil && v.etcd.client == nil && (v.workload.cluster == nil || v.wishes.watchNode)
 	n.atMost = delayAfter(err, waited, watched)
 	waiting, waits := errors.AsType[*teardown.Waiting](err)
 	switch {
-	case errors.Is(err, teardown.ErrChanged), waits && waiting.AtMost > 0:
+	case waits && waiting.AtMost > 0:
 		v.LookAgainBy(time.Now().Add(n.atMost))
-	case v.wishes.watchOnlyInfra:
+	case v.wishes.watchOnlyInfra && waits:
 		n.atMost = max(n.atMost, infraDelay)
 	}
 	if n.due = v.wishes.by; !n.due.IsZero() {

@@ -44,7 +44,7 @@ type ParkingTerms struct {
 // Park returns how long the step can do without a worker, or 0 if it is to stay in its activity. The progress of a step
 // that is parked says so.
 func (e *Execution) Park(terms ParkingTerms) time.Duration {
-	if !e.parked() && time.Since(e.stirred) < terms.Patience {
+	if e.next.raced || !e.parked() && time.Since(e.stirred) < terms.Patience {
 		return 0
 	}
 	delay, waited := shortestParking+rand.N(longestParking-shortestParking), time.Since(e.began)

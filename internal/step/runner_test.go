@@ -65,6 +65,11 @@ func (*watches) Close()                                  {}
 
 // begin starts a step of a deleting Machine, on a runner whose every step decides the same.
 func begin(t *testing.T, name teardown.Step, decide step.Func) (*step.Execution, *watches) {
+	return resume(t, name, teardown.Progress{}, decide)
+}
+
+// resume is begin from an earlier attempt's progress.
+func resume(t *testing.T, name teardown.Step, last teardown.Progress, decide step.Func) (*step.Execution, *watches) {
 	world, runner := newPlanWorld(t, func(w *planWorld) {
 		w.machine.Mode, w.machine.DeletedAt, w.traits.PollInterval = teardown.ModeEnforce, time.Now(), 3*time.Second
 	})
@@ -75,7 +80,7 @@ func begin(t *testing.T, name teardown.Step, decide step.Func) (*step.Execution,
 	runner.Machines = machineWatches{planMachines{world: world}, &started.onMachine}
 	runner.Dial = func(context.Context, teardown.Target) (remote.Cluster, error) { return started, nil }
 	input := teardown.StepInput{Request: teardown.Request{Machine: world.machine.Target, Trigger: teardown.Deletion}}
-	return runner.Begin(name, input, teardown.Progress{}, func(teardown.Progress) {}), started
+	return runner.Begin(name, input, last, func(teardown.Progress) {}), started
 }
 
 func TestAStepThatItsRunLacksStopsTheRun(t *testing.T) {
@@ -114,7 +119,8 @@ func TestTheDelayBeforeTheNextPass(t *testing.T) {
 			v.LookAgainBy(time.Now().Add(2 * time.Second))
 			v.LookAgainBy(time.Now().Add(5 * time.Second))
 		}},
-		"a back-off": {why: blocked, atLeast: time.Second, atMost: time.Second, look: func(_ context.Context, v *step.View) { v.BackOff(time.Second) }},
+		"a wait for the InfraMachine": {why: waiting, atMost: 5 * time.Second, look: func(_ context.Context, v *step.View) { v.WatchOnlyInfraDeletion() }},
+		"a back-off":                  {why: blocked, atLeast: time.Second, atMost: time.Second, look: func(_ context.Context, v *step.View) { v.BackOff(time.Second) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

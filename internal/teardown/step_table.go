@@ -112,12 +112,12 @@ func StepsOf(trigger Trigger) []Step {
 func Steps() []Step { return StepsOf(Deletion) }
 
 // OftenIdleAfter returns the steps that directly follow one in a removal, as far as a worker machine may well have no
-// need of them.
+// need of them. It returns none after such a step, which may run beside the next.
 func OftenIdleAfter(step Step) []Step {
 	var steps []Step
 	rows := slices.DeleteFunc(table(), func(r row) bool { return !r.removal })
 	at := slices.IndexFunc(rows, func(r row) bool { return r.step == step })
-	for next := at + 1; at >= 0 && next < len(rows) && rows[next].oftenIdle; next++ {
+	for next := at + 1; at >= 0 && !rows[at].oftenIdle && next < len(rows) && rows[next].oftenIdle; next++ {
 		steps = append(steps, rows[next].step)
 	}
 	return steps

@@ -15,7 +15,7 @@ import (
 )
 
 func validOptions() Options {
-	return Options{Runs: 5, Pods: 30, Burst: []int{50, 500}, Idle: []int{1000}, Quiet: time.Second, Timeout: time.Minute, Progress: io.Discard}
+	return Options{Crowd: 1, Runs: 5, Pods: 30, Burst: []int{50, 500}, Idle: []int{1000}, Quiet: time.Second, Timeout: time.Minute, Progress: io.Discard}
 }
 
 func TestBadOptionsNameTheirFlag(t *testing.T) {
@@ -25,6 +25,7 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		"--runs":     func(o *Options) { o.Runs = 0 },
 		"--pods":     func(o *Options) { o.Pods = 2 },
 		"--burst":    func(o *Options) { o.Burst = []int{500, 50} },
+		"--crowd":    func(o *Options) { o.Crowd = 0 },
 		"--idle":     func(o *Options) { o.Idle = []int{10, 10} },
 		"--patience": func(o *Options) { o.Timeout = 0 },
 	} {

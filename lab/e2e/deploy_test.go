@@ -130,7 +130,7 @@ func (r chartRelease) completeHook(t *testing.T) {
 // requireNamedMetricsAreServed also looks for each label value that a selector asks for.
 func requireNamedMetricsAreServed(t *testing.T, served string) {
 	t.Helper()
-	selector, matcher := regexp.MustCompile(`(decom_[a-z_]+)(\{[^}]*\})?`), regexp.MustCompile(`(\w+)(?:=~|!=|=)\\?"([a-z|-]+)\\?"`)
+	selector, matcher := regexp.MustCompile(`(decom_[a-z_]+|temporal_[a-z_]+_seconds)(\{[^}]*\})?`), regexp.MustCompile(`(\w+)(?:=~|!=|=)\\?"([a-z|-]+)\\?"`)
 	for _, path := range []string{chartDir + "/files/alerts.yaml", chartDir + "/files/dashboard.json", "../../docs/monitoring.md"} {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)

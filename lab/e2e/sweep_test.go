@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -132,13 +133,14 @@ func TestTheScheduledSweep(t *testing.T) {
 		for _, m := range planes {
 			c.awaitMemberEvent(t, corev1.EventTypeWarning, "EtcdMemberKept", m.member(t).ID)
 		}
-		c.recordSweeps(t, schedule)
+		requireNoWorkflowOfItsOwn(t, schedule)
 		c.requireMembersOf(t, planes...)
 	})
 	// No starter runs now, so nothing watches the Nodes.
 	inOrder(t, "takes an orphan that no starter saw", func(t *testing.T) {
 		require.NoError(t, planes[0].Lead(t.Context()))
 		c.awaitSwept(t, func() { require.NoError(t, planes[2].Orphan(t.Context())) }, planes[2])
+		c.recordSweeps(t, schedule)
 		c.requireMembersOf(t, planes[:2]...)
 		c.requireNoHostInSweepLog(t)
 	})
@@ -166,6 +168,25 @@ func TestTheScheduledSweep(t *testing.T) {
 			err := management.Get(t.Context(), client.ObjectKeyFromObject(slot), slot)
 			return expect(apierrors.IsNotFound(err), "its Lease remains (error: %v)", err)
 		})
+	})
+}
+
+// requireNoWorkflowOfItsOwn waits for a run of the Schedule that has looked at the cluster, and started nothing.
+func requireNoWorkflowOfItsOwn(t *testing.T, schedule temporalclient.ScheduleHandle) {
+	since := time.Now()
+	eventually(t, "a scheduled sweep has found nothing to look into", func() error {
+		description, err := schedule.Describe(t.Context())
+		if err != nil {
+			return err
+		}
+		actions := description.Info.RecentActions
+		if len(actions) == 0 || actions[len(actions)-1].ActualTime.Before(since) {
+			return errors.New("none has begun")
+		}
+		var started int
+		latest := actions[len(actions)-1].StartWorkflowResult
+		err = temporal.GetWorkflow(t.Context(), latest.WorkflowID, latest.FirstExecutionRunID).Get(t.Context(), &started)
+		return errors.Join(err, expect(started == 0, "it started %d", started))
 	})
 }
 

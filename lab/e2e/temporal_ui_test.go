@@ -80,6 +80,21 @@ func requireReadableHistory(t *testing.T, run runs.Run, headline string) {
 	}
 }
 
+// summariesOf returns the labels of a run's activities in the UI.
+func summariesOf(t *testing.T, run runs.Run) (summaries []string) {
+	t.Helper()
+	history, err := readHistory(t.Context(), temporal, run.WorkflowID, run.RunID)
+	require.NoError(t, err)
+	for _, event := range history.GetEvents() {
+		if event.GetActivityTaskScheduledEventAttributes() != nil {
+			var summary string
+			require.NoError(t, json.Unmarshal(event.GetUserMetadata().GetSummary().GetData(), &summary))
+			summaries = append(summaries, summary)
+		}
+	}
+	return summaries
+}
+
 func activitiesOf(t *testing.T, run runs.Run, step teardown.Step) (n int) {
 	t.Helper()
 	history, err := readHistory(t.Context(), temporal, run.WorkflowID, run.RunID)

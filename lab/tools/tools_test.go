@@ -171,7 +171,7 @@ func TestBadInputIsRefusedBeforeAnyWork(t *testing.T) {
 	_, err := Ensure(t.Context(), io.Discard, Etcd, "kind")
 	require.EqualError(t, err, `unknown program "kind"; choose from temporal, kube-apiserver, kube-controller-manager, `+
 		`kubectl, etcd, etcdctl, capi-core, capi-kcp, golangci-lint, workflowcheck, controller-gen, helm, `+
-		`capi-previous-core, capi-previous-kcp, capa`)
+		`temporal-server, temporal-sql-tool, capi-previous-core, capi-previous-kcp, capa`)
 
 	t.Setenv(fromSourceVariable, "please")
 	_, err = Ensure(t.Context(), io.Discard, Etcd)

@@ -2,17 +2,12 @@ package capi
 
 import (
 	"context"
-	"reflect"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -103,20 +98,20 @@ func TestALaterMachineOfTheSameNameIsNotTheTarget(t *testing.T) {
 }
 
 func TestAFailedReadIsNeverAbsence(t *testing.T) {
-	for _, failing := range []client.Object{
-		&clusterv1.Machine{}, &clusterv1.Cluster{}, &corev1.Namespace{}, &metav1.PartialObjectMetadata{}, &unstructured.Unstructured{},
-	} {
+	// A reading has the Machine, its InfraMachine, its request, its Cluster, its Namespace and its control plane's object.
+	for failing := range 6 {
+		reads := 0
 		api := New(nil, interceptor.NewClient(newFixture(t).Client, interceptor.Funcs{
 			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
-				if reflect.TypeOf(object) == reflect.TypeOf(failing) {
+				if reads++; reads == failing+1 {
 					return apierrors.NewServiceUnavailable("overloaded")
 				}
 				return c.Get(ctx, key, object)
 			},
 		}))
 		m, err := api.Read(t.Context(), target)
-		assert.ErrorContains(t, err, "overloaded", "%T", failing)
-		assert.False(t, m.Gone || m.Infra.Gone || m.Cluster.Gone, "%T", failing)
+		assert.ErrorContains(t, err, "overloaded", "read %d", failing)
+		assert.False(t, m.Gone || m.Infra.Gone || m.Cluster.Gone, "read %d", failing)
 	}
 }
 

@@ -1,0 +1,147 @@
+package step_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/teardown"
+)
+
+// parker takes a step through the attempts that Temporal would give it.
+type parker struct {
+	t         *testing.T
+	why       error
+	look      func(*step.View)
+	terms     step.ParkingTerms
+	execution *step.Execution
+	// waited is what the last pass saw of the time since the step began.
+	waited time.Duration
+}
+
+func newParker(t *testing.T, why error) *parker {
+	p := &parker{t: t, why: why, look: func(*step.View) {}, terms: step.ParkingTerms{Patience: time.Minute}}
+	p.attempt(teardown.Progress{})
+	return p
+}
+
+func (p *parker) attempt(last teardown.Progress) {
+	p.terms.Attempt++
+	p.execution, _ = resume(p.t, teardown.Drain, step.Resume(last, p.terms.Attempt), func(_ context.Context, v *step.View) step.Decision {
+		p.waited = time.Since(v.Began)
+		p.look(v)
+		return step.Wait(p.why)
+	})
+}
+
+// pass makes one, and then waits as the activity or Temporal would. It returns how long the step was parked.
+func (p *parker) pass() time.Duration {
+	_, err := p.execution.Pass(p.t.Context())
+	require.Error(p.t, err)
+	delay := p.execution.Park(p.terms)
+	if delay == 0 {
+		_, atMost := p.execution.Delay()
+		time.Sleep(atMost)
+		return 0
+	}
+	time.Sleep(delay)
+	p.attempt(*p.execution.Unfinished().Unfinished)
+	return delay
+}
+
+// untilParked returns how long the step stayed in its activity.
+func (p *parker) untilParked() time.Duration {
+	for began := time.Now(); ; {
+		if stayed := time.Since(began); p.pass() > 0 {
+			return stayed
+		}
+	}
+}
+
+var blockedByQuorum = teardown.Block(teardown.ReasonQuorum, "it", "wait")
+
+func TestABlockedStepMakesUnder5000PassesADayAndNoneMoreThan19SecondsApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParker(t, blockedByQuorum)
+		assert.InDelta(t, 65, p.untilParked().Seconds(), 5)
+		began, delays := time.Now(), map[time.Duration]bool{}
+		const passes = 200
+		for range passes {
+			delay := p.pass()
+			require.Positive(t, delay)
+			require.Less(t, delay, 19*time.Second)
+			delays[delay] = true
+		}
+		assert.Less(t, 24*time.Hour/(time.Since(began)/passes), time.Duration(4900))
+		assert.Greater(t, len(delays), passes/2, "the delays have jitter")
+		assert.Greater(t, p.waited, time.Since(began), "its timeouts keep running")
+	})
+}
+
+func TestAParkedStepThatComesFurtherStaysAgain(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, then error
+		stays       bool
+	}{
+		"another wait":           {teardown.Wait("3 Pods"), teardown.Wait("2 Pods"), true},
+		"a wait after a blocker": {blockedByQuorum, teardown.Wait("2 Pods"), true},
+		"the same wait":          {teardown.Wait("3 Pods"), teardown.Wait("3 Pods"), false},
+		"another blocker":        {blockedByQuorum, teardown.Block(teardown.ReasonEviction, "it", "wait"), false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newParker(t, c.first)
+			p.untilParked()
+			p.why = c.then
+			assert.Equal(t, c.stays, p.untilParked() >= time.Minute, name)
+		})
+	}
+}
+
+func TestParkingKeepsAStepsOwnTimes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParker(t, blockedByQuorum)
+		p.untilParked()
+		p.look = func(v *step.View) { v.LookAgainBy(time.Now().Add(5 * time.Second)) }
+		assert.Equal(t, 5*time.Second, p.pass())
+		p.look = func(v *step.View) { v.BackOff(time.Minute) }
+		assert.Equal(t, time.Minute, p.pass())
+		p.look = func(*step.View) {}
+		for _, p.why = range []error{teardown.ErrChanged, &teardown.Waiting{AtMost: time.Second}} {
+			for range 100 {
+				require.Zero(t, p.pass(), "a step that needs its next pass at once is not parked")
+			}
+		}
+	})
+}
+
+func TestUnderStrainAParkedStepBacksOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParker(t, blockedByQuorum)
+		p.terms.Patience, p.terms.Strained = 3*time.Second, true
+		assert.Less(t, p.untilParked(), 5*time.Second)
+		assert.Less(t, p.pass(), 10*time.Second)
+		for range 50 {
+			require.LessOrEqual(t, p.pass(), 4*time.Minute)
+		}
+		assert.Greater(t, p.pass(), time.Minute)
+		p.terms.Strained = false
+		assert.Less(t, p.pass(), 19*time.Second)
+	})
+}
+
+func TestNoTimeoutPassesWhileAParkedStepHasNoWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParker(t, blockedByQuorum)
+		p.untilParked()
+		progress := *p.execution.Unfinished().Unfinished
+		time.Sleep(24 * time.Hour)
+		p.attempt(progress)
+		p.pass()
+		assert.InDelta(t, 90, p.waited.Seconds(), 30)
+	})
+}
