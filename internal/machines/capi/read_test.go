@@ -98,8 +98,8 @@ func TestALaterMachineOfTheSameNameIsNotTheTarget(t *testing.T) {
 }
 
 func TestAFailedReadIsNeverAbsence(t *testing.T) {
-	// A reading has the Machine, its InfraMachine, its request, its Cluster, its Namespace and its control plane's object.
-	for failing := range 6 {
+	// A reading has the Machine, its InfraMachine, its Cluster, its Namespace and its control plane's object.
+	for failing := range 5 {
 		reads := 0
 		api := New(nil, interceptor.NewClient(newFixture(t).Client, interceptor.Funcs{
 			Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
