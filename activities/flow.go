@@ -53,9 +53,11 @@ func (s *attempt) park(ctx context.Context) error {
 	if !s.input.MayPark || ctx.Err() != nil {
 		return nil
 	}
-	terms := step.ParkingTerms{Patience: patience, Attempt: activity.GetInfo(ctx).Attempt, Strained: !s.urgent(ctx) && s.gate().Strained()}
-	if terms.Strained || !s.urgent(ctx) && s.residents.Load() > mostResidents {
-		terms.Patience = shortPatience
+	terms := step.ParkingTerms{Patience: patience, Attempt: activity.GetInfo(ctx).Attempt}
+	if !s.urgent(ctx) {
+		if terms.Strain = s.gate().Strain(); terms.Strain > 0 || s.residents.Load() > mostResidents {
+			terms.Patience = shortPatience
+		}
 	}
 	delay := s.execution.Park(terms)
 	if delay == 0 {

@@ -14,7 +14,8 @@ import (
 
 const (
 	// A cluster whose first look takes longer than glanceTimeout, or has not had one after glancesTimeout, gets a sweep.
-	glanceTimeout  = 15 * time.Second
+	// The sweeps of all others wait for that look.
+	glanceTimeout  = 5 * time.Second
 	glancesTimeout = 3 * time.Minute
 	// mostGlances bounds the connections that looks at clusters which hang keep open.
 	mostGlances = 16

@@ -30,9 +30,11 @@ type Gate struct {
 	grown  float64
 	inside int
 	// lanes are those in which passes wait, in the order of their next turn.
-	lanes                          []*lane
-	cut, strained, polled, hurried time.Time
-	latencies                      [servers]latency
+	lanes                []*lane
+	cut, polled, hurried time.Time
+	// The servers have pushed back from strainBegan to strained, with no calm in between.
+	strainBegan, strained time.Time
+	latencies             [servers]latency
 }
 
 type lane struct {
@@ -74,11 +76,19 @@ func (g *Gate) Limit() int {
 }
 
 // Strained reports whether a server has pushed back in the last few seconds.
-func (g *Gate) Strained() bool {
+func (g *Gate) Strained() bool { return g.Strain() > 0 }
+
+// Strain returns how long the servers have been strained without a break, or 0 if they are calm.
+func (g *Gate) Strain() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return time.Since(g.strained) < calmAfter
+	if g.calm() {
+		return 0
+	}
+	return g.strained.Add(calmAfter).Sub(g.strainBegan)
 }
+
+func (g *Gate) calm() bool { return time.Since(g.strained) >= calmAfter }
 
 // PushBack lowers the limit, since a server has refused a request for its load.
 func (g *Gate) PushBack() {
@@ -88,6 +98,9 @@ func (g *Gate) PushBack() {
 }
 
 func (g *Gate) pushBack() {
+	if g.calm() {
+		g.strainBegan = time.Now()
+	}
 	if g.strained = time.Now(); time.Since(g.cut) >= cutInterval {
 		g.cut, g.grown = time.Now(), max(g.limit()*cutTo, leastLimit)-firstLimit
 	}
@@ -96,7 +109,7 @@ func (g *Gate) pushBack() {
 func (g *Gate) limit() float64 { return firstLimit + g.grown }
 
 func (g *Gate) hasRoom() bool {
-	if time.Since(g.hurried) < wayTime && time.Since(g.strained) < calmAfter {
+	if time.Since(g.hurried) < wayTime && !g.calm() {
 		return g.inside == 0
 	}
 	return g.inside < int(g.limit())

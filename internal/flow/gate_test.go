@@ -113,6 +113,30 @@ func TestAFarServerIsNotPushingBack(t *testing.T) {
 	assert.False(t, g.Strained())
 }
 
+func TestOneReplyThatHangsIsNoStrain(t *testing.T) {
+	var g Gate
+	for range 100 {
+		g.Answered(Management, 4*time.Millisecond)
+	}
+	g.Answered(Management, time.Minute)
+	assert.False(t, g.Strained())
+}
+
+func TestStrainLastsUntilTheServersAreCalm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g Gate
+		for range 60 {
+			g.PushBack()
+			time.Sleep(time.Second)
+		}
+		assert.InDelta(t, 60, g.Strain().Seconds(), calmAfter.Seconds())
+		time.Sleep(calmAfter)
+		assert.Zero(t, g.Strain())
+		g.PushBack()
+		assert.Equal(t, calmAfter, g.Strain())
+	})
+}
+
 func TestOnlyARefusalForLoadOrASlowSmallReadPushesBack(t *testing.T) {
 	const one, all = "/apis/g/v1/namespaces/prod/machines/m", "/apis/g/v1/namespaces/prod/machines"
 	for name, c := range map[string]struct {
@@ -135,7 +159,7 @@ func TestOnlyARefusalForLoadOrASlowSmallReadPushesBack(t *testing.T) {
 				}
 				return c.status
 			}))
-			for range 3 {
+			for range 4 {
 				reply, err := transport.RoundTrip(httptest.NewRequestWithContext(t.Context(), c.method, c.path, nil))
 				require.NoError(t, err)
 				require.NoError(t, reply.Body.Close())

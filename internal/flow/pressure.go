@@ -20,10 +20,10 @@ const (
 const (
 	// A server pushes back once its replies take twice as long as at its best, and slack more.
 	slack = 50 * time.Millisecond
-	// smoothing is how many replies the usual time is averaged over, and longestReply keeps one that hangs from
-	// outweighing them.
-	smoothing    = 16
-	longestReply = time.Second
+	// smoothing is how many replies the usual time is averaged over. A reply counts for at most longestExcess beyond the
+	// limit, so that one which hangs does not outweigh the others.
+	smoothing     = 16
+	longestExcess = 5 * slack
 	// bestLife is how long the best time stands, so that a server which has moved further away is not pushing back
 	// for ever.
 	bestLife = 10 * time.Minute
@@ -41,11 +41,11 @@ func (g *Gate) Answered(server Server, took time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	l := &g.latencies[server]
-	took = min(took, longestReply)
 	if took < l.best || time.Since(l.bestAt) >= bestLife {
 		l.best, l.bestAt = took, time.Now()
 	}
-	if l.usual += (took - l.usual) / smoothing; l.usual > 2*l.best+slack {
+	limit := 2*l.best + slack
+	if l.usual += (min(took, limit+longestExcess) - l.usual) / smoothing; l.usual > limit {
 		g.pushBack()
 	}
 }
@@ -89,11 +89,4 @@ func (g *Gate) Context(ctx context.Context) context.Context {
 func Strained(ctx context.Context) bool {
 	g, ok := ctx.Value(gateKey{}).(*Gate)
 	return ok && g.Strained()
-}
-
-// PushBack is for a cloud whose budget a pass has had to queue for. It does nothing outside a Gate's Context.
-func PushBack(ctx context.Context) {
-	if g, ok := ctx.Value(gateKey{}).(*Gate); ok {
-		g.PushBack()
-	}
 }

@@ -99,6 +99,16 @@ func TestAParkedStepCountsUntilItsNextPassIsOverdue(t *testing.T) {
 	assert.Subset(t, gather(t, registry), map[string]float64{"decom_step_duration_seconds skipped leave-etcd": 1})
 }
 
+func TestAttemptsOnOtherWorkersAreNotTakenForLateness(t *testing.T) {
+	for attempt, late := range map[int32]bool{2: true, 6: false} {
+		s := Steps(nil).(*steps)
+		s.parked[stepKey{}] = parkedStep{due: time.Now().Add(-time.Minute), attempt: 1}
+		s.began(&stepActivity{attempt: attempt})
+		assert.Equal(t, late, s.lateness >= time.Minute, attempt)
+		assert.Empty(t, s.parked)
+	}
+}
+
 func TestTheMetricsOfTemporalsSDKHaveTheNamesThatTheAlertsUse(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	handler, err := Temporal(registry, slog.New(slog.DiscardHandler))

@@ -47,6 +47,7 @@ type stepKey struct{ workflowID, step string }
 type parkedStep struct {
 	blocker *teardown.Blocker
 	due     time.Time
+	attempt int32
 }
 
 // Steps registers the metrics of steps, and returns the interceptor that feeds them.
@@ -141,10 +142,11 @@ func tally(blockers []*teardown.Blocker) map[teardown.Reason]blockedTally {
 func (s *steps) began(a *stepActivity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if parked, here := s.parked[a.key]; here {
-		s.lateness = max(time.Since(parked.due), 0)
-		delete(s.parked, a.key)
+	// Attempts that other workers have made in between are no lateness.
+	if parked, here := s.parked[a.key]; here && a.attempt == parked.attempt+1 {
+		s.lateness = min(max(time.Since(parked.due), 0), longestLateness)
 	}
+	delete(s.parked, a.key)
 	s.running[a] = nil
 }
 
@@ -152,7 +154,7 @@ func (s *steps) ended(a *stepActivity, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.Type() == teardown.Parked {
-		s.parked[a.key] = parkedStep{blocker: s.running[a], due: time.Now().Add(failure.NextRetryDelay())}
+		s.parked[a.key] = parkedStep{blocker: s.running[a], due: time.Now().Add(failure.NextRetryDelay()), attempt: a.attempt}
 	}
 	delete(s.running, a)
 	if time.Since(s.pruned) > longestLateness {
@@ -169,8 +171,9 @@ func (s *steps) InterceptActivity(_ context.Context, next interceptor.ActivityIn
 // stepActivity is one attempt of Temporal's at an activity.
 type stepActivity struct {
 	interceptor.ActivityInboundInterceptorBase
-	steps *steps
-	key   stepKey
+	steps   *steps
+	key     stepKey
+	attempt int32
 }
 
 type activityKey struct{}
@@ -181,7 +184,7 @@ func (a *stepActivity) ExecuteActivity(ctx context.Context, in *interceptor.Exec
 	if !slices.Contains(s.names, teardown.Step(step)) {
 		return a.Next.ExecuteActivity(ctx, in)
 	}
-	a.key = stepKey{workflowID: info.WorkflowExecution.ID, step: step}
+	a.key, a.attempt = stepKey{workflowID: info.WorkflowExecution.ID, step: step}, info.Attempt
 	s.began(a)
 	returned, err := a.Next.ExecuteActivity(context.WithValue(ctx, activityKey{}, a), in)
 	s.ended(a, err)

@@ -35,7 +35,7 @@ type nextPass struct {
 
 // wishes are what a step asks of the next pass.
 type wishes struct {
-	notBefore                 time.Duration
+	notBefore, within         time.Duration
 	by                        time.Time
 	watchNode, watchOnlyInfra bool
 }
@@ -46,6 +46,10 @@ func (v *View) LookAgainBy(deadline time.Time) {
 		v.wishes.by = deadline
 	}
 }
+
+// KeepLooking brings the next pass forward to check on something that no event reports. It does not keep a step from
+// being parked.
+func (v *View) KeepLooking(interval time.Duration) { v.wishes.within = interval }
 
 // BackOff keeps even an event from starting the next pass sooner than this.
 func (v *View) BackOff(delay time.Duration) { v.wishes.notBefore = delay }
@@ -72,6 +76,9 @@ func (n *nextPass) follow(v *View, err error) {
 		v.LookAgainBy(time.Now().Add(n.atMost))
 	case v.wishes.watchOnlyInfra && waits:
 		n.atMost = max(n.atMost, infraDelay)
+	}
+	if v.wishes.within > 0 {
+		n.atMost = min(n.atMost, v.wishes.within)
 	}
 	if n.due = v.wishes.by; !n.due.IsZero() {
 		n.atMost = min(n.atMost, max(time.Until(n.due), EventDelay))

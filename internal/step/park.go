@@ -34,9 +34,9 @@ func (e *Execution) noteStir(before teardown.Progress, err error) {
 type ParkingTerms struct {
 	// Patience is how long a step stays that comes no further.
 	Patience time.Duration
-	// Strained makes a step back off for as long as it has waited, so that thousands of blocked ones leave room for the
-	// runs that can go on.
-	Strained bool
+	// Strain is how long the servers have been overloaded. A step backs off for as long, so that thousands of blocked ones
+	// leave room for the runs that can go on.
+	Strain time.Duration
 	// Attempt is the number of the activity's attempt.
 	Attempt int32
 }
@@ -44,13 +44,14 @@ type ParkingTerms struct {
 // Park returns how long the step can do without a worker, or 0 if it is to stay in its activity. The progress of a step
 // that is parked says so.
 func (e *Execution) Park(terms ParkingTerms) time.Duration {
-	if e.next.raced || !e.parked() && time.Since(e.stirred) < terms.Patience {
+	// The next attempt could not learn the VM's last state again.
+	if e.next.raced || e.finalVM != "" || !e.parked() && time.Since(e.stirred) < terms.Patience {
 		return 0
 	}
 	delay, waited := shortestParking+rand.N(longestParking-shortestParking), time.Since(e.began)
-	switch {
-	case terms.Strained:
-		delay = spread(min(waited, longestStrainedParking))
+	switch backOff := spread(min(waited, terms.Strain, longestStrainedParking)); {
+	case backOff > delay:
+		delay = backOff
 	case !e.parked() || waited < delay:
 		delay = spread(min(waited, delay))
 	}
@@ -68,8 +69,11 @@ func (e *Execution) Park(terms ParkingTerms) time.Duration {
 	return delay
 }
 
-// spread keeps the steps that began together from returning together.
-func spread(delay time.Duration) time.Duration { return max(delay-rand.N(delay/2+1), briefestParking) }
+// spread keeps the steps that began together from returning together. The delay is negative if the step began on a worker
+// whose clock is ahead.
+func spread(delay time.Duration) time.Duration {
+	return max(delay-rand.N(max(delay, 0)/2+1), briefestParking)
+}
 
 // Resume returns the progress with which an attempt goes on. A parked step's time counts only as far as its attempts
 // account for it, so that no timeout passes while Temporal or the workers are away.

@@ -122,15 +122,47 @@ func TestParkingKeepsAStepsOwnTimes(t *testing.T) {
 func TestUnderStrainAParkedStepBacksOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newParker(t, blockedByQuorum)
-		p.terms.Patience, p.terms.Strained = 3*time.Second, true
+		p.terms.Patience, p.terms.Strain = 3*time.Second, time.Hour
 		assert.Less(t, p.untilParked(), 5*time.Second)
 		assert.Less(t, p.pass(), 10*time.Second)
 		for range 50 {
 			require.LessOrEqual(t, p.pass(), 4*time.Minute)
 		}
 		assert.Greater(t, p.pass(), time.Minute)
-		p.terms.Strained = false
-		assert.Less(t, p.pass(), 19*time.Second)
+		for _, p.terms.Strain = range []time.Duration{0, 10 * time.Second} {
+			assert.InDelta(t, 18, p.pass().Seconds(), 1, "a moment's strain does not delay a step that has waited for long")
+		}
+	})
+}
+
+func TestAStepThatChecksOnSomethingIsParkedAllTheSame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParker(t, blockedByQuorum)
+		p.look = func(v *step.View) { v.KeepLooking(time.Second) }
+		passes := 0
+		for ; passes < 100 && p.pass() == 0; passes++ {
+			_, atMost := p.execution.Delay()
+			require.LessOrEqual(t, atMost, time.Second)
+		}
+		assert.InDelta(t, 70, passes, 15)
+	})
+}
+
+func TestAStepThatKnowsItsVMsLastStateIsNotParked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParker(t, blockedByQuorum)
+		p.look = func(v *step.View) { v.Conclude(teardown.PowerGone) }
+		for range 100 {
+			require.Zero(t, p.pass())
+		}
+	})
+}
+
+func TestAStepThatWasParkedByAWorkerWhoseClockIsAheadIsParkedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, ahead := newParker(t, blockedByQuorum), time.Now().Add(time.Minute)
+		p.attempt(teardown.Progress{Parked: teardown.Parking{Began: ahead, At: ahead, Attempt: 1}})
+		assert.Positive(t, p.pass())
 	})
 }
 

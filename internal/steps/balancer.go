@@ -210,7 +210,7 @@ func (b Balancer) WatchDetached(ctx context.Context, v *step.View) step.Decision
 	if !HasBalancer(v) {
 		return step.Decision{}
 	}
-	v.LookAgainBy(time.Now().Add(recheckInterval))
+	v.KeepLooking(recheckInterval)
 	if time.Since(v.Clocks.DetachChecked) < max(recheckInterval/2, 3*v.Traits().PollInterval) {
 		return step.Decision{}
 	}

@@ -159,8 +159,8 @@ func TestTheChartsAlertsLookOnlyAtTheirOwnRelease(t *testing.T) {
 	}](t, renderChart(t, allChartValues), "PrometheusRule", "")
 	require.NotEmpty(t, rule.Spec.Groups[0].Rules)
 	for _, alert := range rule.Spec.Groups[0].Rules {
-		require.Regexp(t, `decom_\w+\{namespace="rendered"[,}]`, alert.Expr)
-		require.Len(t, regexp.MustCompile(`decom_`).FindAllString(alert.Expr, -1), strings.Count(alert.Expr, `namespace="rendered"`), alert.Expr)
+		require.Regexp(t, `(decom|temporal)_\w+\{namespace="rendered"[,}]`, alert.Expr)
+		require.Len(t, regexp.MustCompile(`\b(decom|temporal)_`).FindAllString(alert.Expr, -1), strings.Count(alert.Expr, `namespace="rendered"`), alert.Expr)
 	}
 }
 

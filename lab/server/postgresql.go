@@ -49,7 +49,8 @@ func newPostgreSQL(ctx context.Context, workspace Workspace, progress io.Writer)
 	}
 	passwordFile := filepath.Join(p.dir, "password")
 	if err = os.WriteFile(passwordFile, []byte(p.password), 0o600); err == nil && os.Geteuid() == 0 {
-		err = p.handToNobody(p.dir, passwordFile)
+		p.user = &syscall.Credential{Uid: nobody, Gid: nobody}
+		err = errors.Join(os.Chown(p.dir, nobody, nobody), os.Chown(passwordFile, nobody, nobody))
 	}
 	if err != nil {
 		p.Close()
@@ -58,34 +59,10 @@ func newPostgreSQL(ctx context.Context, workspace Workspace, progress io.Writer)
 	return p, nil
 }
 
-// handToNobody also gives that user a copy of an installation that is out of its reach, as one in root's cache is.
-func (p *PostgreSQL) handToNobody(paths ...string) error {
-	p.user = &syscall.Credential{Uid: nobody, Gid: nobody}
-	if !openToAll(p.binDir) {
-		copied := filepath.Join(p.dir, "installation")
-		if err := os.CopyFS(copied, os.DirFS(filepath.Dir(p.binDir))); err != nil {
-			return err
-		}
-		p.binDir = filepath.Join(copied, "bin")
-	}
-	var err error
-	for _, path := range paths {
-		err = errors.Join(err, os.Chown(path, nobody, nobody))
-	}
-	return err
-}
-
-func openToAll(dir string) bool {
-	info, err := os.Stat(dir)
-	return err == nil && info.Mode()&0o001 != 0 && (dir == filepath.Dir(dir) || openToAll(filepath.Dir(dir)))
-}
-
 func (p *PostgreSQL) dataDir() string { return filepath.Join(p.dir, "data") }
 
-// run uses the one time zone for which PostgreSQL reads no file, since a copied installation looks for those in its old
-// place.
 func (p *PostgreSQL) run(program string, args ...string) (*proc.Process, error) {
-	return proc.Start(proc.Spec{Path: filepath.Join(p.binDir, program), Args: args, Env: []string{"TZ=GMT"}, Log: p.log, User: p.user})
+	return proc.Start(proc.Spec{Path: filepath.Join(p.binDir, program), Args: args, Log: p.log, User: p.user})
 }
 
 // Start starts the server unless it runs, and waits until it takes connections.

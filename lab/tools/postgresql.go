@@ -5,12 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 )
 
 // postgreSQL is no Go program, so it has no module to build from.
 var postgreSQL = program{name: "postgres", conda: "postgresql=18.6"}
+
+// rootsPostgreSQL stands in for root's cache. PostgreSQL does not run as root, no other user may enter root's home, and
+// an installation from conda-forge works only where it was made.
+const rootsPostgreSQL = "/var/cache/decom"
 
 // PostgreSQL returns the directory of postgres, initdb and pg_isready. They come from conda-forge when micromamba is on
 // PATH, and otherwise from the system.
@@ -23,6 +28,9 @@ func PostgreSQL(ctx context.Context, progress io.Writer) (binDir string, _ error
 	if err != nil {
 		return "", err
 	}
+	if os.Geteuid() == 0 {
+		c.root = rootsPostgreSQL
+	}
 	_, noMicromamba := exec.LookPath("micromamba")
 	path, fetched := c.fetched(postgreSQL)
 	switch {
@@ -30,6 +38,9 @@ func PostgreSQL(ctx context.Context, progress io.Writer) (binDir string, _ error
 		return systemPostgreSQL()
 	case fetched:
 		return filepath.Dir(path), nil
+	}
+	if err := os.MkdirAll(c.root, 0o755); err != nil {
+		return "", fmt.Errorf("create a directory for PostgreSQL: %w", err)
 	}
 	unlock, err := c.lock(ctx, progress)
 	if err != nil {

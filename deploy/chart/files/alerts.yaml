@@ -49,7 +49,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: decom's tasks wait {{ $value | humanizeDuration }} in Temporal for a worker.
-          description: If decom_flow_strained is 1, the management API, Temporal or a cloud's budget is the limit. Otherwise add a worker.
+          description: If the workers report strain, the management API or Temporal is the limit. Otherwise add a worker.
       - alert: DecomFailedOpen
         expr: sum by (namespace) (increase(decom_fail_open_releases_total[1h])) > 0
         labels: {severity: warning}

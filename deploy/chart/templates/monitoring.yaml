@@ -23,8 +23,8 @@ spec:
 {{- /* Each series is limited to this release's namespace, or another release's Pods would hide that these are missing. */}}
 {{- $selector := printf "namespace=%q" $.Release.Namespace }}
 {{- $rules := $.Files.Get "files/alerts.yaml" }}
-{{- $rules = regexReplaceAll `(decom_[a-z_]+)\{` $rules (print "${1}{" $selector ",") }}
-{{- $rules = regexReplaceAll `(decom_[a-z_]+)([^a-z_{])` $rules (print "${1}{" $selector "}${2}") }}
+{{- $rules = regexReplaceAll `\b((?:decom|temporal)_[a-z_]+)\{` $rules (print "${1}{" $selector ",") }}
+{{- $rules = regexReplaceAll `\b((?:decom|temporal)_[a-z_]+)([^a-z_{])` $rules (print "${1}{" $selector "}${2}") }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 spec:

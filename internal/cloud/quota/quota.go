@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -126,9 +125,6 @@ func (a *Account) Wait(ctx context.Context) error {
 		return nil
 	}
 	if begun, low := ctx.Value(lowPriorityKey{}).(*atomic.Bool); low && !begun.Swap(true) {
-		if len(a.lowPrioritySlot) > 0 && a.limiter.Tokens() < 0 {
-			flow.PushBack(ctx)
-		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
