@@ -50,8 +50,8 @@ func (s *attempt) admitPass(ctx context.Context) (_ context.Context, leave func(
 // park returns nil, or the failure with which a step that has waited for long leaves its worker. Temporal starts the next
 // attempt after the failure's delay, and adds no event for that.
 func (s *attempt) park(ctx context.Context) error {
-	if !s.input.MayPark || ctx.Err() != nil {
-		return nil
+	if err := ctx.Err(); err != nil || !s.input.MayPark {
+		return err
 	}
 	terms := step.ParkingTerms{Patience: patience, Attempt: activity.GetInfo(ctx).Attempt}
 	if !s.urgent(ctx) {

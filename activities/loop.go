@@ -37,6 +37,7 @@ func (a *Activities) runStep(activityCtx context.Context, name teardown.Step, in
 	s := &attempt{
 		Activities: a, input: in, heartbeat: heartbeat, execution: runner.Begin(name, in, heartbeat.progress(), heartbeat.publish),
 		signals: &signals{heartbeat: heartbeat, step: name, muted: in.Pause != nil, log: a.Logger.With("machine", in.Machine.String(), "step", name)},
+		events:  make(chan struct{}, 1),
 	}
 	go s.signals.keepSending(ctx)
 
@@ -59,18 +60,18 @@ type attempt struct {
 	execution *step.Execution
 	heartbeat *heartbeat
 	signals   *signals
+	// events has an entry if a watch has reported a change since the last pass began.
+	events chan struct{}
 }
 
 func (s *attempt) repeatPasses(ctx context.Context) (teardown.StepResult, error) {
-	events := make(chan struct{}, 1)
-	wake := func() {
-		select {
-		case events <- struct{}{}:
-		default:
-		}
-	}
 	s.residents.Add(1)
 	defer s.residents.Add(-1)
+	if s.execution.WaitsFirst() {
+		if err := s.awaitNextPass(ctx); err != nil {
+			return teardown.StepResult{}, err
+		}
+	}
 	for {
 		admitted, leave, err := s.admitPass(ctx)
 		if err != nil {
@@ -81,18 +82,27 @@ func (s *attempt) repeatPasses(ctx context.Context) (teardown.StepResult, error)
 		if waiting == nil {
 			return result, nil
 		}
-		if parked := s.park(ctx); parked != nil {
-			return teardown.StepResult{}, parked
-		}
-		s.execution.Watch(admitted, wake)
-		atLeast, atMost := s.execution.Delay()
-		if err := sleep(ctx, atLeast, nil); err != nil {
+		if err := s.park(ctx); err != nil {
 			return teardown.StepResult{}, err
 		}
-		if err := sleep(ctx, atMost-atLeast, events); err != nil {
+		if err := s.awaitNextPass(admitted); err != nil {
 			return teardown.StepResult{}, err
 		}
 	}
+}
+
+func (s *attempt) awaitNextPass(ctx context.Context) error {
+	s.execution.Watch(ctx, func() {
+		select {
+		case s.events <- struct{}{}:
+		default:
+		}
+	})
+	atLeast, atMost := s.execution.Delay()
+	if err := sleep(ctx, atLeast, nil); err != nil {
+		return err
+	}
+	return sleep(ctx, atMost-atLeast, s.events)
 }
 
 // sleep ends early on an event, and with an error when the activity or its worker must stop.

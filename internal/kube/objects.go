@@ -82,7 +82,7 @@ func SecretRef(namespace, name string) teardown.ObjectRef {
 // GetSecret reads a Secret. ifMissing is the fix to offer when there is none.
 func GetSecret(ctx context.Context, reader client.Reader, ref teardown.ObjectRef, ifMissing string) (Secret, error) {
 	var secret corev1.Secret
-	err := reader.Get(Lately(ctx), client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &secret)
+	err := reader.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &secret)
 	if apierrors.IsNotFound(err) {
 		return Secret{}, teardown.Block(teardown.ReasonBadInput, ref.String()+" does not exist", ifMissing)
 	}

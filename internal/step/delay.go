@@ -16,6 +16,8 @@ const (
 	watchedDelay = time.Second
 	// infraDelay is the shortest for a wait that nothing but the InfraMachine's deletion ends.
 	infraDelay = 5 * time.Second
+	// longestPrelude is how long a step puts its first pass off for that deletion. The pass then reports what is in the way.
+	longestPrelude = 2 * time.Second
 	// EventDelay merges a burst of events into one pass.
 	EventDelay = 25 * time.Millisecond
 )
@@ -59,6 +61,17 @@ func (v *View) WatchNode() { v.wishes.watchNode = true }
 
 // WatchOnlyInfraDeletion spares the passes that Cluster API's own writes to the Machine would start.
 func (v *View) WatchOnlyInfraDeletion() { v.wishes.watchOnlyInfra = true }
+
+// WaitsFirst reports whether even the first pass has a Delay, since it would only find that the step must wait.
+func (e *Execution) WaitsFirst() bool {
+	in, fresh := e.input, e.progress.Awaited == "" && e.progress.Blocker == nil && !e.progress.Acted
+	if !e.step.FollowsInfraDeletion || !fresh || in.Urgent() || !in.Inventory.DrainReleased || in.Inventory.Infra.UID == "" {
+		return false
+	}
+	e.next = nextPass{atMost: longestPrelude, wishes: wishes{watchOnlyInfra: true}}
+	e.next.machine.Target, e.next.machine.Infra.Ref = in.Machine, in.Inventory.Infra
+	return true
+}
 
 func (n *nextPass) follow(v *View, err error) {
 	waited := time.Since(v.Began)

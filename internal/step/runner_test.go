@@ -83,6 +83,33 @@ func resume(t *testing.T, name teardown.Step, last teardown.Progress, decide ste
 	return runner.Begin(name, input, last, func(teardown.Progress) {}), started
 }
 
+func TestOnlyAStepThatFollowsAWorkerMachinesDrainWaitsBeforeItsFirstPass(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*teardown.StepInput, *teardown.Progress)
+		waits  bool
+	}{
+		"as it is":          {func(*teardown.StepInput, *teardown.Progress) {}, true},
+		"a control plane":   {func(in *teardown.StepInput, _ *teardown.Progress) { in.Inventory.ControlPlane = true }, false},
+		"no drain of decom": {func(in *teardown.StepInput, _ *teardown.Progress) { in.Inventory.DrainReleased = false }, false},
+		"an intervention":   {func(in *teardown.StepInput, _ *teardown.Progress) { in.Intervention = &teardown.Intervention{} }, false},
+		"a later attempt":   {func(_ *teardown.StepInput, last *teardown.Progress) { last.Awaited = "it" }, false},
+	} {
+		world, runner := newPlanWorld(t, func(*planWorld) {})
+		entries := sameForEachStep(always(step.Skip("nothing to do")))
+		destroy := entries[teardown.DestroyVM]
+		destroy.FollowsInfraDeletion = true
+		entries[teardown.DestroyVM] = destroy
+		set, err := step.NewSet(teardown.Deletion, entries)
+		require.NoError(t, err)
+		runner.Sets = step.Sets{Removal: map[teardown.MachineAPI]step.Set{teardown.ClusterAPI: set}}
+		input, last := teardown.StepInput{Request: teardown.Request{Machine: world.machine.Target, Trigger: teardown.Deletion}}, teardown.Progress{}
+		input.Inventory.DrainReleased, input.Inventory.Infra.UID = true, "infra"
+		c.change(&input, &last)
+		assert.Equal(t, c.waits, runner.Begin(teardown.DestroyVM, input, last, func(teardown.Progress) {}).WaitsFirst(), name)
+		assert.False(t, runner.Begin(teardown.DeleteNICs, input, last, func(teardown.Progress) {}).WaitsFirst(), name)
+	}
+}
+
 func TestAStepThatItsRunLacksStopsTheRun(t *testing.T) {
 	execution, _ := begin(t, teardown.Assess, always(step.Skip("nothing to do")))
 	result, err := execution.Pass(t.Context())

@@ -25,6 +25,9 @@ type Step struct {
 	TakenOver func(v *View) teardown.Outcome
 	// Passed tells a plan what later steps may count on, where it cannot follow this step to its end.
 	Passed func(*Assumptions)
+	// FollowsInfraDeletion marks the step that has nothing to do, after a worker machine's drain, until the InfraMachine is
+	// deleting.
+	FollowsInfraDeletion bool
 }
 
 // Set has every step of one kind of run, Finish included.

@@ -101,7 +101,7 @@ func (m Machine) refusal(trigger Trigger) string {
 func Overtaken(was, now Machine, trigger Trigger) bool {
 	return now.Gone != was.Gone || now.Revision != was.Revision || now.ProviderID != was.ProviderID ||
 		trigger == Remediation && now.Health.Request != was.Health.Request ||
-		now.Holds.Drain != was.Holds.Drain || now.Holds.Terminate != was.Holds.Terminate ||
+		now.Holds.Drain != was.Holds.Drain || now.Holds.Terminate != was.Holds.Terminate || now.HasOwnersHook() != was.HasOwnersHook() ||
 		now.Infra.Ref != was.Infra.Ref || now.Infra.PausedByDecom != was.Infra.PausedByDecom ||
 		len(now.Holds.OthersTerminate) > len(was.Holds.OthersTerminate) || now.deletingPeers() > was.deletingPeers()
 }

@@ -235,6 +235,15 @@ func TestAServedDeletionThatLingersDelaysOnlyAMachineWhoseOwnerWaitsForIt(t *tes
 	assert.ErrorContains(t, Turn(m, noon), "Machine a is being deleted first")
 }
 
+func TestAChangeIsDecidedAgainOnceTheOwnerHasRemovedTheMember(t *testing.T) {
+	var was Machine
+	was.Cluster.ControlPlaneKind, was.Holds.OthersTerminate = "KubeadmControlPlane", []string{KubeadmCleanupHook}
+	now := was
+	assert.False(t, Overtaken(was, now, Deletion))
+	now.Holds.OthersTerminate = nil
+	assert.True(t, Overtaken(was, now, Deletion))
+}
+
 func TestTheOwnerIsLeftOnlyTheMembersThatItCanRemove(t *testing.T) {
 	for name, change := range map[string]func(*MemberRemoval){
 		"no hook":                   func(d *MemberRemoval) { d.Machine.Holds.OthersTerminate = nil },

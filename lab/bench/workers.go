@@ -18,6 +18,8 @@ const (
 	eventsTarget, callsTarget = 45, 50
 	// stockDrainInterval is how long Cluster API waits between two checks of a drain.
 	stockDrainInterval = 20 * time.Second
+	// decom's runs are sharedReadsLife apart, so that none is spared a read by the one before it.
+	sharedReadsLife = 5 * time.Second
 )
 
 func measureEmpty(ctx context.Context, t *trial) error {
@@ -107,6 +109,11 @@ func (t *trial) timeDeletions(ctx context.Context, what string, pods ...lab.PodS
 			together = max(int(stockDrainInterval/stagger(t.Pods)), 1)
 		}
 		for batch := range slices.Chunk(workers, together) {
+			if who == decom {
+				if err := sleep(ctx, sharedReadsLife); err != nil {
+					return nil, err
+				}
+			}
 			seconds, err := env.timeStaggered(ctx, who, meter, batch)
 			if err != nil {
 				return nil, err

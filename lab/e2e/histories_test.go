@@ -83,13 +83,17 @@ func (c *cluster) testDailyTimeouts(t *testing.T) {
 	}
 
 	m.setDrainTimeout(t, 2*time.Second)
-	awaitActivity(t, run, "has timed out again and again", func(activity *workflowpb.PendingActivityInfo) bool {
-		return activity.GetAttempt() > days && activity.GetLastFailure().GetTimeoutFailureInfo().GetTimeoutType() == enums.TIMEOUT_TYPE_START_TO_CLOSE
+	var attempts int32
+	awaitActivity(t, run, "has been ended again and again", func(activity *workflowpb.PendingActivityInfo) bool {
+		attempts = activity.GetAttempt() - 1
+		// A worker whose servers are strained may have parked the drain already, and its attempts then end by themselves.
+		return attempts >= days && activity.GetLastFailure().GetTimeoutFailureInfo().GetTimeoutType() == enums.TIMEOUT_TYPE_START_TO_CLOSE ||
+			attempts >= 3 && activity.GetLastFailure().GetApplicationFailureInfo().GetType() == teardown.Parked
 	})
 	after, err := readHistory(t.Context(), temporal, run.WorkflowID, run.RunID)
 	require.NoError(t, err)
 	require.Empty(t, after.GetEvents()[len(before.GetEvents()):])
-	t.Logf("the history has %d events before and after %d timeouts", len(after.GetEvents()), days)
+	t.Logf("the history has %d events before and after %d attempts", len(after.GetEvents()), attempts)
 
 	m.setDrainTimeout(t, 24*time.Hour)
 	require.NoError(t, c.Workload.Client.Delete(t.Context(), budget))

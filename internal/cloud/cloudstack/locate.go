@@ -86,7 +86,7 @@ func (p Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Inst
 
 	sum := md5.Sum([]byte(domainName + m.Target.Cluster))
 	domainRef := teardown.ObjectRef{Group: group, Kind: "CloudStackFailureDomain", Namespace: m.Target.Namespace, Name: hex.EncodeToString(sum[:])}
-	domain, domainFound, err := kube.Get[withSpec[failureDomainSpec]](kube.Lately(ctx), p.management, domainRef, version)
+	domain, domainFound, err := kube.Get[withSpec[failureDomainSpec]](ctx, p.management, domainRef, version)
 	endpoint := domain.Spec.ACSEndpoint
 	switch {
 	case err != nil:

@@ -21,7 +21,7 @@ const (
 
 // Workload implements machines.API.
 func (a *API) Workload(ctx context.Context, target teardown.Target) (*rest.Config, error) {
-	secret, err := kube.GetSecret(ctx, a.Client, kube.SecretRef(target.Namespace, target.Cluster+"-kubeconfig"),
+	secret, err := kube.GetSecret(kube.Lately(ctx), a.Client, kube.SecretRef(target.Namespace, target.Cluster+"-kubeconfig"),
 		"restore it; Cluster API keeps the workload cluster's kubeconfig there")
 	if err != nil {
 		return nil, err

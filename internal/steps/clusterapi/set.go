@@ -10,13 +10,15 @@ import (
 
 // Set returns the steps.
 func Set() (step.Set, error) {
+	destroy := steps.Destroy(destroyVM)
+	destroy.FollowsInfraDeletion = true
 	return step.NewSet(teardown.Deletion, step.KeepingOrder(keepOrder, map[teardown.Step]step.Step{
 		teardown.MarkDeleting: {Decide: markDeleting},
 		teardown.DetachLB:     {Decide: balancer().Detach, Skip: balancer().SkipDetach, Readmit: admitRemoval},
 		teardown.Reboot:       {Decide: steps.NoReboot, Skip: steps.SkipOnly, Readmit: admitRemoval},
 		teardown.Drain:        {Decide: drain, Skip: skipDrain, Readmit: admitRemoval},
 		teardown.LeaveEtcd:    {Decide: leaveEtcd, KeepsLeases: steps.MemberMayBeLeaving},
-		teardown.DestroyVM:    steps.Destroy(destroyVM),
+		teardown.DestroyVM:    destroy,
 		teardown.DeleteNICs:   {Decide: steps.DeleteNICs, Skip: steps.SkipNICs},
 		teardown.PruneEtcd:    {Decide: pruneEtcd, Skip: steps.SkipPrune},
 		teardown.Finish:       {Decide: steps.FinishStep},
