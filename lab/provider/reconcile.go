@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/lab/cloudstack"
@@ -35,6 +36,11 @@ type pass struct {
 }
 
 func (c *Controller) reconcile(ctx context.Context, ref Ref) error {
+	// The real providers read from their informers, so their polls of a paused machine cost the API server nothing.
+	if cached := ref.Kind.Object(ref.ObjectKey); c.cache.Get(ctx, ref.ObjectKey, cached) == nil && annotations.HasPaused(cached) {
+		c.queue.AddAfter(ref, pollInterval)
+		return nil
+	}
 	p := &pass{Controller: c, ref: ref}
 	if err := read(ctx, c.client, ref.Kind, ref.ObjectKey, &p.machine); err != nil {
 		return client.IgnoreNotFound(err)
