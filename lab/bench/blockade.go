@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,10 @@ import (
 	"github.com/decom/decom/internal/machines/marks"
 	"github.com/decom/decom/lab"
 )
+
+// deletionBatch is how many Machines are deleted together. With thousands at once on two cores, the API server's watch cache
+// falls minutes behind, and Cluster API then retries its conflicting status patches too fast for it to catch up.
+const deletionBatch = 50
 
 // blockade is worker machines with one Pod each, which one PodDisruptionBudget keeps from being drained.
 type blockade struct {
@@ -31,17 +36,31 @@ func (env *environment) newBlockade(ctx context.Context, app string, size int) (
 	return b, err
 }
 
-// delete deletes the Machines, once decom holds them.
+// delete deletes the Machines, once decom holds them. Each batch waits until all but the one before it are blocked.
 func (b *blockade) delete(ctx context.Context) error {
 	if err := b.tracker.awaitStable(ctx, true); err != nil {
 		return err
 	}
 	b.began = time.Now()
-	return each(ctx, len(b.workers), func(ctx context.Context, i int) error { return b.workers[i].Delete(ctx) })
+	deleted := 0
+	for batch := range slices.Chunk(b.workers, deletionBatch) {
+		if err := b.awaitSomeBlocked(ctx, deleted-deletionBatch); err != nil {
+			return err
+		}
+		if err := each(ctx, len(batch), func(ctx context.Context, i int) error { return batch[i].Delete(ctx) }); err != nil {
+			return err
+		}
+		deleted += len(batch)
+	}
+	return nil
 }
 
 // awaitBlocked waits until every Machine shows the budget as what blocks it.
 func (b *blockade) awaitBlocked(ctx context.Context) error {
+	return b.awaitSomeBlocked(ctx, len(b.workers))
+}
+
+func (b *blockade) awaitSomeBlocked(ctx context.Context, want int) error {
 	return until(ctx, "the drains to be blocked", func() error {
 		blocked := 0
 		for _, object := range b.tracker.store.List() {
@@ -49,8 +68,8 @@ func (b *blockade) awaitBlocked(ctx context.Context) error {
 				blocked++
 			}
 		}
-		if blocked < len(b.workers) {
-			return fmt.Errorf("%d of %d are", blocked, len(b.workers))
+		if blocked < want {
+			return fmt.Errorf("%d of %d are", blocked, want)
 		}
 		return nil
 	})
