@@ -55,7 +55,8 @@ func (s *attempt) park(ctx context.Context) error {
 	}
 	terms := step.ParkingTerms{Patience: patience, Attempt: activity.GetInfo(ctx).Attempt}
 	if !s.urgent(ctx) {
-		if terms.Strain = s.gate().Strain(); terms.Strain > 0 || s.residents.Load() > mostResidents {
+		terms.Busy = s.gate().Busy()
+		if s.gate().Strained() || s.residents.Load() > mostResidents {
 			terms.Patience = shortPatience
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	// One overload brings many signs of it, so the limit falls at most once in cutInterval.
 	cutInterval = time.Second
 	cutTo       = 0.7
-	// calmAfter is how long the servers count as strained after the last sign of it.
+	// calmAfter is how long the servers count as strained, and the Gate as busy, after the last sign of it.
 	calmAfter = 5 * time.Second
 	// wayTime is how long the others give way to an urgent pass. It covers the gap until its run's next one.
 	wayTime = time.Second
@@ -32,9 +32,11 @@ type Gate struct {
 	// lanes are those in which passes wait, in the order of their next turn.
 	lanes                []*lane
 	cut, polled, hurried time.Time
-	// The servers have pushed back from strainBegan to strained, with no calm in between.
-	strainBegan, strained time.Time
-	latencies             [servers]latency
+	// strained is when a server last pushed back.
+	strained time.Time
+	// The Gate has been full or strained from busyBegan to busy, with no calm in between.
+	busyBegan, busy time.Time
+	latencies       [servers]latency
 }
 
 type lane struct {
@@ -76,16 +78,28 @@ func (g *Gate) Limit() int {
 }
 
 // Strained reports whether a server has pushed back in the last few seconds.
-func (g *Gate) Strained() bool { return g.Strain() > 0 }
-
-// Strain returns how long the servers have been strained without a break, or 0 if they are calm.
-func (g *Gate) Strain() time.Duration {
+func (g *Gate) Strained() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.calm() {
+	return !g.calm()
+}
+
+// Busy returns how long there has been more work than the Gate lets through, or 0. Strain alone would not tell: a limit
+// that fits the servers keeps them calm for a while, however much work waits in Temporal.
+func (g *Gate) Busy() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Since(g.busy) >= calmAfter {
 		return 0
 	}
-	return g.strained.Add(calmAfter).Sub(g.strainBegan)
+	return g.busy.Add(calmAfter).Sub(g.busyBegan)
+}
+
+func (g *Gate) noteBusy() {
+	if time.Since(g.busy) >= calmAfter {
+		g.busyBegan = time.Now()
+	}
+	g.busy = time.Now()
 }
 
 func (g *Gate) calm() bool { return time.Since(g.strained) >= calmAfter }
@@ -98,9 +112,7 @@ func (g *Gate) PushBack() {
 }
 
 func (g *Gate) pushBack() {
-	if g.calm() {
-		g.strainBegan = time.Now()
-	}
+	g.noteBusy()
 	if g.strained = time.Now(); time.Since(g.cut) >= cutInterval {
 		g.cut, g.grown = time.Now(), max(g.limit()*cutTo, leastLimit)-firstLimit
 	}
@@ -141,6 +153,9 @@ func (g *Gate) admit() {
 		if g.lanes, first.waiting = g.lanes[1:], first.waiting[1:]; len(first.waiting) > 0 {
 			g.lanes = append(g.lanes, first)
 		}
+	}
+	if !g.hasRoom() {
+		g.noteBusy()
 	}
 }
 

@@ -122,19 +122,36 @@ func TestOneReplyThatHangsIsNoStrain(t *testing.T) {
 	assert.False(t, g.Strained())
 }
 
-func TestStrainLastsUntilTheServersAreCalm(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var g Gate
-		for range 60 {
+func TestTheGateIsBusyWhileItIsStrainedOrFull(t *testing.T) {
+	for cause, load := range map[string]func(*testing.T, *Gate){
+		"strained": func(_ *testing.T, g *Gate) {
 			g.PushBack()
 			time.Sleep(time.Second)
-		}
-		assert.InDelta(t, 60, g.Strain().Seconds(), calmAfter.Seconds())
-		time.Sleep(calmAfter)
-		assert.Zero(t, g.Strain())
-		g.PushBack()
-		assert.Equal(t, calmAfter, g.Strain())
-	})
+		},
+		"full": func(t *testing.T, g *Gate) {
+			leaves := fill(t, g)
+			time.Sleep(time.Second)
+			for _, leave := range leaves {
+				leave()
+			}
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var g Gate
+			for range 60 {
+				load(t, &g)
+			}
+			assert.InDelta(t, 60, g.Busy().Seconds(), calmAfter.Seconds(), cause)
+			assert.Equal(t, cause == "strained", g.Strained())
+
+			time.Sleep(calmAfter)
+			_, err := g.Enter(t.Context(), "cluster")
+			require.NoError(t, err)
+			assert.Zero(t, g.Busy(), cause)
+			g.PushBack()
+			assert.Equal(t, calmAfter, g.Busy(), cause)
+		})
+	}
 }
 
 func TestOnlyARefusalForLoadOrASlowSmallReadPushesBack(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 const (
 	// A parked step makes its next pass between these times after the last. The shorter keeps a day's passes below 5,000,
 	// each of which Temporal Cloud bills. The longer leaves time to go on within 20 s of what it waited for.
-	shortestParking        = 17400 * time.Millisecond
-	longestParking         = 18400 * time.Millisecond
-	longestStrainedParking = 4 * time.Minute
+	shortestParking = 17400 * time.Millisecond
+	longestParking  = 18400 * time.Millisecond
+	longestBackOff  = 4 * time.Minute
 	// parkedRound is the most that one parking and its pass usually take.
 	parkedRound = 20 * time.Second
 	// briefestParking is worth its cost. A step that needs its next pass sooner stays in its activity.
@@ -34,9 +34,9 @@ func (e *Execution) noteStir(before teardown.Progress, err error) {
 type ParkingTerms struct {
 	// Patience is how long a step stays that comes no further.
 	Patience time.Duration
-	// Strain is how long the servers have been overloaded. A step backs off for as long, so that thousands of blocked ones
+	// Busy is how long the worker has had more work than it can do. A step backs off for as long, so that thousands of blocked ones
 	// leave room for the runs that can go on.
-	Strain time.Duration
+	Busy time.Duration
 	// Attempt is the number of the activity's attempt.
 	Attempt int32
 }
@@ -49,7 +49,7 @@ func (e *Execution) Park(terms ParkingTerms) time.Duration {
 		return 0
 	}
 	delay, waited := shortestParking+rand.N(longestParking-shortestParking), time.Since(e.began)
-	switch backOff := spread(min(waited, terms.Strain, longestStrainedParking)); {
+	switch backOff := spread(min(waited, terms.Busy, longestBackOff)); {
 	case backOff > delay:
 		delay = backOff
 	case !e.parked() || waited < delay:

@@ -119,18 +119,18 @@ func TestParkingKeepsAStepsOwnTimes(t *testing.T) {
 	})
 }
 
-func TestUnderStrainAParkedStepBacksOff(t *testing.T) {
+func TestOnABusyWorkerAParkedStepBacksOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newParker(t, blockedByQuorum)
-		p.terms.Patience, p.terms.Strain = 3*time.Second, time.Hour
+		p.terms.Patience, p.terms.Busy = 3*time.Second, time.Hour
 		assert.Less(t, p.untilParked(), 5*time.Second)
 		assert.Less(t, p.pass(), 10*time.Second)
 		for range 50 {
 			require.LessOrEqual(t, p.pass(), 4*time.Minute)
 		}
 		assert.Greater(t, p.pass(), time.Minute)
-		for _, p.terms.Strain = range []time.Duration{0, 10 * time.Second} {
-			assert.InDelta(t, 18, p.pass().Seconds(), 1, "a moment's strain does not delay a step that has waited for long")
+		for _, p.terms.Busy = range []time.Duration{0, 10 * time.Second} {
+			assert.InDelta(t, 18, p.pass().Seconds(), 1, "a busy moment does not delay a step that has waited for long")
 		}
 	})
 }
