@@ -13,7 +13,10 @@ const (
 	// each of which Temporal Cloud bills. The longer leaves time to go on within 20 s of what it waited for.
 	shortestParking = 17400 * time.Millisecond
 	longestParking  = 18400 * time.Millisecond
-	longestBackOff  = 4 * time.Minute
+	longestBackOff  = 15 * time.Minute
+	// A step is parked for at most as long as it has waited. On a busy worker, one that is blocked may be parked for
+	// blockedBackOff times that, since its passes would otherwise cost more than the rest of its run.
+	blockedBackOff = 8
 	// parkedRound is the most that one parking and its pass usually take.
 	parkedRound = 20 * time.Second
 	// briefestParking is worth its cost. A step that needs its next pass sooner stays in its activity.
@@ -48,12 +51,15 @@ func (e *Execution) Park(terms ParkingTerms) time.Duration {
 	if e.next.raced || e.finalVM != "" || !e.parked() && time.Since(e.stirred) < terms.Patience {
 		return 0
 	}
-	delay, waited := shortestParking+rand.N(longestParking-shortestParking), time.Since(e.began)
-	switch backOff := spread(min(waited, terms.Busy, longestBackOff)); {
+	delay, atMost := shortestParking+rand.N(longestParking-shortestParking), time.Since(e.began)
+	if terms.Busy > 0 && e.progress.Blocker != nil {
+		atMost *= blockedBackOff
+	}
+	switch backOff := spread(min(atMost, terms.Busy, longestBackOff)); {
 	case backOff > delay:
 		delay = backOff
-	case !e.parked() || waited < delay:
-		delay = spread(min(waited, delay))
+	case !e.parked() || atMost < delay:
+		delay = spread(min(atMost, delay))
 	}
 	delay = max(delay, e.next.atLeast)
 	if due := e.next.due; !due.IsZero() {

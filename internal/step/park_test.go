@@ -119,18 +119,34 @@ func TestParkingKeepsAStepsOwnTimes(t *testing.T) {
 	})
 }
 
-func TestOnABusyWorkerAParkedStepBacksOff(t *testing.T) {
+func TestOnABusyWorkerABlockedStepBacksOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newParker(t, blockedByQuorum)
 		p.terms.Patience, p.terms.Busy = 3*time.Second, time.Hour
 		assert.Less(t, p.untilParked(), 5*time.Second)
-		assert.Less(t, p.pass(), 10*time.Second)
-		for range 50 {
-			require.LessOrEqual(t, p.pass(), 4*time.Minute)
+		passes := 0
+		for began := time.Now(); time.Since(began) < 5*time.Minute; passes++ {
+			p.pass()
 		}
-		assert.Greater(t, p.pass(), time.Minute)
+		assert.LessOrEqual(t, passes, 3, "thousands of blocked steps must leave room for new runs")
+		for range 50 {
+			require.LessOrEqual(t, p.pass(), 15*time.Minute)
+		}
+		assert.Greater(t, p.pass(), 7*time.Minute)
 		for _, p.terms.Busy = range []time.Duration{0, 10 * time.Second} {
 			assert.InDelta(t, 18, p.pass().Seconds(), 1, "a busy moment does not delay a step that has waited for long")
+		}
+	})
+}
+
+func TestOnABusyWorkerAStepThatOnlyWaitsIsParkedNoLongerThanItHasWaited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParker(t, &teardown.Waiting{For: "the Pods to stop"})
+		p.terms.Patience, p.terms.Busy = 3*time.Second, time.Hour
+		began := time.Now()
+		for range 7 {
+			waited := time.Since(began)
+			require.LessOrEqual(t, p.pass(), waited)
 		}
 	})
 }
