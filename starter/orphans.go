@@ -48,7 +48,7 @@ func hasMarks(m teardown.Machine) bool { return m.Held() || m.Marked || m.Record
 func (o *orphans) saw(m teardown.Machine) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	key := teardown.Target{API: m.Target.API, Namespace: m.Target.Namespace, Name: m.Target.Name}
+	key := byName(m.Target)
 	last, was := o.marked[key]
 	if delete(o.marked, key); hasMarks(m) {
 		o.marked[key] = markedMachine{target: m.Target, open: m.Record.Open != "", paused: m.Infra.PausedByDecom}
@@ -63,15 +63,15 @@ func (o *orphans) saw(m teardown.Machine) {
 	}
 }
 
-func (o *orphans) seen(is func(markedMachine) bool) bool {
+func (o *orphans) seenOpen(machine teardown.Target) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, m := range o.marked {
-		if is(m) {
-			return true
-		}
-	}
-	return false
+	last := o.marked[byName(machine)]
+	return last.target == machine && last.open
+}
+
+func byName(machine teardown.Target) teardown.Target {
+	return teardown.Target{API: machine.API, Namespace: machine.Namespace, Name: machine.Name}
 }
 
 // keepLooking leaves openRunCheck between two looks, however many Machines go.
@@ -116,7 +116,7 @@ func (o *orphans) look(ctx context.Context) (unsettled bool, _ error) {
 	var faults error
 	for _, authority := range authorities {
 		// handle keeps a run open for a Machine whose record asks for one.
-		if !o.seen(func(m markedMachine) bool { return m.target == authority.Machine && m.open }) {
+		if !o.seenOpen(authority.Machine) {
 			unsettled, faults = true, errors.Join(faults, o.reopen(ctx, authority.Machine))
 		}
 	}

@@ -25,11 +25,9 @@ func (r *run) stepOptions(ctx workflow.Context, step teardown.Step, input teardo
 		WaitForCancellation: true,
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: jitter(ctx, firstRetry), BackoffCoefficient: 2, MaximumInterval: jitter(ctx, longestRetry)},
 	}
-	switch priority := workflow.GetInfo(ctx).Priority.PriorityKey; {
-	case input.Urgent() || priority == teardown.UrgentPriority:
+	options.Priority.PriorityKey = teardown.StepPriority(workflow.GetInfo(ctx).Priority.PriorityKey, step)
+	if input.Urgent() || options.Priority.PriorityKey == teardown.UrgentPriority {
 		options.TaskQueue, options.Priority.PriorityKey = r.worker.UrgentQueue, teardown.UrgentPriority
-	case priority == teardown.CrowdPriority && step == teardown.MarkDeleting:
-		options.Priority.PriorityKey = teardown.AdmissionPriority
 	}
 	options.TaskQueue = cmp.Or(options.TaskQueue, workflow.GetInfo(ctx).TaskQueueName)
 	return options

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	sdkworker "go.temporal.io/sdk/worker"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -28,6 +29,10 @@ const switchPollInterval = 5 * time.Second
 
 // starterGCPercent suits a heap that is mostly a lasting cache. Go's default would let it grow to twice that.
 const starterGCPercent = 25
+
+// cachedRuns bounds a worker's memory however many runs are open. The SDK would keep 10,000, which outgrows the chart's
+// limit. A run that has left the cache is replayed from its short history.
+const cachedRuns = 600
 
 // service is a long-running decom process.
 type service struct {
@@ -165,6 +170,7 @@ func (s *service) run(ctx context.Context, logger *slog.Logger) error {
 	}
 	if s.worker {
 		components = append(components, "worker")
+		sdkworker.SetStickyWorkflowCacheSize(cachedRuns)
 		options := s.workerOptions(management, logger)
 		options.Temporal, options.Metrics = temporal.Client, served.registry
 		group.Go(func() error { return worker.Run(ctx, options) })

@@ -11,10 +11,8 @@ const (
 	UrgentPriority = 1
 	SweepPriority  = 2
 	// WorkerPriority is that of a worker machine's removal, and CrowdPriority that of one among many in its cluster.
-	WorkerPriority = 3
+	WorkerPriority = 2
 	CrowdPriority  = 4
-	// AdmissionPriority is that of the first step of the latter, so that the removals which have begun end first.
-	AdmissionPriority = 5
 )
 
 // crowd is how many runs a cluster may have open before its further ones give way to other clusters'. That shares the
@@ -30,6 +28,18 @@ func Priority(m Machine, trigger Trigger, open int) int {
 		return WorkerPriority
 	}
 	return CrowdPriority
+}
+
+// StepPriority returns the priority key for a step of a run that has the given one. In a crowd, the removals that have
+// come furthest go first. Otherwise each step would wait behind all the others', and no machine would go until the end.
+func StepPriority(run int, step Step) int {
+	switch {
+	case run != CrowdPriority, step == DetachLB, step == Reboot, step == Drain:
+		return run
+	case step == MarkDeleting:
+		return run + 1
+	}
+	return run - 1
 }
 
 // UrgentQueue names the task queue for the urgent activities of the workflows on a queue. A priority orders only the
