@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/decom/decom/internal/teardown"
@@ -75,6 +76,15 @@ func measureBlocked(ctx context.Context, t *trial) error {
 // countActions adds what the runs cost until they were parked to their rate since then. The rate of retries is taken
 // from one attempt's end to another's, since a fixed span of time would cut each run's count short by chance.
 func (env *environment) countActions(ctx context.Context, blockades []*blockade) error {
+	// The server counts actions by namespace, so a sweep that fell into this minute would be projected as the runs' own.
+	schedule, err := env.sweepSchedule(ctx)
+	if err != nil {
+		return err
+	}
+	if err := until(ctx, "the Schedule to be paused", func() error { return schedule.Pause(ctx, client.SchedulePauseOptions{}) }); err != nil {
+		return err
+	}
+	env.addCleanup(func() { _ = schedule.Unpause(context.WithoutCancel(ctx), client.ScheduleUnpauseOptions{}) })
 	before, err := env.count(ctx)
 	if err != nil {
 		return err

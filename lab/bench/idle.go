@@ -102,13 +102,17 @@ func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *costMeter) error {
 	}); err != nil {
 		return err
 	}
-	queue, err := t.lab.Management.OwnQueue(ctx, config.DefaultTaskQueue)
+	schedule, err := t.sweepSchedule(ctx)
 	if err != nil {
 		return err
 	}
-	schedule := t.temporal.ScheduleClient().GetHandle(ctx, runs.ScheduleID(queue))
 	if err := schedule.Trigger(ctx, client.ScheduleTriggerOptions{}); err != nil {
 		return fmt.Errorf("start a sweep: %w", err)
 	}
 	return sweeps.add(ctx, began, 1, types...)
+}
+
+func (t *trial) sweepSchedule(ctx context.Context) (client.ScheduleHandle, error) {
+	queue, err := t.lab.Management.OwnQueue(ctx, config.DefaultTaskQueue)
+	return t.temporal.ScheduleClient().GetHandle(ctx, runs.ScheduleID(queue)), err
 }
