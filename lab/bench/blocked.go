@@ -77,7 +77,7 @@ func measureBlocked(ctx context.Context, t *trial) error {
 // from one attempt's end to another's, since a fixed span of time would cut each run's count short by chance.
 func (env *environment) countActions(ctx context.Context, blockades []*blockade) error {
 	// The server counts actions by namespace, so a sweep that fell into this minute would be projected as the runs' own.
-	schedule, err := env.sweepSchedule(ctx)
+	schedule, err := env.sweepSchedule(ctx, env.lab.Management)
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,8 @@ func (t *trial) newFleet(ctx context.Context) (*fleet, error) {
 		return nil, err
 	}
 	t.addCleanup(f.server.Stop)
-	f.decom, err = t.lab.InstallDecom(ctx, f.server, deploy.ClusterAPI)
+	onFleet, err := t.lab.InstallDecom(ctx, f.server, deploy.ClusterAPI)
+	f.decom = t.onOwnTemporal(onFleet)
 	return f, err
 }
 

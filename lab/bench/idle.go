@@ -9,12 +9,17 @@ import (
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/runs"
+	"github.com/decom/decom/lab"
 	"github.com/decom/decom/workflows"
 )
 
 const starterMemoryTarget, dailyWorkflowsTarget = 200, 24
 
 func measureIdle(ctx context.Context, t *trial) error {
+	// The Schedule that earlier rows leave behind has no worker any more, so its sweeps would stay open among the fleet's.
+	if err := t.useOwnTemporal(ctx, t.server.Kind); err != nil {
+		return err
+	}
 	f, err := t.newFleet(ctx)
 	if err != nil {
 		return err
@@ -102,7 +107,7 @@ func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *costMeter) error {
 	}); err != nil {
 		return err
 	}
-	schedule, err := t.sweepSchedule(ctx)
+	schedule, err := t.sweepSchedule(ctx, f.server)
 	if err != nil {
 		return err
 	}
@@ -112,7 +117,7 @@ func (t *trial) sweep(ctx context.Context, f *fleet, sweeps *costMeter) error {
 	return sweeps.add(ctx, began, 1, types...)
 }
 
-func (t *trial) sweepSchedule(ctx context.Context) (client.ScheduleHandle, error) {
-	queue, err := t.lab.Management.OwnQueue(ctx, config.DefaultTaskQueue)
+func (t *trial) sweepSchedule(ctx context.Context, management *lab.APIServer) (client.ScheduleHandle, error) {
+	queue, err := management.OwnQueue(ctx, config.DefaultTaskQueue)
 	return t.temporal.ScheduleClient().GetHandle(ctx, runs.ScheduleID(queue)), err
 }

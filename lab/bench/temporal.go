@@ -29,8 +29,12 @@ func (t *trial) useOwnTemporal(ctx context.Context, kind server.TemporalKind, se
 	return err
 }
 
-// decom runs decom against the row's Temporal.
-func (t *trial) decom() lab.Decom { return t.lab.DecomWith("TEMPORAL_ADDRESS=" + t.server.Address()) }
+// decom runs decom against the lab's management cluster and the row's Temporal.
+func (t *trial) decom() lab.Decom { return t.onOwnTemporal(t.lab.DecomWith()) }
+
+func (t *trial) onOwnTemporal(d lab.Decom) lab.Decom {
+	return d.With("TEMPORAL_ADDRESS=" + t.server.Address())
+}
 
 // counts are what Temporal's server has counted since it began.
 type counts struct {

@@ -43,7 +43,7 @@ func newBenchCommand() *cobra.Command {
 	flags.IntVar(&b.options.Crowd, "crowd", 2000, "number of blocked runs in the row crowd")
 	flags.DurationVar(&b.options.Quiet, "quiet", 30*time.Second, "how long idle Machines are watched")
 	flags.BoolVar(&b.options.NoStock, "no-stock", false, "measure only decom")
-	flags.DurationVar(&b.options.Timeout, "patience", time.Hour, "time after which a row fails")
+	flags.DurationVar(&b.options.Timeout, "patience", 3*time.Hour, "time after which a row fails")
 	flags.StringVarP(&b.output, "output", "o", "text", "text or json")
 	flags.StringVar(&b.dir, "dir", "", "keep the logs in this directory (default: only those of a failure, in the temporary one)")
 	addTemporalFlag(command, &b.temporal)
