@@ -19,6 +19,8 @@ type Settings struct {
 	PageSize int
 	// JobDuration is how long an asynchronous job works before it takes effect.
 	JobDuration time.Duration
+	// DestroyDuration is how much longer a destroy takes to stop a VM, which is Stopping and still runs meanwhile.
+	DestroyDuration time.Duration
 	// ForbidUserExpunge turns off allow.user.expunge.recover.vm.
 	ForbidUserExpunge bool
 	// ShowUsersDestroyed turns on allow.user.view.destroyed.vm.

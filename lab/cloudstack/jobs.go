@@ -53,9 +53,10 @@ func (c *Cloud) submit(req *request, queue, instanceID string, work func() (json
 	return encode(jobAccepted{JobID: j.id})
 }
 
-// waitJobDuration waits for a job's duration with the cloud unlocked, so that clients can see the state in between.
-func (c *Cloud) waitJobDuration() {
-	duration := c.settings.JobDuration
+func (c *Cloud) waitJobDuration() { c.waitUnlocked(c.settings.JobDuration) }
+
+// waitUnlocked waits with the cloud unlocked, so that clients can see the state in between.
+func (c *Cloud) waitUnlocked(duration time.Duration) {
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	c.sleep(duration)

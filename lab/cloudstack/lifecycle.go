@@ -3,6 +3,7 @@ package cloudstack
 import (
 	"cmp"
 	"encoding/json"
+	"time"
 )
 
 func (c *Cloud) setState(vm *VM, state State) {
@@ -63,9 +64,11 @@ func (c *Cloud) startVM(req *request) (json.RawMessage, *Error) {
 	})
 }
 
-func (c *Cloud) stopVM(req *request) (json.RawMessage, *Error) { return c.powerJob(req, c.stop) }
+func (c *Cloud) stopVM(req *request) (json.RawMessage, *Error) {
+	return c.powerJob(req, func(vm *VM) *Error { return c.stop(vm, c.settings.JobDuration) })
+}
 
-func (c *Cloud) stop(vm *VM) *Error {
+func (c *Cloud) stop(vm *VM, takes time.Duration) *Error {
 	if !vm.poweredOn {
 		return nil
 	}
@@ -73,7 +76,7 @@ func (c *Cloud) stop(vm *VM) *Error {
 		return internal("Unable to stop the virtual machine: its host is unreachable")
 	}
 	c.setState(vm, Stopping)
-	c.waitJobDuration()
+	c.waitUnlocked(takes)
 	if vm.State == Stopping {
 		c.setState(vm, Stopped)
 	}
@@ -147,7 +150,7 @@ func (c *Cloud) destroy(req *request, vm *VM, disks []*Volume) *Error {
 			return invalid("Volume " + disk.ID + " is not a data disk attached to the virtual machine")
 		}
 	}
-	if err := c.stop(vm); err != nil {
+	if err := c.stop(vm, c.settings.JobDuration+c.settings.DestroyDuration); err != nil {
 		return err
 	}
 	if vm.State == Expunged {
