@@ -123,6 +123,10 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.cloudFixture = c.newCloudFixture()
+	for _, proxy := range c.failovers() {
+		// An API server refuses connections from its SIGTERM on, but the lab learns only of its exit.
+		proxy.Redispatch()
+	}
 
 	stage, join := Joined, FullJoin
 	if c.NeverUp {

@@ -80,6 +80,9 @@ func (m *Machine) kill() {
 }
 
 func (m *Machine) powerOff() {
+	if m.cluster.SilentPowerOff {
+		m.cluster.Balancer.Silence(m.VMName)
+	}
 	m.guest.mu.Lock()
 	defer m.guest.mu.Unlock()
 	m.kill()
@@ -193,11 +196,13 @@ func (m *Machine) startEtcd(ctx context.Context) (err error) {
 		return context.Cause(ctx)
 	}
 	g.hasEtcd = true
-	g.etcd, err = m.plane().StartEtcd(&RemovalWatcher{Removed: m.cluster.memberRemoved})
-	return err
+	if g.etcd, err = m.plane().StartEtcd(&RemovalWatcher{Removed: m.cluster.memberRemoved}); err != nil {
+		return err
+	}
+	return m.publishProcess(g.etcd)
 }
 
-func (m *Machine) startAPIServer(ctx context.Context) (err error) {
+func (m *Machine) startAPIServer(ctx context.Context) error {
 	g := &m.guest
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -205,9 +210,7 @@ func (m *Machine) startAPIServer(ctx context.Context) (err error) {
 		return context.Cause(ctx)
 	}
 	g.hasAPIServer = true
-	g.apiServer, err = m.plane().StartAPIServer()
-	m.addToFailovers()
-	return err
+	return m.runAPIServer(0)
 }
 
 func (m *Machine) awaitAPIServer(ctx context.Context) error {
@@ -225,9 +228,11 @@ func (m *Machine) awaitAPIServer(ctx context.Context) error {
 
 func (m *Machine) startKubelet(ctx context.Context) error {
 	g := &m.guest
-	host := kubelet.Host{NodeName: m.NodeName, ProviderID: m.ref().Kind.ProviderID(m.VMID), IP: m.IP, Podless: m.cluster.shape().podless}
+	host := kubelet.Host{
+		NodeName: m.NodeName, ProviderID: m.ref().Kind.ProviderID(m.VMID), IP: m.IP, Podless: m.cluster.shape().podless, Runtime: m.runtime(),
+	}
 	if m.ControlPlane {
-		host.APIServer = netip.AddrPortFrom(m.IP, server.APIPort)
+		host.APIServer, host.LocalAPI = netip.AddrPortFrom(m.IP, server.APIPort), m.cluster.LocalKubelets
 	}
 	if m.hasOwnEtcd() {
 		host.Etcd = netip.AddrPortFrom(m.IP, server.EtcdClientPort)
@@ -238,6 +243,9 @@ func (m *Machine) startKubelet(ctx context.Context) error {
 	g.mu.Lock()
 	host.BootID, host.Broken = g.bootID, g.cure == StaysBroken
 	g.mu.Unlock()
+	if err := m.publishBootID(host.BootID); err != nil {
+		return err
+	}
 	if m.ControlPlane && m.cluster.Distribution == K3s {
 		if err := proc.Await(ctx, "the etcd proxy of "+m.Name, m.startEtcdProxy); err != nil {
 			return err

@@ -35,7 +35,7 @@ var shared *lab.Lab
 
 func TestMain(m *testing.M) {
 	var err error
-	if shared, err = lab.Start(context.Background(), lab.Options{Progress: os.Stderr}); err != nil {
+	if shared, err = lab.Start(context.Background(), lab.Options{Decom: "testdata/image.sh", Progress: os.Stderr}); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

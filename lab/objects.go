@@ -106,6 +106,9 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 	if c.Mode != "" {
 		cluster.Labels[ModeLabel] = string(c.Mode)
 	}
+	if c.StopAPIServer {
+		metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, StopAPIServerAnnotation, "true")
+	}
 	// With the finalizer already there, Cluster API saves one reconcile, and the second that it waits between two
 	// reconciles.
 	cluster.Finalizers = []string{clusterv1.ClusterFinalizer}
@@ -114,6 +117,15 @@ func (c *Cluster) createObjects(ctx context.Context) error {
 	}
 	c.cleanups.add(c.lab.provider.Register(c.Key(), c.cloudFixture.tenant()))
 	return nil
+}
+
+// SetStopAPIServer sets or removes the Cluster's StopAPIServerAnnotation.
+func (c *Cluster) SetStopAPIServer(ctx context.Context, on bool) error {
+	patch := mergePatch(`{"metadata":{"annotations":{"` + StopAPIServerAnnotation + `":null}}}`)
+	if on {
+		patch = annotation(StopAPIServerAnnotation, "true")
+	}
+	return c.lab.Management.Client.Patch(ctx, &clusterv1.Cluster{ObjectMeta: c.meta(c.Name)}, patch)
 }
 
 func (c *Cluster) createSecrets(ctx context.Context) error {

@@ -39,6 +39,9 @@ func (p Provider) onCloudStack() bool { return p == CloudStack || p == Plain }
 // ModeLabel opts a Cluster in to decom.
 const ModeLabel = "decom.dev/mode"
 
+// StopAPIServerAnnotation on a Cluster lets decom stop a control plane's API server.
+const StopAPIServerAnnotation = "decom.dev/stop-apiserver"
+
 // Mode is a value of ModeLabel. The empty Mode leaves the label off.
 type Mode string
 
@@ -83,6 +86,13 @@ type ClusterSpec struct {
 	OddMemberNames bool
 	// NodesNamedAfterVMs is for people to read. Otherwise a Node is named after its address, as ip-127-1-0-5.lab.internal.
 	NodesNamedAfterVMs bool
+	// StopAPIServer sets StopAPIServerAnnotation.
+	StopAPIServer bool
+	// LocalKubelets has each control plane's kubelet talk only to its own API server, as under kubeadm. While that accepts no
+	// connection, the kubelet reports nothing of Pods, learns nothing of them, and refuses port-forwards.
+	LocalKubelets bool
+	// SilentPowerOff leaves the connections through the cloud's balancer open and silent when their VM is powered off.
+	SilentPowerOff bool
 }
 
 func (s ClusterSpec) withDefaults() (ClusterSpec, error) {

@@ -3,7 +3,6 @@ package balancer
 
 import (
 	"context"
-	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -41,16 +40,17 @@ type member struct {
 	leave   context.CancelFunc
 }
 
-// Balancer spreads connections over its serving backends in turn, and never retries one.
+// Balancer spreads connections over its serving backends in turn. It retries none, unless told to Redispatch.
 type Balancer struct {
 	listener net.Listener
 	probe    Probe
 
-	mu      sync.Mutex
-	closed  bool
-	members []*member
-	open    map[net.Conn]string // to the backend's name
-	log     []Connection
+	mu         sync.Mutex
+	closed     bool
+	redispatch bool
+	members    []*member
+	open       map[net.Conn]*link
+	log        []Connection
 }
 
 // Listen starts a balancer with no backends.
@@ -59,7 +59,7 @@ func Listen(ctx context.Context, address netip.AddrPort, probe Probe) (*Balancer
 	if err != nil {
 		return nil, err
 	}
-	b := &Balancer{listener: listener, probe: probe, open: map[net.Conn]string{}}
+	b := &Balancer{listener: listener, probe: probe, open: map[net.Conn]*link{}}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -105,11 +105,30 @@ func (b *Balancer) Cut(name string) {
 	b.Remove(name)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for conn, backend := range b.open {
-		if backend == name {
+	for conn, l := range b.open {
+		if l.backend == name {
 			conn.Close()
 		}
 	}
+}
+
+// Silence does to a backend's open connections what its loss of power would: nothing passes any more, and each stays open
+// until its client closes it.
+func (b *Balancer) Silence(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, l := range b.open {
+		if l.backend == name {
+			l.silence()
+		}
+	}
+}
+
+// Redispatch has the balancer try the other serving backends when one refuses a connection.
+func (b *Balancer) Redispatch() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.redispatch = true
 }
 
 // Serving names the backends that get new connections.
@@ -177,38 +196,4 @@ func (b *Balancer) watch(ctx context.Context, m *member) {
 		case <-time.After(interval):
 		}
 	}
-}
-
-// assign logs under the same lock as Remove, so no connection to a backend is dated after its removal.
-func (b *Balancer) assign(conn net.Conn) (backend Backend, found bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if serving := b.serving(); len(serving) > 0 {
-		backend, found = serving[len(b.log)%len(serving)], true
-	}
-	b.log = append(b.log, Connection{Time: time.Now(), Backend: backend.Name})
-	b.open[conn] = backend.Name
-	return backend, found
-}
-
-func (b *Balancer) forward(conn net.Conn) {
-	backend, found := b.assign(conn)
-	defer func() {
-		conn.Close()
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.open, conn)
-	}()
-	if !found {
-		return
-	}
-	upstream, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(context.Background(), "tcp", backend.Address.String())
-	if err != nil {
-		return
-	}
-	go func() {
-		defer upstream.Close()
-		_, _ = io.Copy(upstream, conn) // Either end may hang up; both then learn it from the close.
-	}()
-	_, _ = io.Copy(conn, upstream)
 }

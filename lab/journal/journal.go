@@ -30,6 +30,10 @@ const (
 	MemberRemoved    Kind = "member removed"
 	// OwnerRemovesMember is the moment at which the simulated controller of a distribution asks for that.
 	OwnerRemovesMember Kind = "the owner removes the member"
+	// APIServerExited is any end of an API server but that of its VM.
+	APIServerExited Kind = "API server exited"
+	// APIServerRestarted is the start of the next process, which is not yet ready.
+	APIServerRestarted Kind = "API server restarted"
 	VMStarted          Kind = "VM started"
 	VMStopped          Kind = "VM stopped"
 	// VMRebooted is a reboot that the cloud carried out, whether or not the guest rebooted.

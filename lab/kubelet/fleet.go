@@ -39,8 +39,10 @@ type Fleet struct {
 	mu        sync.Mutex
 	kubelets  map[string]*Kubelet
 	deletedAt map[types.UID]time.Time
-	replyHook ReplyHook
-	etcdRoute EtcdRoute
+	// containers are by their Pod's key, and outlast a reboot, so that no Pod runs twice.
+	containers map[string]*container
+	replyHook  ReplyHook
+	etcdRoute  EtcdRoute
 }
 
 // NewFleet returns a fleet with no kubelets, which writes what it sees of Nodes and Pods to the journal.
@@ -48,7 +50,7 @@ func NewFleet(api kubernetes.Interface, ca *pki.Authority, journal *journal.Jour
 	return &Fleet{
 		client: api, ca: ca, journal: journal,
 		pods:     coreinformers.NewPodInformer(api, metav1.NamespaceAll, 0, nil),
-		kubelets: map[string]*Kubelet{}, deletedAt: map[types.UID]time.Time{},
+		kubelets: map[string]*Kubelet{}, deletedAt: map[types.UID]time.Time{}, containers: map[string]*container{},
 	}
 }
 
@@ -106,6 +108,7 @@ func (f *Fleet) podChanged(pod *corev1.Pod) {
 func (f *Fleet) podGone(pod *corev1.Pod) {
 	f.deletionBegan(pod)
 	f.journal.Add(journal.Entry{Kind: journal.PodGone, Node: pod.Spec.NodeName, Pod: key(pod)})
+	f.queue.Add(key(pod))
 }
 
 // deletionBegan keeps a clock of its own, because deletionTimestamp is rounded to seconds.
@@ -149,15 +152,20 @@ func (f *Fleet) work(ctx context.Context) {
 func (f *Fleet) sync(ctx context.Context, key string) error {
 	object, exists, err := f.pods.GetStore().GetByKey(key)
 	if !exists {
-		return err
+		return errors.Join(err, f.reap(ctx, key, nil))
 	}
 	pod := object.(*corev1.Pod).DeepCopy()
+	if err := f.reap(ctx, key, pod); err != nil {
+		return err
+	}
 	f.mu.Lock()
 	kubelet := f.kubelets[pod.Spec.NodeName]
 	f.mu.Unlock()
 	pods := f.client.CoreV1().Pods(pod.Namespace)
 	switch {
 	case !kubelet.working():
+	case !kubelet.reachesAPI(ctx):
+		return errNoAPI
 	case pod.DeletionTimestamp != nil:
 		if left := stopAfter(pod) - time.Since(f.deletionBegan(pod)); left > 0 {
 			f.queue.AddAfter(key, left)
@@ -166,8 +174,13 @@ func (f *Fleet) sync(ctx context.Context, key string) error {
 		err = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{
 			GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
 		})
+	case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
+	case kubelet.host.Runtime.runs(pod):
+		if f.containerOf(pod, kubelet).report(pod) {
+			_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		}
 	case pod.Status.Phase == corev1.PodPending:
-		markReady(pod, kubelet.host)
+		markReady(pod, kubelet.host, time.Now())
 		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	}
 	return err
@@ -178,19 +191,4 @@ func stopAfter(pod *corev1.Pod) time.Duration {
 		return duration
 	}
 	return defaultStopAfter
-}
-
-func markReady(pod *corev1.Pod, host Host) {
-	now, status := metav1.Now(), &pod.Status
-	status.Phase, status.StartTime, status.HostIP = corev1.PodRunning, &now, host.IP.String()
-	status.Conditions, status.ContainerStatuses = nil, nil
-	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
-		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now})
-	}
-	for _, container := range pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
-			Name: container.Name, Image: container.Image, Ready: true, Started: new(true),
-			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}},
-		})
-	}
 }

@@ -3,6 +3,7 @@ package kubelet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -31,6 +32,8 @@ const (
 	image            = "lab.invalid/simulated"
 )
 
+var errNoAPI = errors.New("the kubelet cannot reach its API server")
+
 // Host describes the machine that a kubelet runs on.
 type Host struct {
 	NodeName, ProviderID string
@@ -48,6 +51,10 @@ type Host struct {
 	Podless []string
 	// Broken makes the kubelet report that its Node is not Ready, and leave Pods alone.
 	Broken bool
+	// LocalAPI makes the kubelet depend on APIServer, as kubeadm's do on a control plane.
+	LocalAPI bool
+	// Runtime, if set, runs decom's image. Any other Pod only has a status.
+	Runtime *Runtime
 }
 
 // Kubelet is the agent of one Node.
@@ -56,14 +63,18 @@ type Kubelet struct {
 	fleet  *Fleet
 	server *http.Server
 	conns  sync.Map // of net.Conn
-	// A kubelet that is off or cut off does nothing.
-	off, cutOff atomic.Bool
+	// on lasts until the kubelet is killed. One that is killed or cut off does nothing.
+	on     context.Context
+	halt   context.CancelFunc
+	cutOff atomic.Bool
 }
 
 // Start listens for port-forwards and registers the Node and its mirror Pods.
 func (f *Fleet) Start(ctx context.Context, host Host) (*Kubelet, error) {
 	k := &Kubelet{host: host, fleet: f}
+	k.on, k.halt = context.WithCancel(context.WithoutCancel(ctx))
 	if err := k.listen(ctx); err != nil {
+		k.halt()
 		return nil, err
 	}
 	f.mu.Lock()
@@ -78,10 +89,10 @@ func (f *Fleet) Start(ctx context.Context, host Host) (*Kubelet, error) {
 	return k, nil
 }
 
-// Kill ends the kubelet as a power cut does: the Node and its Pods stay as they are. A nil Kubelet is ignored.
+// Kill ends the kubelet and its containers as a power cut does: the Node and its Pods stay as they are. A nil Kubelet is ignored.
 func (k *Kubelet) Kill() {
 	if k != nil {
-		k.off.Store(true)
+		k.halt()
 		k.server.Close()
 		k.hangUp()
 	}
@@ -114,7 +125,11 @@ func UpdateNodeStatus(ctx context.Context, api kubernetes.Interface, name string
 }
 
 func (k *Kubelet) working() bool {
-	return k != nil && !k.off.Load() && !k.cutOff.Load() && !k.host.Broken
+	return k != nil && k.on.Err() == nil && !k.cutOff.Load() && !k.host.Broken
+}
+
+func (k *Kubelet) reachesAPI(ctx context.Context) bool {
+	return !k.host.LocalAPI || proc.Accepts(ctx, k.host.APIServer)
 }
 
 // hangUp closes the upgraded connections, which the HTTP server no longer tracks.

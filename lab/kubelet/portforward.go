@@ -77,6 +77,11 @@ func (k *Kubelet) servePortForward(w http.ResponseWriter, r *http.Request) {
 	if !k.working() {
 		panic(http.ErrAbortHandler)
 	}
+	if !k.reachesAPI(r.Context()) {
+		// A kubelet asks its API server whether the caller may, unless it has the answer cached.
+		http.Error(w, "Authorization error: "+errNoAPI.Error(), http.StatusInternalServerError)
+		return
+	}
 	options, err := portforward.NewV4Options(r)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)

@@ -82,6 +82,15 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
+// ExitCode waits for the end, and returns the exit code as a shell reports it: 128 and the number of a fatal signal.
+func (p *Process) ExitCode() int {
+	<-p.done
+	if status, ok := p.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
 // Kill sends SIGKILL and waits for the end. It does nothing to a nil or ended process.
 func (p *Process) Kill() {
 	if p != nil {
