@@ -48,7 +48,11 @@ type Activities struct {
 	ProviderGrace time.Duration
 	// ConcurrentReboots is how many machines of a cluster may be rebooting at once.
 	ConcurrentReboots int
-	Logger            *slog.Logger
+	// ServiceDrainTime is how long Service load balancers get to drop a Node, from its cordon until its VM may go.
+	ServiceDrainTime time.Duration
+	// HelperImage and HelperNamespace are those of the Pod that stops a control plane's API server.
+	HelperImage, HelperNamespace string
+	Logger                       *slog.Logger
 
 	// Temporal, if set, is the worker's client, and sends the heartbeats. The SDK's own way gives up on one after a second,
 	// and ends the attempt if Temporal turns one away, so that a slow Temporal restarts the steps.
@@ -104,6 +108,7 @@ func (a *Activities) runner() (*step.Runner, error) {
 		Sets: all, Machines: a.Machines, Remedies: a.Remedies, Events: a.Events, Management: a.Management, Clouds: a.Clouds,
 		Dial: remote.NewDialer(a.Machines, a.Management), IsOpen: isOpen, Namespace: a.Namespace,
 		DetachSettle: a.DetachSettle, ProviderGrace: a.ProviderGrace, ConcurrentReboots: a.ConcurrentReboots, Logger: a.Logger,
+		ServiceDrainTime: a.ServiceDrainTime, HelperImage: a.HelperImage, HelperNamespace: a.HelperNamespace,
 	}
 	if a.Installation != nil {
 		runner.Installation = a.Installation

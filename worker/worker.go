@@ -64,6 +64,11 @@ type Options struct {
 	AWSDrainLimit time.Duration
 	// HetznerDrainTime is how long old connections get after a detach on Hetzner; the default is 15 s.
 	HetznerDrainTime time.Duration
+	// ServiceDrainTime is how long Service load balancers get to drop a Node, from its cordon until its VM may go.
+	ServiceDrainTime time.Duration
+	// HelperImage and HelperNamespace are those of the Pod that stops a control plane's API server. The defaults are the
+	// chart's default image and "kube-system".
+	HelperImage, HelperNamespace string
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 	// Metrics, if set, is where Run registers its metrics. It can serve only one call.
@@ -96,6 +101,9 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 		DetachSettle:      cmp.Or(options.DetachSettle, config.DefaultDetachSettle),
 		ProviderGrace:     cmp.Or(options.ProviderGrace, config.DefaultProviderGrace),
 		ConcurrentReboots: cmp.Or(options.ConcurrentReboots, config.DefaultConcurrentReboots),
+		ServiceDrainTime:  options.ServiceDrainTime,
+		HelperImage:       cmp.Or(options.HelperImage, config.DefaultHelperImage),
+		HelperNamespace:   cmp.Or(options.HelperNamespace, config.DefaultHelperNamespace),
 		Logger:            logger,
 		Temporal:          options.Temporal,
 		Gate:              gate,

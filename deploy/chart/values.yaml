@@ -31,7 +31,8 @@ temporal:
   # A Secret whose keys are TEMPORAL_* variables.
   envSecret: ""
 
-# decom's configuration file; see docs/configuration.md. The chart sets its addresses, leaderElect and systemNamespace.
+# decom's configuration file; see docs/configuration.md. The chart sets its addresses, leaderElect and systemNamespace,
+# and gives helperImage the image above.
 # With `namespace`, decom serves only that one, and may write and read Secrets only there.
 config:
   logFormat: json

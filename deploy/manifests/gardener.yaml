@@ -83,6 +83,7 @@ metadata:
     app.kubernetes.io/component: config
 data:
   config.yaml: |
+    helperImage: decom:0.1.0
     leaderElect: true
     logFormat: json
     metricsAddress: :8080
@@ -510,7 +511,7 @@ spec:
         app.kubernetes.io/instance: decom
         app.kubernetes.io/name: decom
       annotations:
-        checksum/config: 72809a222508121c7e388b1905536d2dbdd6f7d228a7937087c878e56dc24eff
+        checksum/config: f7e8c5c5d7f2376c7f3486ae2051755578019c42030ee478d219904f014d801b
     spec:
       # decom may be draining the very Node that one of its Pods is on.
       topologySpreadConstraints:
@@ -595,7 +596,7 @@ spec:
         app.kubernetes.io/instance: decom
         app.kubernetes.io/name: decom
       annotations:
-        checksum/config: 72809a222508121c7e388b1905536d2dbdd6f7d228a7937087c878e56dc24eff
+        checksum/config: f7e8c5c5d7f2376c7f3486ae2051755578019c42030ee478d219904f014d801b
     spec:
       # decom may be draining the very Node that one of its Pods is on.
       topologySpreadConstraints:

@@ -123,7 +123,7 @@ From then on, deleting a Machine starts a run.`,
 	// Shell completion parses its flags after load, so this one is bound directly.
 	flags.StringVarP(&g.namespace, "namespace", "n", "", "namespace of the Machines (default: all, or the context's when a Machine is named)")
 	config.AddFlags(flags, config.ForAll)
-	root.AddCommand(newRun(g), newStarter(g), newWorker(g), newRelease(g))
+	root.AddCommand(newRun(g), newStarter(g), newWorker(g), newRelease(g), newStopAPIServer())
 	root.AddCommand(seeingCommands(g)...)
 	root.AddCommand(previewCommands(g)...)
 	root.AddCommand(interventionCommands(g)...)

@@ -91,6 +91,7 @@ func (g *globals) workerOptions(management *rest.Config, logger *slog.Logger) wo
 	return worker.Options{
 		Management: management, TaskQueue: s.TaskQueue, Namespace: s.Namespace, SystemNamespace: s.SystemNamespace, Logger: logger,
 		HeartbeatTimeout: s.HeartbeatTimeout, DetachSettle: s.DetachSettle, ProviderGrace: s.ProviderGrace, ConcurrentReboots: s.ConcurrentReboots,
+		ServiceDrainTime: s.ServiceDrainTime, HelperImage: s.HelperImage, HelperNamespace: s.HelperNamespace,
 		AWSSecretNamespace: s.AWSSecretNamespace, AWSDrainLimit: s.AWSDrainLimit, HetznerDrainTime: s.HetznerDrainTime,
 	}
 }

@@ -35,6 +35,7 @@ func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
 			SystemNamespace: "decom-system", TaskQueue: "decom", LogFormat: LogText, SweepInterval: 5 * time.Minute,
 			HeartbeatTimeout: 6 * time.Second, DetachSettle: 2 * time.Second, ProviderGrace: 2 * time.Minute, ConcurrentReboots: 2,
 			AWSSecretNamespace: "capa-system", AWSDrainLimit: time.Minute, HetznerDrainTime: 15 * time.Second,
+			HelperImage: "decom:0.1.0", HelperNamespace: "kube-system",
 		}, settings, file)
 	}
 }
@@ -60,6 +61,9 @@ maxConcurrentReboots: 10
 awsSecretNamespace: capa
 awsDrainLimit: 10s
 hetznerDrainTime: 20s
+serviceDrainTime: 45s
+helperImage: registry.example:5000/decom:v2
+helperNamespace: decom-helpers
 `
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -77,6 +81,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 			LogLevel: slog.LevelWarn, LogFormat: LogJSON, MetricsAddress: ":8080", ProbeAddress: "[::1]:8081",
 			LeaderElect: true, SweepInterval: time.Hour, FailOpenAfter: 30 * time.Minute, HeartbeatTimeout: 20 * time.Second, DetachSettle: 500 * time.Millisecond,
 			ProviderGrace: 90 * time.Second, ConcurrentReboots: 10, AWSSecretNamespace: "capa", AWSDrainLimit: 10 * time.Second, HetznerDrainTime: 20 * time.Second,
+			ServiceDrainTime: 45 * time.Second, HelperImage: "registry.example:5000/decom:v2", HelperNamespace: "decom-helpers",
 		}, settings, name)
 	}
 }

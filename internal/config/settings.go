@@ -26,6 +26,8 @@ type Settings struct {
 	ConcurrentReboots               int
 	AWSSecretNamespace              string
 	AWSDrainLimit, HetznerDrainTime time.Duration
+	ServiceDrainTime                time.Duration
+	HelperImage, HelperNamespace    string
 }
 
 // LogFormat is how a log line is written.
@@ -85,6 +87,9 @@ func table(s *Settings) []setting {
 		{"awsSecretNamespace", ForWorker, DefaultAWSSecretNamespace, "the AWS provider's namespace, which holds the Secrets of static identities", text(&s.AWSSecretNamespace, namespaceName)},
 		{"awsDrainLimit", ForWorker, short(DefaultAWSDrainLimit), "the longest wait for old connections after a machine has left an AWS load balancer", typed("duration", &s.AWSDrainLimit, positive)},
 		{"hetznerDrainTime", ForWorker, short(DefaultHetznerDrainTime), "how long old connections get after a machine has left a Hetzner load balancer", typed("duration", &s.HetznerDrainTime, positive)},
+		{"serviceDrainTime", ForWorker, "0s", "how long Service load balancers get to drop a Node, from its cordon until its VM may go", typed("duration", &s.ServiceDrainTime, notNegative)},
+		{"helperImage", ForWorker, DefaultHelperImage, "decom's image as workload clusters can pull it, for the Pod that stops an API server", text(&s.HelperImage, imageName)},
+		{"helperNamespace", ForWorker, DefaultHelperNamespace, "the namespace of that Pod in each workload cluster", text(&s.HelperNamespace, namespaceName)},
 	}
 }
 

@@ -67,6 +67,13 @@ func temporalAddress(text string) (string, error) {
 	return text, nil
 }
 
+func imageName(text string) (string, error) {
+	if text == "" || strings.Contains(text, "://") || strings.ContainsFunc(text, unicode.IsSpace) {
+		return "", errors.New("is not an image. Fix: write REPOSITORY:TAG or REPOSITORY@DIGEST, as in a Pod")
+	}
+	return text, nil
+}
+
 func listenAddress(text string) (string, error) {
 	_, port, err := net.SplitHostPort(text)
 	if err == nil {
@@ -123,6 +130,10 @@ func duration(text string, allowed func(time.Duration) bool, rule string) (time.
 
 func positive(text string) (time.Duration, error) {
 	return duration(text, func(d time.Duration) bool { return d > 0 }, "longer than zero")
+}
+
+func notNegative(text string) (time.Duration, error) {
+	return duration(text, func(d time.Duration) bool { return d >= 0 }, "zero or longer")
 }
 
 func atLeastASecond(text string) (time.Duration, error) {

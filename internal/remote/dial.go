@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/apiserver"
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/machines"
@@ -37,6 +38,10 @@ type connection struct {
 
 func (c connection) Drain(m teardown.Machine, node *corev1.Node, force bool) Drain {
 	return drain.Node{Management: c.management, Cluster: c.Cluster, Machine: m, Object: node, Force: force}
+}
+
+func (c connection) APIServer(nodeName string) APIServer {
+	return apiserver.OnNode{Cluster: c.Cluster, NodeName: nodeName}
 }
 
 func (c connection) Watch(ctx context.Context, nodeName string, changed func()) {

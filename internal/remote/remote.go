@@ -29,6 +29,8 @@ type Cluster interface {
 	// Drain returns the drain of a Node that was just read, under the Machine's rules. With force, Pods that a
 	// disruption budget will not let go are deleted.
 	Drain(m teardown.Machine, node *corev1.Node, force bool) Drain
+	// APIServer returns the API server that runs on a Node.
+	APIServer(nodeName string) APIServer
 	// Watch calls changed whenever the Node or one of its Pods changes, until ctx ends.
 	Watch(ctx context.Context, nodeName string, changed func())
 	// Etcd starts to probe the cluster's etcd members: where the operator has them, or else through their Pods.

@@ -42,7 +42,11 @@ type Runner struct {
 	ProviderGrace time.Duration
 	// ConcurrentReboots is how many machines of a cluster may be rebooting at once.
 	ConcurrentReboots int
-	Logger            *slog.Logger
+	// ServiceDrainTime is how long Service load balancers get to drop a Node, from its cordon until its VM may go.
+	ServiceDrainTime time.Duration
+	// HelperImage and HelperNamespace are those of the Pod that stops a control plane's API server.
+	HelperImage, HelperNamespace string
+	Logger                       *slog.Logger
 }
 
 // Execution is the passes at one step within one activity. Nothing in it is needed for safety, since a crash loses it.

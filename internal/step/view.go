@@ -20,14 +20,15 @@ type View struct {
 	Clocks *teardown.Clocks
 	// Began is when the step was taken up. The time for which its worker was away does not count.
 	Began time.Time
-	// DetachSettle and ProviderGrace are the Runner's.
-	DetachSettle, ProviderGrace time.Duration
-	Log                         *slog.Logger
+	// These three times are the Runner's.
+	DetachSettle, ProviderGrace, ServiceDrainTime time.Duration
+	Log                                           *slog.Logger
 
 	execution *Execution
 	cloud     cloudReadings
 	etcd      etcdReadings
 	workload  workloadReadings
+	apiServer apiServerReadings
 	leases    leaseReadings
 	wishes    wishes
 	// authorisedAt is when the latest reading began that allowed the run to act. replies has that reading's answers, so
@@ -52,7 +53,7 @@ func (e *Execution) newView() *View {
 
 func (v *View) attach(e *Execution) {
 	v.execution, v.Step, v.Trigger, v.Clocks, v.Began, v.Log = e, e.name, e.input.Trigger, &e.progress.Clocks, e.began, e.log
-	v.DetachSettle, v.ProviderGrace = e.runner.DetachSettle, e.runner.ProviderGrace
+	v.DetachSettle, v.ProviderGrace, v.ServiceDrainTime = e.runner.DetachSettle, e.runner.ProviderGrace, e.runner.ServiceDrainTime
 }
 
 func (v *View) runner() *Runner { return v.execution.runner }

@@ -29,6 +29,8 @@ type Inventory struct {
 	Undrained bool `json:"undrained,omitempty"`
 	// OrderLost is set once the run has said that its holds no longer enforce the order of its steps.
 	OrderLost bool `json:"orderLost,omitempty"`
+	// APIServerStop is how far the run has come in stopping the machine's API server.
+	APIServerStop APIServerStop `json:"apiServerStop,omitzero"`
 	// EtcdCluster and EtcdMember are IDs in hexadecimal, since JSON numbers lose digits.
 	EtcdCluster string `json:"etcdCluster,omitempty"`
 	EtcdMember  string `json:"etcdMember,omitempty"`

@@ -117,6 +117,8 @@ type Cluster struct {
 	// Hosted control planes have no Nodes, and most have no Machines either.
 	Hosted       bool
 	ExternalEtcd bool
+	// StopAPIServer is the value of StopAPIServerAnnotation.
+	StopAPIServer string
 }
 
 // Peer is a control-plane Machine.

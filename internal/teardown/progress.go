@@ -63,6 +63,10 @@ type Clocks struct {
 	Drain time.Time `json:"drain,omitzero"`
 	// LeaderUnreachable is since when the machine's etcd member has been the leader without answering decom.
 	LeaderUnreachable time.Time `json:"leaderUnreachable,omitzero"`
+	// StopHeldUp is since when other parties' hooks have kept the API server from being stopped.
+	StopHeldUp time.Time `json:"stopHeldUp,omitzero"`
+	// HelperRemains is since when the Pod that stopped the API server has resisted its deletion.
+	HelperRemains time.Time `json:"helperRemains,omitzero"`
 	// QuorumInDoubt is since when the guard of a reboot has not passed.
 	QuorumInDoubt time.Time `json:"quorumInDoubt,omitzero"`
 	// NodeRemains is since when the Node has outlived the VM.

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +25,8 @@ const (
 	ExchangeTimeout = 5 * time.Second
 	// pingPeriod keeps a load balancer from dropping an idle tunnel.
 	pingPeriod = 10 * time.Second
+	// longestFault bounds what is kept of a kubelet's message.
+	longestFault = 1024
 )
 
 // exchange gives one exchange with a party its time. If that runs out, the error names the party.
@@ -60,6 +64,42 @@ func (c *Cluster) DialPod(ctx context.Context, pod string, port int, config *tls
 
 // ForwardPod returns a connection to a Pod in kube-system, through a port-forward. ctx is only for the dial.
 func (c *Cluster) ForwardPod(ctx context.Context, pod string, port int) (net.Conn, error) {
+	t, err := c.forward(ctx, pod, port)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// PodAccepts reports whether a TLS port of a Pod in kube-system takes a connection. A tunnel also ends when anything on
+// the way fails, so only the kubelet's own word counts as a refusal.
+func (c *Cluster) PodAccepts(ctx context.Context, pod string, port int) (bool, error) {
+	t, err := c.forward(ctx, pod, port)
+	if err != nil {
+		return false, err
+	}
+	defer t.Close()
+	// Any answer shows a listener, and nothing is sent that would need the server's identity to be checked.
+	err = exchange(ctx, "Pod "+pod, tls.Client(t, &tls.Config{InsecureSkipVerify: true}).HandshakeContext)
+	if err == nil || errors.Is(err, context.DeadlineExceeded) {
+		return err == nil, err
+	}
+	// The kubelet ends the error stream only once both sides have ended the data.
+	_ = t.data.Close()
+	return false, exchange(ctx, "the kubelet", func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case fault := <-t.fault:
+			if strings.Contains(strings.ToLower(fault), "connection refused") {
+				return nil
+			}
+			return fmt.Errorf("forwarding a port of Pod %s: %s", pod, cmp.Or(fault, err.Error()))
+		}
+	})
+}
+
+func (c *Cluster) forward(ctx context.Context, pod string, port int) (*tunnel, error) {
 	upgraded, err := c.upgrade(ctx, pod)
 	if err != nil {
 		return nil, err
@@ -68,7 +108,7 @@ func (c *Cluster) ForwardPod(ctx context.Context, pod string, port int) (net.Con
 	if err != nil {
 		return nil, err
 	}
-	t := &tunnel{Conn: upgraded, session: session}
+	t := &tunnel{Conn: upgraded, session: session, fault: make(chan string, 1)}
 	err = exchange(ctx, "the kubelet", func(ctx context.Context) error {
 		// The library waits up to 30 s for a stream, whatever happens to its connection.
 		opened := make(chan error, 1)
@@ -92,6 +132,8 @@ type tunnel struct {
 	net.Conn
 	session httpstream.Connection
 	data    httpstream.Stream
+	// fault receives the kubelet's message, which may be empty, when the port-forward has ended.
+	fault chan string
 }
 
 // open creates the pair of streams for which a kubelet dials the Pod.
@@ -108,7 +150,11 @@ func (t *tunnel) open(port int) error {
 		return err
 	}
 	// A message that nobody reads would hold up the session. The end of the data tells of a fault too.
-	go func() { _, _ = io.Copy(io.Discard, faults) }()
+	go func() {
+		message, _ := io.ReadAll(io.LimitReader(faults, longestFault))
+		t.fault <- string(message)
+		_, _ = io.Copy(io.Discard, faults)
+	}()
 	if err := faults.Close(); err != nil {
 		return err
 	}

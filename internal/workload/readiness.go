@@ -17,7 +17,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-const defaultSecurePort = 6443
+// DefaultSecurePort is where an API server serves unless it is told otherwise.
+const DefaultSecurePort = 6443
 
 // Readiness returns the status of a Node's Ready condition, or "" if it has none.
 func Readiness(node *corev1.Node) corev1.ConditionStatus {
@@ -40,7 +41,7 @@ func (c *Cluster) ServesAPI(ctx context.Context, nodeName string) (bool, error) 
 	if ready, err := c.NodeReady(ctx, nodeName); !ready {
 		return false, err
 	}
-	pod, err := c.apiServerPod(ctx, nodeName)
+	pod, err := c.APIServerPod(ctx, nodeName)
 	if apierrors.IsNotFound(err) {
 		return true, nil
 	}
@@ -49,7 +50,8 @@ func (c *Cluster) ServesAPI(ctx context.Context, nodeName string) (bool, error) 
 	}), c.Failed("reading the API server's Pod on Node "+nodeName, err)
 }
 
-func (c *Cluster) apiServerPod(ctx context.Context, nodeName string) (*corev1.Pod, error) {
+// APIServerPod returns the mirror Pod of the API server on a Node. Its error is the client's own.
+func (c *Cluster) APIServerPod(ctx context.Context, nodeName string) (*corev1.Pod, error) {
 	var pod corev1.Pod
 	err := c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "kube-apiserver-" + nodeName}, &pod)
 	return &pod, err
@@ -61,7 +63,7 @@ func (c *Cluster) apiServerPod(ctx context.Context, nodeName string) (*corev1.Po
 func (c *Cluster) APIServerFault(ctx context.Context, nodeName string) string {
 	reading, cancel := context.WithTimeout(ctx, ExchangeTimeout)
 	defer cancel()
-	pod, err := c.apiServerPod(reading, nodeName)
+	pod, err := c.APIServerPod(reading, nodeName)
 	switch {
 	case apierrors.IsNotFound(err):
 		return ""
@@ -85,7 +87,7 @@ func (c *Cluster) askReady(ctx context.Context, pod *corev1.Pod) error {
 	if !tlsConfig.InsecureSkipVerify {
 		TrustChain(tlsConfig, tlsConfig.RootCAs)
 	}
-	conn, err := c.DialPod(ctx, pod.Name, securePort(pod), tlsConfig, "http/1.1")
+	conn, err := c.DialPod(ctx, pod.Name, SecurePort(pod), tlsConfig, "http/1.1")
 	if err != nil {
 		return err
 	}
@@ -114,8 +116,8 @@ func (c *Cluster) askReady(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// securePort is the port of the Pod's own readiness probe, which kubeadm gives by number or by name.
-func securePort(pod *corev1.Pod) int {
+// SecurePort is the port of the Pod's own readiness probe, which kubeadm gives by number or by name.
+func SecurePort(pod *corev1.Pod) int {
 	for _, container := range pod.Spec.Containers {
 		probe := container.ReadinessProbe
 		if probe == nil || probe.HTTPGet == nil {
@@ -130,5 +132,5 @@ func securePort(pod *corev1.Pod) int {
 			return number
 		}
 	}
-	return defaultSecurePort
+	return DefaultSecurePort
 }

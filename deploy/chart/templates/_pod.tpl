@@ -1,9 +1,18 @@
+{{- define "decom.image" -}}
+{{- $image := .Values.image }}
+{{- if $image.digest }}
+{{- print $image.repository "@" $image.digest }}
+{{- else }}
+{{- print $image.repository ":" ($image.tag | default .Chart.AppVersion) }}
+{{- end }}
+{{- end }}
+
 {{- define "decom.config" -}}
 {{- $temporal := .Values.temporal }}
 {{- if not (or $temporal.address $temporal.envSecret) }}
 {{- fail "temporal.address is not set. Fix: set it to the host:port of your Temporal, or name a temporal.envSecret that has TEMPORAL_ADDRESS" }}
 {{- end }}
-{{- $config := dict "leaderElect" true "metricsAddress" ":8080" "probeAddress" ":8081" "temporalNamespace" $temporal.namespace }}
+{{- $config := dict "leaderElect" true "metricsAddress" ":8080" "probeAddress" ":8081" "temporalNamespace" $temporal.namespace "helperImage" (include "decom.image" .) }}
 {{- with $temporal.address }}
 {{- $_ := set $config "temporalAddress" . }}
 {{- end }}
@@ -46,11 +55,7 @@ imagePullSecrets:
 {{- end }}
 containers:
   - name: {{ $component }}
-    {{- if $image.digest }}
-    image: {{ print $image.repository "@" $image.digest | quote }}
-    {{- else }}
-    image: {{ print $image.repository ":" ($image.tag | default $root.Chart.AppVersion) | quote }}
-    {{- end }}
+    image: {{ include "decom.image" $root | quote }}
     imagePullPolicy: {{ $image.pullPolicy }}
     args: [{{ $component }}, {{ if not $serves }}--yes, {{ end }}--config, /etc/decom/config/config.yaml]
     securityContext:

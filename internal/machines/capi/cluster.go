@@ -55,6 +55,7 @@ func readCluster(ctx context.Context, reader client.Reader, m *teardown.Machine)
 		Deleting:         cluster.DeletionTimestamp != nil,
 		ControlPlaneKind: cluster.Spec.ControlPlaneRef.Kind,
 		ExternalEtcd:     cluster.Annotations[etcdAnnotation] == "external",
+		StopAPIServer:    cluster.Annotations[teardown.StopAPIServerAnnotation],
 	}
 	if ptr.Deref(cluster.Spec.Paused, false) || metav1.HasAnnotation(cluster.ObjectMeta, clusterv1.PausedAnnotation) {
 		m.Paused, m.Cluster.Paused = name, true

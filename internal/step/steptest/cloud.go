@@ -72,6 +72,8 @@ type VM struct {
 	// Hung stops the whole VM, Sick only keeps its Node from being Ready, and APIServerDown stops only that.
 	Hung, Sick, APIServerDown bool
 	Cure                      Cure
+	// APIServerStopped means that a helper has stopped the API server, and that the kubelet has not brought it back.
+	APIServerStopped bool
 	// Forgotten makes the native controller let go of the VM without destroying it.
 	Forgotten bool
 	// Slow keeps the VM from finishing its end.

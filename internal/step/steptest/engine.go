@@ -21,5 +21,6 @@ func newEngine(w *World, adapters Adapters, logger *slog.Logger) *engine {
 		Sets: all, Installation: installation{w}, Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
 		Clouds: adapters.Clouds, Dial: adapters.Dial, IsOpen: w.isOpen, Logger: logger,
 		DetachSettle: detachSettle, ProviderGrace: providerGrace, ConcurrentReboots: w.config.ConcurrentReboots,
+		ServiceDrainTime: w.config.ServiceDrainTime, HelperImage: "decom", HelperNamespace: "kube-system",
 	}
 }

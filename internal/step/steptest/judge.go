@@ -250,6 +250,7 @@ func (w *World) judgeLeaving(m *Machine) {
 	if !m.Holds.Drained {
 		w.violate("decom lets the member of %s leave before its drain has ended", m.Name)
 	}
+	w.judgeAPIServerEnd(m)
 }
 
 func (w *World) judgeRestart(vm *VM) {

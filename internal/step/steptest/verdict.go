@@ -81,6 +81,7 @@ func (w *World) Judge() []string {
 			w.judgeHolds(m.run)
 		} else {
 			w.judgeMarks(m)
+			w.judgeHelpers(m)
 			w.judgeFinal(m)
 		}
 	}

@@ -30,7 +30,7 @@ func (w *World) dial(ctx context.Context, _ teardown.Target) (remote.Cluster, er
 // ServesAPI reports whether some API server of the workload cluster answers.
 func (w *World) ServesAPI() bool {
 	return w.Cluster.Hosted && w.config.Kind != K0s || (w.Cluster.ExternalEtcd || w.hasQuorum()) &&
-		slices.ContainsFunc(w.Machines, func(m *Machine) bool { return m.ControlPlane && m.VM.running() })
+		slices.ContainsFunc(w.Machines, func(m *Machine) bool { return m.ControlPlane && m.VM.running() && !m.VM.APIServerStopped })
 }
 
 func (w *World) serves(nodeName string) bool {

@@ -51,6 +51,8 @@ type Config struct {
 	Mode teardown.Mode
 	// ConcurrentReboots is 1 if it is 0.
 	ConcurrentReboots int
+	// ServiceDrainTime is the setting of that name.
+	ServiceDrainTime time.Duration
 }
 
 // Cluster is the state of the Cluster object and of its etcd operator.

@@ -38,7 +38,7 @@ func drain(ctx context.Context, v *step.View) step.Decision {
 func drainNode(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
 	// Where leave-etcd has nothing to do, one write releases both hooks.
-	release := machines.Edit{ReleaseDrain: true, ReleaseTerminate: m.NoEtcd() != "" && !steps.HasBalancer(v) && !providerGoesFirst(v)}
+	release := machines.Edit{ReleaseDrain: true, ReleaseTerminate: nothingBeforeTermination(v)}
 	// If Cluster API's connection ends at an API server whose member has left, its own look at the Node never returns.
 	release.SkipNativeDrain = m.MemberMayLeaveBeforeDrain() && m.NoDrain() == ""
 	switch released := step.Do(step.Edit(release, nil)); {

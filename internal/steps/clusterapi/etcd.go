@@ -76,6 +76,11 @@ func providerGoesFirst(v *step.View) bool {
 	return v.Inventory.Instance.ID != "" && !v.Traits().PauseToRemove
 }
 
+// nothingBeforeTermination reports whether leave-etcd would only release the pre-terminate hook.
+func nothingBeforeTermination(v *step.View) bool {
+	return v.Machine.NoEtcd() != "" && !steps.HasBalancer(v) && !providerGoesFirst(v) && !v.Machine.StopsAPIServer()
+}
+
 func releaseHooks(ctx context.Context, v *step.View) step.Decision {
 	holds := v.Machine.Holds
 	if holds.Terminate && providerGoesFirst(v) {
