@@ -19,14 +19,16 @@ func TestAPodKillsOnlyItsOwnAPIServer(t *testing.T) {
 	victim, bystander := cluster.ControlPlane(1), cluster.ControlPlane(2)
 	node, err := nodeOf(ctx, cluster, victim)
 	require.NoError(t, err)
-	// The victim's death would break a connection that the test has to it.
-	api := cluster.Endpoint.Client
-	victim.TurnClientsAway()
+	longLived, err := cluster.StartLongLivedClient(ctx, victim)
+	require.NoError(t, err)
+	shared.Cloud.Detach(cluster.RuleID, victim.VMID)
+	api := cluster.Workload.Client
 	run := func(name, image string, hostPID bool, phase corev1.PodPhase) corev1.ContainerState {
 		pod := kubelet.NewPod("default", name, victim.NodeName)
 		pod.Spec.HostPID, pod.Spec.RestartPolicy = hostPID, corev1.RestartPolicyNever
 		pod.Spec.Containers[0].Image, pod.Spec.Containers[0].Command = image, []string{"/decom", "KILL"}
-		require.NoError(t, api.Create(ctx, pod))
+		// The Pod may kill the very server that is about to confirm its creation.
+		eventually(t, name+" exists", func() bool { return client.IgnoreAlreadyExists(api.Create(ctx, pod)) == nil })
 		eventually(t, name+" is "+string(phase), func() bool {
 			return api.Get(ctx, client.ObjectKeyFromObject(pod), pod) == nil && pod.Status.Phase == phase && len(pod.Status.ContainerStatuses) > 0
 		})
@@ -44,4 +46,9 @@ func TestAPodKillsOnlyItsOwnAPIServer(t *testing.T) {
 	eventually(t, "the API server is back", func() bool { return victim.APIServerAccepts(ctx) })
 	require.Len(t, cluster.Journal.Of(victim.VMName, journal.APIServerExited), 1)
 	require.Empty(t, cluster.Journal.Of(bystander.VMName, journal.APIServerExited))
+
+	count, err := longLived.Stop(ctx)
+	require.NoError(t, err, "the client's requests and its watch go on through the other control plane")
+	require.Positive(t, count.Writes)
+	t.Logf("the long-lived client saw %+v", count)
 }

@@ -32,9 +32,11 @@ type TrafficCount struct {
 // StartTraffic sends a request every interval, each on a new connection and none retried.
 // Each is a read that needs etcd, so a backend whose member has left fails it.
 func (c *Cluster) StartTraffic(interval time.Duration) *Traffic {
-	url := c.Balancer.URL() + "/api/v1/namespaces/default"
-	return c.stream(interval, func(client *http.Client) error { return server.Get(c.ctx, client, url) })
+	return c.stream(interval, func(client *http.Client) error { return server.Get(c.ctx, client, c.readURL()) })
 }
+
+// readURL is a read through the balancer that needs etcd.
+func (c *Cluster) readURL() string { return c.Balancer.URL() + "/api/v1/namespaces/default" }
 
 func (c *Cluster) stream(interval time.Duration, send func(*http.Client) error) *Traffic {
 	// Requests use the cluster's context, not this one, so that Stop lets the requests under way finish.
