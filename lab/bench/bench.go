@@ -21,7 +21,7 @@ import (
 type Options struct {
 	// Only names the rows to run; empty means all.
 	Only []string
-	// Runs is how often each side is measured. The rows with many Machines run once.
+	// Runs is how often each side is measured. The rollout and the rows with many Machines run once.
 	Runs int
 	// Pods is the number of Pods on the worker machine that the rows drain and waves delete.
 	Pods int
@@ -56,6 +56,7 @@ func rows() []row {
 		{"throttled", fmt.Sprintf("%d blocked drains and a control plane, while Temporal allows %d requests a second", throttledDrains, namespaceLimit), measureThrottled},
 		// These start the KubeadmControlPlane manager, which then stays.
 		{"control-plane", "Removing one of three control planes under KubeadmControlPlane", measureControlPlane},
+		{"rollout", "Replacing all three control planes in a KubeadmControlPlane rollout", measureRollout},
 		{"idle", "Watching idle Machines", measureIdle},
 		// Cluster API is busy with these Machines for long after they are gone.
 		{"crowd", "Thousands of blocked drains on PostgreSQL, with two workers of which one is killed", measureCrowd},
@@ -160,6 +161,8 @@ type side string
 const (
 	stock side = "stock"
 	decom side = "decom"
+	// decomWithStop also stops a control plane's API server.
+	decomWithStop side = "decom with the stop"
 )
 
 func (t *trial) sides() []side {
@@ -176,7 +179,9 @@ func (s samples) add(who side, value float64) { s[who] = append(s[who], value) }
 
 // figure adds a figure with no target. The pointer is good until the next call.
 func (t *trial) figure(measure string, unit Unit, values samples) *Figure {
-	t.Figures = append(t.Figures, Figure{Measure: measure, Unit: unit, Stock: newSeries(values[stock]), Decom: newSeries(values[decom])})
+	t.Figures = append(t.Figures, Figure{
+		Measure: measure, Unit: unit, Stock: newSeries(values[stock]), Decom: newSeries(values[decom]), DecomWithStop: newSeries(values[decomWithStop]),
+	})
 	return &t.Figures[len(t.Figures)-1]
 }
 

@@ -8,91 +8,119 @@ import (
 	"time"
 
 	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/cloudstack"
+	"github.com/decom/decom/lab/journal"
 )
 
 const (
-	controlPlanes     = 3
-	requestsPerSecond = 50
+	controlPlanes = 3
+	// destroyTime is how long a control plane's VM runs on after the call that destroys it.
+	destroyTime = 20 * time.Second
 	// etcdSettleTime is how long etcd refuses to change its members after one has connected.
 	etcdSettleTime = 5 * time.Second
 )
 
-// removal is what clients saw of one control plane's removal.
+// removal is the timing of one control plane's removal.
 type removal struct {
-	took    span
-	traffic lab.TrafficCount
-	stall   time.Duration
+	took span
 	// detached is when the cloud was asked to take the VM out of the balancer, if it was.
 	detached time.Time
 }
 
+func (t *trial) controlPlaneSides() []side { return append(t.sides(), decomWithStop) }
+
+// newControlPlaneEnvironment has a cloud that does long-lived clients no favour: it destroys slowly, and closes no connection.
+func (t *trial) newControlPlaneEnvironment(ctx context.Context) (*environment, error) {
+	var before time.Duration
+	t.lab.Cloud.Configure(func(s *cloudstack.Settings) { before, s.DestroyDuration = s.DestroyDuration, destroyTime })
+	t.addCleanup(func() { t.lab.Cloud.Configure(func(s *cloudstack.Settings) { s.DestroyDuration = before }) })
+	return t.newEnvironment(ctx, lab.ClusterSpec{ControlPlanes: controlPlanes, Owners: true, SilentPowerOff: true})
+}
+
 func measureControlPlane(ctx context.Context, t *trial) error {
-	env, err := t.newEnvironment(ctx, lab.ClusterSpec{ControlPlanes: controlPlanes, Owners: true})
+	env, err := t.newControlPlaneEnvironment(ctx)
 	if err != nil {
 		return err
 	}
-	meter, err := env.newMeter(ctx)
-	if err != nil {
+	plain, plainErr := env.newMeter(ctx)
+	stopping, stoppingErr := env.newMeter(ctx)
+	if err := errors.Join(plainErr, stoppingErr); err != nil {
 		return err
 	}
-	failed, sent, stall, detach, took := samples{}, samples{}, samples{}, samples{}, samples{}
+	seen, detach, took := impacts{}, samples{}, samples{}
 	for run := range t.Runs {
-		for _, who := range t.sides() {
-			r, err := env.removeControlPlane(ctx, who, time.Second*time.Duration(2*run+1)/time.Duration(2*t.Runs), meter)
-			if err != nil {
-				return err
+		for _, who := range t.controlPlaneSides() {
+			meter, other := plain, stopping
+			if who == decomWithStop {
+				meter, other = stopping, plain
 			}
-			t.logf("%s took %.1f s; %d of %d requests failed; the longest stall was %.2f s", who, r.took.seconds(), r.traffic.Failed, r.traffic.Sent, r.stall.Seconds())
-			failed.add(who, float64(r.traffic.Failed))
-			sent.add(who, float64(r.traffic.Sent))
-			stall.add(who, r.stall.Seconds())
-			took.add(who, r.took.seconds())
-			if !r.detached.IsZero() {
-				detach.add(who, r.detached.Sub(r.took.from).Seconds())
+			if err := other.leaveOut(ctx, func() error {
+				r, clients, err := env.removeControlPlane(ctx, who, time.Second*time.Duration(2*run+1)/time.Duration(2*t.Runs), meter)
+				seen[who] = append(seen[who], clients)
+				took.add(who, r.took.seconds())
+				if !r.detached.IsZero() {
+					detach.add(who, r.detached.Sub(r.took.from).Seconds())
+				}
+				return err
+			}); err != nil {
+				return err
 			}
 		}
 	}
-	t.figure(fmt.Sprintf("Failed requests on new connections, at %d a second", requestsPerSecond), Count, failed).
-		setVerdict("0 in every run", slices.Max(failed[decom]) == 0)
-	t.figure("Requests sent", Count, sent)
-	t.figure("Longest stall of a client that was connected to it", Seconds, stall)
+	t.addImpacts(seen, "it")
 	t.figure("From the deletion to the detach call", Seconds, detach).setVerdict("1 s", len(detach[decom]) == t.Runs && median(detach[decom]) <= 1)
 	t.figure("From the deletion until it is gone", Seconds, took)
-	return meter.addMeanToRow(ctx, "Deletion of a control plane")
+	if err := plain.addMeanToRow(ctx, "Deletion of a control plane"); err != nil {
+		return err
+	}
+	return stopping.addMeanToRow(ctx, "Deletion of a control plane, with the stop")
 }
 
 // removeControlPlane deletes the oldest control plane, as a rollout would, at the offset phase into a second. A
 // deletionTimestamp counts whole seconds, and decom may wait for the next second, so the runs must spread evenly over it.
-func (env *environment) removeControlPlane(ctx context.Context, who side, phase time.Duration, meter *costMeter) (r removal, _ error) {
-	victim, err := env.awaitNextVictim(ctx, who)
+func (env *environment) removeControlPlane(ctx context.Context, who side, phase time.Duration, meter *costMeter) (r removal, seen impact, _ error) {
+	live, err := env.awaitControlPlanes(ctx, who)
 	if err != nil {
-		return r, err
+		return r, seen, err
 	}
-	client, err := startLongLivedClient(ctx, env.cluster, victim)
-	if err != nil {
-		return r, err
+	victim := live[0]
+	if seen, err = env.underClients(ctx, live[:1], func() (err error) {
+		if err := sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second+phase))); err != nil {
+			return err
+		}
+		r.took, err = env.remove(ctx, victim)
+		return err
+	}); err != nil {
+		return r, seen, err
 	}
-	defer client.stop()
-	traffic := env.cluster.StartTraffic(time.Second / requestsPerSecond)
-	defer traffic.Stop()
-	if err := sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second+phase))); err != nil {
-		return r, err
-	}
-	if r.took, err = env.remove(ctx, victim); err != nil {
-		return r, err
-	}
-	if slices.Contains(env.cluster.Balancer.Serving(), victim.VMName) {
-		return r, fmt.Errorf("%s let Machine %s go, but the balancer still uses it", who, victim.Name)
-	}
-	r.traffic = traffic.Stop()
-	if r.stall, err = client.longestStall(ctx); err != nil {
-		return r, err
-	}
+	env.logf("%s took %.1f s; %s", who, r.took.seconds(), seen)
 	r.detached = env.detachedAt(victim)
-	if err := env.finishRemoval(ctx, who, r.took.from, meter, victim); err != nil {
-		return r, err
+	return r, seen, env.finishControlPlanes(ctx, who, r.took.from, meter, victim)
+}
+
+// finishControlPlanes is finishRemoval for control planes.
+func (env *environment) finishControlPlanes(ctx context.Context, who side, began time.Time, meter *costMeter, machines ...*lab.Machine) error {
+	errs := []error{env.finishRemoval(ctx, who, began, meter, machines...)}
+	for _, m := range machines {
+		if slices.Contains(env.cluster.Balancer.Serving(), m.VMName) {
+			errs = append(errs, fmt.Errorf("%s let Machine %s go, but the balancer still uses it", who, m.Name))
+		}
+		errs = append(errs, env.checkMemberGone(ctx, who, m), env.checkStop(who, m))
 	}
-	return r, env.checkMemberGone(ctx, who, victim)
+	return errors.Join(errs...)
+}
+
+// checkStop fails unless the machine's API server exited before its member was removed on the side with the stop, and on
+// no other.
+func (env *environment) checkStop(who side, m *lab.Machine) error {
+	events := env.cluster.Journal.Of(m.VMName, journal.APIServerExited, journal.MemberRemoved)
+	switch stopped := len(events) > 0 && events[0].Kind == journal.APIServerExited; {
+	case who == decomWithStop && !stopped:
+		return fmt.Errorf("the API server of %s did not exit before its member was removed: %v", m.Name, events)
+	case who != decomWithStop && stopped:
+		return fmt.Errorf("it was %s's turn, but the API server of %s was stopped: %v", who, m.Name, events)
+	}
+	return nil
 }
 
 // removeStandAlone has decom remove a control plane that nothing replaces.
@@ -123,8 +151,8 @@ func (env *environment) checkMemberGone(ctx context.Context, who side, m *lab.Ma
 	return err
 }
 
-// awaitNextVictim waits until the last victim's successor serves, and returns the next victim.
-func (env *environment) awaitNextVictim(ctx context.Context, who side) (*lab.Machine, error) {
+// awaitControlPlanes waits until every control plane serves and is ready for a side, and returns them, oldest first.
+func (env *environment) awaitControlPlanes(ctx context.Context, who side) ([]*lab.Machine, error) {
 	if err := env.cluster.AwaitSettled(ctx); err != nil {
 		return nil, err
 	}
@@ -137,6 +165,9 @@ func (env *environment) awaitNextVictim(ctx context.Context, who side) (*lab.Mac
 	}); err != nil {
 		return nil, err
 	}
+	if err := env.cluster.SetStopAPIServer(ctx, who == decomWithStop); err != nil {
+		return nil, err
+	}
 	if err := env.selectSide(ctx, who); err != nil {
 		return nil, err
 	}
@@ -144,5 +175,5 @@ func (env *environment) awaitNextVictim(ctx context.Context, who side) (*lab.Mac
 	if err != nil {
 		return nil, err
 	}
-	return live[0], sleep(ctx, time.Until(settled))
+	return live, sleep(ctx, time.Until(settled))
 }

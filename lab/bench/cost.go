@@ -37,8 +37,10 @@ type Cost struct {
 type costMeter struct {
 	*trial
 	// idPrefix, if set, leaves out the runs of other clusters.
-	idPrefix  string
-	before    counts
+	idPrefix string
+	before   counts
+	// leftOut are the actions since then that are another meter's.
+	leftOut   float64
 	units     int
 	spans     []span
 	histories []*workflowpb.WorkflowExecutionInfo
@@ -48,6 +50,23 @@ type costMeter struct {
 func (env *environment) newMeter(ctx context.Context) (*costMeter, error) {
 	before, err := env.count(ctx)
 	return &costMeter{trial: env.trial, idPrefix: teardown.WorkflowIDPrefix(env.cluster.Namespace), before: before}, err
+}
+
+// leaveOut does some work whose actions are not this meter's. Temporal counts them only for the whole namespace.
+func (m *costMeter) leaveOut(ctx context.Context, work func() error) error {
+	before, err := m.count(ctx)
+	if err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	if err := sleep(ctx, metricsLag); err != nil {
+		return err
+	}
+	after, err := m.count(ctx)
+	m.leftOut += after.since(before).actions
+	return err
 }
 
 // addRemovals waits until count removals have begun since a time and all are complete, and adds them to the meter.
@@ -136,7 +155,7 @@ func (m *costMeter) addMeanToRow(ctx context.Context, of string) error {
 	if err != nil {
 		return err
 	}
-	cost.Actions = after.since(m.before).actions
+	cost.Actions = after.since(m.before).actions - m.leftOut
 	for _, history := range m.histories {
 		cost.HistoryEvents += float64(history.GetHistoryLength())
 		cost.HistoryBytes += float64(history.GetHistorySizeBytes())

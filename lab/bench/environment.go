@@ -116,14 +116,17 @@ func (env *environment) startWorker(ctx context.Context) (err error) {
 
 // selectSide labels the Cluster for a side, and returns when its Machines are ready to be deleted.
 func (env *environment) selectSide(ctx context.Context, who side) error {
-	mode := map[side]string{stock: "null", decom: `"` + string(lab.Enforce) + `"`}[who]
+	mode := "null"
+	if who != stock {
+		mode = `"` + string(lab.Enforce) + `"`
+	}
 	cluster := &clusterv1.Cluster{}
 	cluster.Namespace, cluster.Name = env.cluster.Namespace, env.cluster.Name
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, lab.ModeLabel, mode))
 	if err := env.lab.Management.Client.Patch(ctx, cluster, patch); err != nil {
 		return err
 	}
-	return env.tracker.awaitStable(ctx, who == decom)
+	return env.tracker.awaitStable(ctx, who != stock)
 }
 
 // addWorkers adds worker machines that each run these Pods.
@@ -186,7 +189,7 @@ func (env *environment) checkRemoved(ctx context.Context, who side, machines ...
 	}); err != nil {
 		return err
 	}
-	wantSource := map[side]cloudstack.Source{stock: cloudstack.FromProvider, decom: cloudstack.FromWire}[who]
+	wantSource := map[side]cloudstack.Source{stock: cloudstack.FromProvider, decom: cloudstack.FromWire, decomWithStop: cloudstack.FromWire}[who]
 	for _, m := range machines {
 		switch vm := m.VM(); {
 		case vm.State != cloudstack.Expunged:
@@ -204,7 +207,7 @@ func (env *environment) checkRemoved(ctx context.Context, who side, machines ...
 
 // finishRemoval checks a removal that began at a time, and lets decom's runs end, so that they are in no later span.
 func (env *environment) finishRemoval(ctx context.Context, who side, began time.Time, meter *costMeter, machines ...*lab.Machine) error {
-	if who == decom {
+	if who != stock {
 		if err := meter.addRemovals(ctx, began, len(machines)); err != nil {
 			return err
 		}

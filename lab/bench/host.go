@@ -68,12 +68,16 @@ func describeSettings(ctx context.Context, l *lab.Lab, temporal client.Client, o
 	}
 	return []Setting{
 		{"Health check", "the balancer " + balancer.HealthCheck()},
-		{"Cloud", "simulated CloudStack and provider, with no delay and no request limit; a destroy takes the VM out of the balancer and closes its connections"},
+		{"Cloud", "simulated CloudStack and provider, with no delay and no request limit; a destroy takes the VM out of the balancer"},
+		{"Destroy", fmt.Sprintf("in control-plane and rollout it takes %s, in which the VM still runs, and then leaves the VM's connections open and silent; "+
+			"elsewhere it takes no time and closes them", destroyTime)},
+		{"Long-lived clients", "one on each control plane that is to go; each " + lab.LongLivedSettings()},
+		{"The stop", "the lab's kubelet runs the helper at once, with no image to pull, and goes on working while its own API server is down"},
 		{"Cluster API", capiVersion + " with its default flags and its webhooks; the lab wakes a busy KubeadmControlPlane every 2s"},
 		{"Kubernetes", kubernetes.GitVersion + ", with GOGC=" + os.Getenv("GOGC") + ", on etcd without fsync; simulated kubelets"},
 		{"Temporal", temporalServer},
 		{"decom", "one starter and one worker, with default settings"},
-		{"Runs", fmt.Sprintf("%d a side, but the rows with many Machines once; stock's runs of drain and waves begin %s apart, so that their 20s waits overlap",
+		{"Runs", fmt.Sprintf("%d a side, but the rollout and the rows with many Machines once; stock's runs of drain and waves begin %s apart, so that their 20s waits overlap",
 			options.Runs, stagger(options.Pods))},
 	}, nil
 }

@@ -54,8 +54,10 @@ type Figure struct {
 	Unit    Unit    `json:"unit"`
 	Stock   *Series `json:"stock,omitempty"`
 	Decom   *Series `json:"decom,omitempty"`
-	Target  string  `json:"target,omitempty"`
-	Verdict Verdict `json:"verdict,omitempty"`
+	// DecomWithStop is decom in a Cluster that lets it stop the API server.
+	DecomWithStop *Series `json:"decomWithStop,omitempty"`
+	Target        string  `json:"target,omitempty"`
+	Verdict       Verdict `json:"verdict,omitempty"`
 }
 
 func (f *Figure) setVerdict(target string, met bool) {
@@ -108,11 +110,7 @@ func (r Report) WriteText(out io.Writer) error {
 		if row.Error != "" {
 			fmt.Fprintf(&text, "  FAILED: %s\n", row.Error)
 		}
-		lines := []string{"  MEDIAN (RANGE)\tSTOCK\tDECOM\tTARGET\tRESULT"}
-		for _, f := range row.Figures {
-			lines = append(lines, strings.Join([]string{"  " + f.Measure, f.Stock.format(f.Unit), f.Decom.format(f.Unit), f.Target, string(f.Verdict)}, "\t"))
-		}
-		table(lines)
+		table(row.lines())
 		for _, c := range row.Costs {
 			costs = append(costs, fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f\t%.0f",
 				c.Of, c.HistoryEvents, c.HistoryBytes/1024, c.StateTransitions, c.Actions, c.ManagementCalls, c.ManagementWrites, c.WorkloadCalls, c.CloudCalls))
@@ -128,6 +126,22 @@ func (r Report) WriteText(out io.Writer) error {
 	table(append(settings, "Took\t"+(time.Duration(r.Seconds)*time.Second).String()))
 	_, err := io.WriteString(out, text.String())
 	return err
+}
+
+// lines has a column for the stop only if the row measured it.
+func (r Row) lines() []string {
+	hasStop := slices.ContainsFunc(r.Figures, func(f Figure) bool { return f.DecomWithStop != nil })
+	line := func(measure, stock, decom, withStop, target, result string) string {
+		if hasStop {
+			decom += "\t" + withStop
+		}
+		return strings.Join([]string{"  " + measure, stock, decom, target, result}, "\t")
+	}
+	lines := []string{line("MEDIAN (RANGE)", "STOCK", "DECOM", "DECOM WITH THE STOP", "TARGET", "RESULT")}
+	for _, f := range r.Figures {
+		lines = append(lines, line(f.Measure, f.Stock.format(f.Unit), f.Decom.format(f.Unit), f.DecomWithStop.format(f.Unit), f.Target, string(f.Verdict)))
+	}
+	return lines
 }
 
 func (s *Series) format(unit Unit) string {

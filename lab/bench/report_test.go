@@ -43,6 +43,15 @@ func TestSpeedIsJudgedByMedians(t *testing.T) {
 	}
 }
 
+func TestClientsAreJudgedByTheWorstRunWithTheStop(t *testing.T) {
+	trial, calm := &trial{}, impact{stall: time.Second / 5}
+	trial.addImpacts(impacts{decom: {{watchDelay: time.Minute}}, decomWithStop: {calm, {stall: time.Second}, calm}}, "it")
+	var text strings.Builder
+	require.NoError(t, Report{Rows: []Row{trial.Row}}.WriteText(&text))
+	assert.Regexp(t, `connected to it +- +0.00 s +0.20 s \(0.20 to 1.00\) +under 1 s .* missed`, text.String())
+	assert.Regexp(t, `watch's event +- +60.00 s +0.00 s .* met`, text.String())
+}
+
 func TestARowThatFailsKeepsItsFiguresAndCleansUp(t *testing.T) {
 	cleanedUp := false
 	row := (&trial{Options: validOptions(), Row: Row{Name: "burst"}}).run(t.Context(), func(_ context.Context, t *trial) error {

@@ -36,7 +36,7 @@ func newBenchCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringSliceVar(&b.options.Only, "only", nil, "run only these rows: "+strings.Join(bench.RowNames(), ", "))
-	flags.IntVar(&b.options.Runs, "runs", 5, "runs of each side; the rows with many Machines run once")
+	flags.IntVar(&b.options.Runs, "runs", 5, "runs of each side; the rollout and the rows with many Machines run once")
 	flags.IntVar(&b.options.Pods, "pods", 30, "Pods on the worker machine, in drain and waves")
 	flags.IntSliceVar(&b.options.Burst, "burst", []int{200, 500}, "numbers of worker machines that are deleted at once")
 	flags.IntSliceVar(&b.options.Idle, "idle", []int{1000, 10000}, "numbers of idle Machines")
