@@ -42,6 +42,11 @@ func Deletion(ctx context.Context, env *Environment) error {
 	}
 	nics := len(victim.VM().NICs)
 
+	env.printf("Keeping one connection to %s through the load balancer, with requests and a watch, as a controller does\n", victim.Name)
+	longLived, err := env.Cluster.StartLongLivedClient(ctx, victim)
+	if err != nil {
+		return err
+	}
 	env.printf("Sending an API request through the load balancer every %s, each on a new connection\n\n", requestInterval)
 	traffic := env.Cluster.StartTraffic(requestInterval)
 	defer traffic.Stop()
@@ -81,12 +86,23 @@ func Deletion(ctx context.Context, env *Environment) error {
 		return err
 	}
 	env.checkOrder(victim)
-	count := traffic.Stop()
-	env.check(count.Sent > 0 && count.Failed == 0, "failed API requests on new connections: %d of %d", count.Failed, count.Sent)
+	env.checkRequests("new connections", traffic.Stop())
+	count, err := longLived.Stop(ctx)
+	if err != nil {
+		return err
+	}
+	env.checkRequests("the long-lived connection", count.TrafficCount)
+	// These times depend on the computer, so the demo shows them and the benchmark judges them.
+	env.check(count.Writes > 0, "its watch kept up with %d writes; longest delay of an event: %.1fs; longest stall of a request: %.1fs",
+		count.Writes, count.LongestWatchDelay.Seconds(), count.LongestStall.Seconds())
+	return env.verdict()
+}
+
+func (env *Environment) checkRequests(on string, count lab.TrafficCount) {
+	env.check(count.Sent > 0 && count.Failed == 0, "failed API requests on %s: %d of %d", on, count.Failed, count.Sent)
 	for _, failure := range count.Errors[:min(len(count.Errors), 3)] {
 		env.printf("        %v\n", failure)
 	}
-	return env.verdict()
 }
 
 func (env *Environment) target(ctx context.Context, m *lab.Machine) (teardown.Target, error) {
@@ -114,7 +130,7 @@ func (env *Environment) checkGone(ctx context.Context, victim *lab.Machine, nics
 }
 
 func (env *Environment) checkOrder(victim *lab.Machine) {
-	order := []journal.Kind{journal.LeftRule, journal.PodDeletionBegan, journal.MemberRemoved, journal.VMDestroyed}
+	order := []journal.Kind{journal.LeftRule, journal.PodDeletionBegan, journal.APIServerExited, journal.MemberRemoved, journal.VMDestroyed}
 	var happened []journal.Kind
 	var words []string
 	for _, entry := range env.Cluster.Journal.Of(victim.VMName, order...) {

@@ -23,7 +23,7 @@ func newDemoCommand() *cobra.Command {
 			"It exits with 1 if any check fails. On a terminal it stays up until interrupted, so that you can open the Temporal UI.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			spec := lab.ClusterSpec{Name: "demo", ControlPlanes: 3, Workers: 2, Mode: lab.Enforce, NodesNamedAfterVMs: true}
+			spec := lab.ClusterSpec{Name: "demo", ControlPlanes: 3, Workers: 2, Mode: lab.Enforce, NodesNamedAfterVMs: true, StopAPIServer: true}
 			return runDemo(cmd.Context(), cmd.OutOrStdout(), spec, demo.Deletion)
 		},
 	}
