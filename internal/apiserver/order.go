@@ -2,10 +2,14 @@ package apiserver
 
 import (
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/decom/decom/internal/teardown"
 )
 
 // Command is the subcommand of decom that carries out an Order.
@@ -23,6 +27,24 @@ type Order struct {
 	StartBy, Deadline time.Time
 	// Grace is the time between SIGTERM and SIGKILL.
 	Grace time.Duration
+}
+
+// NewOrder returns the order for the latest try of a stop. The Node must be known to be the Machine's.
+func NewOrder(m teardown.Machine, node *corev1.Node, server Server, stop teardown.APIServerStop) Order {
+	order := Order{
+		Port: server.Port, BootID: node.Status.NodeInfo.BootID,
+		StartBy: stop.StartBy(), Deadline: stop.Deadline(), Grace: stop.KillAfter(),
+	}
+	addresses := slices.Clone(m.Addresses)
+	for _, address := range node.Status.Addresses {
+		addresses = append(addresses, address.Address)
+	}
+	for _, address := range addresses {
+		if ip := net.ParseIP(address); ip != nil && !slices.ContainsFunc(order.Addresses, ip.Equal) {
+			order.Addresses = append(order.Addresses, ip)
+		}
+	}
+	return order
 }
 
 // AddFlags binds the flags that Args writes.

@@ -29,7 +29,7 @@ func (n OnNode) Describe(ctx context.Context) (*Server, error) {
 	server := &Server{Pod: pod.Name, Port: workload.SecurePort(pod)}
 	for _, container := range pod.Spec.Containers {
 		if delay, err := time.ParseDuration(flagValue(slices.Concat(container.Command, container.Args), "shutdown-delay-duration")); err == nil {
-			server.ShutdownDelay = min(max(delay, 0), longestShutdownDelay)
+			server.ShutdownDelay = delay
 		}
 	}
 	return server, nil

@@ -10,9 +10,6 @@ import (
 // program is the name of the API server's binary.
 const program = "kube-apiserver"
 
-// longestShutdownDelay keeps the API server's own setting from delaying a removal without bound.
-const longestShutdownDelay = 2 * time.Minute
-
 // Server is what an API server's mirror Pod says of it.
 type Server struct {
 	Pod  string

@@ -42,6 +42,7 @@ const (
 	FailOpen         Name = "fail-open"
 	WorkloadAPI      Name = "workload-api"
 	Etcd             Name = "etcd"
+	StopAPIServer    Name = "stop-apiserver"
 	Cloud            Name = "cloud"
 	Balancer         Name = "load-balancer"
 )

@@ -117,6 +117,7 @@ func (c Clusters) cluster(ctx context.Context, machines []teardown.Machine, heal
 		findings = append(findings, c.within(ctx, first, workloadAPI)...)
 		findings = append(findings, c.within(ctx, first, c.selfManaged)...)
 		findings = append(findings, c.within(ctx, first, etcdHealth)...)
+		findings = append(findings, c.within(ctx, first, c.stopAPIServer)...)
 	}
 	findings = append(findings, c.within(ctx, first, cloudAccess)...)
 	for _, other := range machines[1:] {

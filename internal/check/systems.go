@@ -28,7 +28,7 @@ func workloadRights(m teardown.Machine) []right {
 	for _, verb := range []string{"get", "list", "watch"} {
 		rights = append(rights, right{Verb: verb, Resource: "nodes"}, right{Verb: verb, Resource: "pods"})
 	}
-	if m.NoEtcd() == "" && m.Cluster.EtcdLeftToOwner(nil) == "" {
+	if m.NoEtcd() == "" && m.Cluster.EtcdLeftToOwner(nil) == "" || m.StopsAPIServer() {
 		rights = append(rights, right{Verb: "create", Resource: "pods", Subresource: "portforward", Namespace: metav1.NamespaceSystem})
 	}
 	return rights

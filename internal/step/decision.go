@@ -74,6 +74,14 @@ func (d Decision) AndEnd(outcome teardown.Outcome) Decision {
 	return d
 }
 
+// Amending changes the outcome with which the Decision ends the step, if it has one.
+func (d Decision) Amending(amend func(teardown.Outcome) teardown.Outcome) Decision {
+	if d.end == nil {
+		return d
+	}
+	return d.AndEnd(amend(*d.end))
+}
+
 // AndWait ends the pass once the actions have succeeded.
 func (d Decision) AndWait(why error) Decision {
 	d.wait = why

@@ -28,10 +28,10 @@ func Finish(ctx context.Context, v *step.View, last ...step.Action) step.Decisio
 		if d.Waits() != nil {
 			return d
 		}
-		return d.And(step.DropAuthority()).AndEnd(done)
+		return DeleteHelpers(v, d.And(step.DropAuthority()).AndEnd(done))
 	}
 	unmark := step.Edit(machines.Edit{Unmark: true}, func(record *teardown.Record) { closeRecord(v, record) })
-	return step.Do(last...).After(step.ReleaseLeases(), step.Unpause(), step.Retract(), unmark).And(step.DropAuthority()).AndEnd(done)
+	return DeleteHelpers(v, step.Do(last...).After(step.ReleaseLeases(), step.Unpause(), step.Retract(), unmark).And(step.DropAuthority()).AndEnd(done))
 }
 
 // belongToAnother reports whether the marks are those of a lost run for another trigger, which the starter will open

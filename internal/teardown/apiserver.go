@@ -9,6 +9,8 @@ import (
 const StopAPIServerAnnotation = "decom.dev/stop-apiserver"
 
 const (
+	// longestShutdownDelay keeps the API server's own setting from delaying a removal without bound.
+	longestShutdownDelay = 2 * time.Minute
 	// StopGrace is how long an API server that has stopped accepting gets to finish its requests. It would wait for its
 	// watches for a whole minute, so it is killed after this time, and they reconnect too.
 	StopGrace = 3 * time.Second
@@ -46,18 +48,28 @@ type APIServerStop struct {
 	Seen time.Time `json:"seen,omitzero"`
 	// GaveUp says why the run goes on without having seen that.
 	GaveUp string `json:"gaveUp,omitempty"`
-	// CleanedUp is set once the helpers' Pods are deleted.
-	CleanedUp bool `json:"cleanedUp,omitempty"`
 }
 
 // StartBy is the time after which the latest helper does nothing if it has not started.
 func (s APIServerStop) StartBy() time.Time { return s.Began.Add(helperStart) }
 
 // SeenBy is the time after which the run no longer waits for the API server to stop.
-func (s APIServerStop) SeenBy() time.Time { return s.StartBy().Add(s.ShutdownDelay + stopMargin) }
+func (s APIServerStop) SeenBy() time.Time { return s.StartBy().Add(s.delay() + stopMargin) }
 
 // Deadline is when the latest helper lets the kubelet bring the API server back.
-func (s APIServerStop) Deadline() time.Time { return s.Began.Add(s.ShutdownDelay + helperLife) }
+func (s APIServerStop) Deadline() time.Time { return s.Began.Add(s.delay() + helperLife) }
+
+// KillAfter is the time between the helper's SIGTERM and its SIGKILL.
+func (s APIServerStop) KillAfter() time.Duration { return s.delay() + StopGrace }
+
+func (s APIServerStop) delay() time.Duration {
+	return min(max(s.ShutdownDelay, 0), longestShutdownDelay)
+}
+
+// Lapsed reports whether the latest helper is past its deadline. So is one from the future, which no run has begun.
+func (s APIServerStop) Lapsed(now time.Time) bool {
+	return now.After(s.Deadline()) || s.Began.After(now.Add(helperStart))
+}
 
 // Pods names the Pod of each try, the latest last. The names come from the Machine's UID, so that no record can aim a
 // deletion at another Pod.

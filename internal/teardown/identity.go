@@ -2,6 +2,7 @@ package teardown
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -16,6 +17,8 @@ func Corroborated(m Machine, carried Inventory) Inventory {
 		DrainReleased: recorded.DrainReleased && (carried.DrainReleased || !m.Holds.Drain),
 		PastNoReturn:  recorded.PastNoReturn && (carried.PastNoReturn || !m.Holds.Terminate),
 		OrderLost:     recorded.OrderLost, Undrained: recorded.Undrained || carried.Undrained, DetachedAt: recorded.DetachedAt,
+		// This holds times and counts. A helper's target and namespace come from the Node and the worker's settings.
+		APIServerStop: cmp.Or(recorded.APIServerStop, carried.APIServerStop),
 	}
 	if recorded.EtcdCluster == carried.EtcdCluster && recorded.EtcdMember == carried.EtcdMember {
 		inventory.EtcdCluster, inventory.EtcdMember = carried.EtcdCluster, carried.EtcdMember

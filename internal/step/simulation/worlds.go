@@ -26,6 +26,7 @@ func (s *simulation) randomConfig() steptest.Config {
 		}
 		config.Provider = pick(s, steptest.PauseToRemove, steptest.PauseToRemove, steptest.ProviderFirst, steptest.ProviderFirst,
 			steptest.PauseToDetach, steptest.ProviderDestroys, steptest.NoAdapter)
+		config.StopAPIServer, config.ExternalEtcd = s.oneIn(2), config.Kind == "" && s.oneIn(10)
 	}
 	return config
 }
@@ -52,7 +53,7 @@ func (s *simulation) build(config steptest.Config) {
 			s.takeDown(m)
 		}
 	}
-	if config.API == teardown.ClusterAPI && s.oneIn(10) {
+	if config.API == teardown.ClusterAPI && !config.ExternalEtcd && s.oneIn(10) {
 		learner := s.Create(true)
 		learner.Member.Lagging = true
 		s.others = append(s.others, learner)
@@ -102,6 +103,9 @@ func (s *simulation) addHiddenTroubles() {
 	for _, m := range s.others {
 		m.VM.Cure = pick(s, steptest.AnyRestart, steptest.AnyRestart, steptest.HardRestart, steptest.NoCure, steptest.NoBoot)
 		m.VM.Forgotten, m.ForgetsNode = s.oneIn(12), s.oneIn(4)
+		if m.ControlPlane && s.config.StopAPIServer && s.oneIn(3) {
+			m.VM.Helper = pick(s, steptest.HelperRefused, steptest.HelperNeverStarts, steptest.HelperStartsLate, steptest.HelperFindsNothing, steptest.HelperUnseen)
+		}
 		for _, disk := range m.VM.Disks {
 			disk.Stuck = disk.Persistent && s.oneIn(3)
 		}

@@ -74,6 +74,7 @@ type VM struct {
 	Cure                      Cure
 	// APIServerStopped means that a helper has stopped the API server, and that the kubelet has not brought it back.
 	APIServerStopped bool
+	Helper           HelperFate
 	// Forgotten makes the native controller let go of the VM without destroying it.
 	Forgotten bool
 	// Slow keeps the VM from finishing its end.

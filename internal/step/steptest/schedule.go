@@ -159,6 +159,9 @@ func (w *World) runControllers() {
 			w.runKubelet(n)
 		}
 	}
+	if w.acts(Kubelet) {
+		w.runHelpers()
+	}
 	if w.acts(etcd) {
 		w.runEtcd()
 	}

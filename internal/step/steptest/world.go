@@ -45,6 +45,10 @@ type Config struct {
 	Kind Kind
 	// NoEtcdPods leaves the workload cluster without the Pods that lead to etcd.
 	NoEtcdPods bool
+	// ExternalEtcd leaves the control planes without members.
+	ExternalEtcd bool
+	// StopAPIServer gives the Cluster the annotation that has decom stop API servers.
+	StopAPIServer bool
 	// Replaces makes owners create a Machine for each that they lose.
 	Replaces bool
 	// Mode is the cluster's opt-in label, and enforce if it is empty.
@@ -87,6 +91,7 @@ type World struct {
 	engine  *engine
 	leader  *Member
 	leases  []*coordinationv1.Lease
+	helpers []*helperPod
 	asleep  []Actor
 	broken  map[Call]teardown.Reason
 	timers  []timer
@@ -127,8 +132,11 @@ func New(config Config) *World {
 	}
 	w.Cluster.UID, w.Cluster.Hosted = "uid-demo", config.API == teardown.Gardener || config.Kind == K0s
 	w.Cluster.ControlPlaneKind = string(config.Kind)
+	w.Cluster.ExternalEtcd, w.Cluster.StopAPIServer = config.ExternalEtcd, strconv.FormatBool(config.StopAPIServer)
 	for range config.ControlPlanes {
-		w.join(w.addMachine(true), false)
+		if m := w.addMachine(true); !config.ExternalEtcd {
+			w.join(m, false)
+		}
 	}
 	for range config.Workers {
 		w.addMachine(false)

@@ -11,8 +11,13 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// destroyVM ends when the cloud shows the VM gone, and its Node is gone too.
+// destroyVM ends when the cloud shows the VM gone, and its Node is gone too. The helper that has stopped its API server
+// stays until then, since with an external etcd nothing else keeps that server from coming back.
 func destroyVM(ctx context.Context, v *step.View) step.Decision {
+	return steps.DeleteHelpers(v, destroyWithNode(ctx, v))
+}
+
+func destroyWithNode(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
 	if m.Deleting() && v.Trigger == teardown.Deletion {
 		if v.Inventory.PastNoReturn && m.Held() {

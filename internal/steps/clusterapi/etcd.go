@@ -25,19 +25,18 @@ const (
 // leaveEtcd takes the member out while it can still vote for that, and then releases the pre-terminate hook, which is
 // the point of no return.
 func leaveEtcd(ctx context.Context, v *step.View) step.Decision {
+	return steps.ReportStop(v, leave(ctx, v))
+}
+
+func leave(ctx context.Context, v *step.View) step.Decision {
 	m := v.Machine
 	switch {
 	case v.Trigger == teardown.InfraDeletion && m.NoEtcd() == "":
 		return step.Skip(memberStays)
 	case v.Trigger == teardown.InfraDeletion:
 		return step.Skip(m.NoEtcd())
-	case m.NoEtcd() != "":
-		if m.Holds.Terminate && !m.Escaped() {
-			if d := balancer().StayDetached(ctx, v); d.Decided() {
-				return d
-			}
-		}
-		return releaseHooks(ctx, v).AndEnd(teardown.Skip(m.NoEtcd()))
+	case m.NoEtcd() != "" && !steps.MayStopAPIServer(v):
+		return leaveWithoutEtcd(ctx, v)
 	case m.Gone:
 		return step.Skip("the Machine went before its member could leave, so a later step deals with it")
 	case m.Holds.Drain && v.Inventory.DrainReleased:
@@ -47,6 +46,8 @@ func leaveEtcd(ctx context.Context, v *step.View) step.Decision {
 			return d
 		}
 		return step.Wait(m.AwaitClusterAPI("confirm the drain")).Assuming(func(a *step.Assumptions) { a.Machine.Holds.Drained = true })
+	case m.NoEtcd() != "":
+		return leaveWithoutEtcd(ctx, v)
 	}
 	if d := ensureLeft(ctx, v); d.Decided() {
 		return d.Catch(func(err error) step.Decision {
@@ -64,6 +65,23 @@ func leaveEtcd(ctx context.Context, v *step.View) step.Decision {
 		return releaseHooks(ctx, v).AndEnd(teardown.Skip("no etcd member has this machine's name or address"))
 	}
 	return releaseHooks(ctx, v).AndEnd(teardown.Did(v.Actor(), "member "+v.Inventory.EtcdMember+" left etcd"))
+}
+
+// leaveWithoutEtcd lets the VM of a machine go that has no member.
+func leaveWithoutEtcd(ctx context.Context, v *step.View) step.Decision {
+	m := v.Machine
+	if m.Holds.Terminate && !m.Escaped() {
+		if d := balancer().StayDetached(ctx, v); d.Decided() {
+			return d
+		}
+		if d := balancer().StopAPIServer(ctx, v); d.Decided() {
+			return d
+		}
+	}
+	if !v.Inventory.APIServerStop.Seen.IsZero() {
+		return releaseHooks(ctx, v).AndEnd(teardown.Did(teardown.Decom, m.NoEtcd()))
+	}
+	return releaseHooks(ctx, v).AndEnd(teardown.Skip(m.NoEtcd()))
 }
 
 func leftToOwner(m teardown.Machine, why string) teardown.Outcome {
@@ -102,7 +120,7 @@ func ensureLeft(ctx context.Context, v *step.View) step.Decision {
 	case err != nil:
 		return steps.WaitWithoutSlot(err)
 	case member.Owned != nil && m.Holds.Terminate:
-		return prepareToLeave(ctx, v)
+		return prepareAndStop(ctx, v)
 	case !member.Listed:
 		return step.Decision{}
 	case member.Expendable:
@@ -110,7 +128,7 @@ func ensureLeft(ctx context.Context, v *step.View) step.Decision {
 	case ownerRemoves && (!m.Holds.Terminate || m.OwnerWill(teardown.AfterDrain) && m.Holds.Drained && !m.Escaped()):
 		return awaitOwner(ctx, v, member)
 	}
-	switch d := prepareToLeave(ctx, v); {
+	switch d := prepareAndStop(ctx, v); {
 	case d.Decided():
 		return d
 	case ownerRemoves:
@@ -129,6 +147,15 @@ func beforeOwnerActs(ctx context.Context, v *step.View, drained step.Decision) s
 		}
 	}
 	return drained
+}
+
+// prepareAndStop is prepareToLeave, and then the stop of the API server. That comes last, since a kubelet that talks only
+// to its own API server may forward no port to the member afterwards.
+func prepareAndStop(ctx context.Context, v *step.View) step.Decision {
+	if d := prepareToLeave(ctx, v); d.Decided() {
+		return d
+	}
+	return balancer().StopAPIServer(ctx, v)
 }
 
 // prepareToLeave lets its caller go on when a voter may leave now: its machine gets no connections, quorum can spare
