@@ -20,6 +20,8 @@ const (
 	heldUpTimeout = 2 * time.Minute
 	// stopPoll is how often the API server is asked whether it still accepts, which no event reports.
 	stopPoll = 500 * time.Millisecond
+	// killedAfter is how long after its first refusal the helper is sure to have killed the server.
+	killedAfter = teardown.StopGrace + 500*time.Millisecond
 )
 
 // noStop is why an API server is not to be stopped.
@@ -48,7 +50,7 @@ func (b Balancer) StopAPIServer(ctx context.Context, v *step.View) step.Decision
 		return b.awaitStop(ctx, v)
 	}
 	// The member feeds the requests and the watches that the server still has, until the helper kills it.
-	if rest := stop.Seen.Add(teardown.StopGrace).Sub(now); rest > 0 && rest <= teardown.StopGrace {
+	if rest := stop.Seen.Add(killedAfter).Sub(now); rest > 0 && rest <= killedAfter {
 		return step.Wait(v.Obstacle(&teardown.Waiting{For: "the API server to finish its requests", AtMost: rest}))
 	}
 	return step.Decision{}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/decom/decom/lab"
+	"github.com/decom/decom/lab/chaos/check"
+	"github.com/decom/decom/lab/journal"
 )
 
 // fault is one way to disturb a run. Runs whose faults have the same family can share an injection.
@@ -30,6 +32,8 @@ type fault struct {
 	points func(*scenario, baseline) (points []point, tried int)
 }
 
+const stayAway = "kill-and-stay-away"
+
 var (
 	noFault   = &fault{name: "clean", family: "clean"}
 	killAfter = &fault{name: "kill-after", family: "kill", inject: killWorker, after: true, points: everyEffect}
@@ -40,6 +44,7 @@ func allFaults() []*fault {
 		{name: "kill-before", family: "kill", inject: killWorker, points: everyEffect},
 		killAfter,
 		{name: "kill-with-job-pending", family: "kill", inject: killWorker, after: true, slowJob: true, points: cloudEffects},
+		{name: stayAway, family: stayAway, inject: killAndStayAway, after: true, points: atHelperCreation},
 		{name: "freeze", family: "freeze", inject: freezeWorker, points: effectsToFreeze},
 		{name: "kill-starter", family: "kill-starter", inject: killStarter, points: requestAndSome},
 		cutOff(managementAPI), cutOff(workloadAPI), cutOff(cloudAPI),
@@ -82,6 +87,22 @@ func killWorker(ctx context.Context, inj *injection) error {
 	inj.release(false)
 	sleep(ctx, inj.first.between(300*time.Millisecond, 2*time.Second))
 	return inj.eachShard((*shard).startWorker)
+}
+
+// killAndStayAway starts no worker until the API server that a helper has stopped is back, or until the checker is sure
+// to find it overdue.
+func killAndStayAway(ctx context.Context, inj *injection) error {
+	inj.first.shard.killWorkers(0)
+	inj.release(false)
+	m := inj.first.machine
+	back := func() bool {
+		events := inj.first.shard.Journal.Of(m.VMName, journal.APIServerExited, journal.APIServerRestarted)
+		return len(events) > 0 && time.Since(events[len(events)-1].Time) > check.ServingAfter && m.APIServerAccepts(ctx)
+	}
+	for overdue := time.Now().Add(check.LongestOutage + time.Minute); ctx.Err() == nil && time.Now().Before(overdue) && !back(); {
+		sleep(ctx, time.Second)
+	}
+	return inj.first.shard.startWorker()
 }
 
 // freezeWorker suspends the worker for longer than the heartbeat timeout, and often longer than the held call's timeout.

@@ -43,6 +43,22 @@ func (p point) concernsTheOwner() bool {
 	return p.on(etcdAPI) || strings.Contains(p.name, "pre-drain") || strings.Contains(p.name, "pre-terminate")
 }
 
+// helperCreation is the point at which decom creates the Pod that stops an API server.
+const helperCreation = string(workloadAPI) + ":post-pods"
+
+func (p point) concernsTheHelper() bool {
+	return p.name == helperCreation || p.name == string(workloadAPI)+":delete-pods"
+}
+
+// concernsTheStop is true of the helper's Pod, of the record's memory of it, and of the member's removal that follows.
+func (p point) concernsTheStop() bool {
+	return p.concernsTheHelper() || strings.Contains(p.name, "machines:record.inventory") || strings.HasSuffix(p.name, ":MemberRemove")
+}
+
+func atHelperCreation(_ *scenario, b baseline) ([]point, int) {
+	return filter(b.steady, func(p point) bool { return p.name == helperCreation }), 1
+}
+
 // samples is how often a full run tries a fault that is not injected at every side effect. Control planes cost more.
 func (s *scenario) samples() int {
 	if s.controlPlane {

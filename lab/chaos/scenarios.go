@@ -43,6 +43,8 @@ type scenario struct {
 	owned bool
 	// secondControlPlane gives the cluster a second permanent control plane, without which no voter may be rebooted.
 	secondControlPlane bool
+	// stopsAPIServer has the Cluster ask for the machine's API server to be stopped first.
+	stopsAPIServer bool
 	// A scenario with long runs gets only these families of fault, and only at the points in its focus.
 	families []string
 	focus    func(point) bool
@@ -64,17 +66,25 @@ var (
 			return p.concernsTheProvider() || p.concernsTheOwner() || strings.HasSuffix(p.name, ".eviction")
 		},
 	}
+	gracefulDeletion = &scenario{
+		name: "graceful-deletion", goal: check.Deletion, controlPlane: true, stopsAPIServer: true,
+		families: []string{"kill", "freeze", "cut-workload", stayAway}, focus: point.concernsTheStop,
+	}
+	gracefulRollout = &scenario{
+		name: "graceful-rollout", goal: check.Rollout, controlPlane: true, owned: true, stopsAPIServer: true,
+		families: []string{"kill"}, focus: func(p point) bool { return p.concernsTheHelper() || strings.Contains(p.name, "pre-terminate") },
+	}
 )
 
 func allScenarios() []*scenario {
-	return []*scenario{controlPlaneDeletion, workerDeletion, cure, replacement, controlPlaneCure, rollout}
+	return []*scenario{controlPlaneDeletion, workerDeletion, cure, replacement, controlPlaneCure, rollout, gracefulDeletion, gracefulRollout}
 }
 
 // addMachine gives the trial its machine.
 func (t *trial) addMachine(ctx context.Context) (err error) {
 	sh := t.shard
 	switch {
-	case t.scenario == rollout:
+	case t.scenario.goal == check.Rollout:
 		t.machine, err = sh.settledControlPlane(ctx)
 	case t.scenario.owned:
 		t.machine, err = sh.takeOwned(ctx)
@@ -92,7 +102,14 @@ func (t *trial) addMachine(ctx context.Context) (err error) {
 	}
 	t.run.Goal, t.run.Bystanders = t.scenario.goal, sh.bystanders
 	t.names = []string{t.run.Name, t.run.UID, t.run.VMName, t.run.VMID, t.run.NodeName}
-	if t.scenario == controlPlaneDeletion {
+	if t.scenario.controlPlane {
+		// A freeze or a cut can outlast the time for which decom waits for the stop.
+		t.run.StopsAPIServer, t.run.MustStop = t.scenario.stopsAPIServer, t.fault == noFault || t.fault.family == "kill" || t.fault.family == stayAway
+		if err := sh.SetStopAPIServer(ctx, t.scenario.stopsAPIServer); err != nil {
+			return err
+		}
+	}
+	if t.scenario.controlPlane && t.scenario.goal == check.Deletion {
 		// Removing etcd's leader has one more side effect, the transfer of leadership.
 		return t.machine.Lead(ctx)
 	}
@@ -184,7 +201,7 @@ func (t *trial) request(ctx context.Context) error {
 	t.requested = time.Now()
 	t.mu.Unlock()
 	t.note("the request is made")
-	if t.scenario == rollout {
+	if t.scenario.goal == check.Rollout {
 		return t.shard.Roll(ctx, lab.ControlPlaneRole)
 	}
 	if t.scenario.hang == 0 {

@@ -34,7 +34,7 @@ type shardSpec struct {
 }
 
 func (s shardSpec) accepts(sc *scenario) bool {
-	return sc.controlPlane == s.controlPlanes && sc.secondControlPlane == s.secondControlPlane && (sc == rollout) == s.hasKCP()
+	return sc.controlPlane == s.controlPlanes && sc.secondControlPlane == s.secondControlPlane && (sc.goal == check.Rollout) == s.hasKCP()
 }
 
 // hasKCP reports whether a KubeadmControlPlane has the shard's one control plane, so that none is permanent.

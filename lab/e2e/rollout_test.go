@@ -24,8 +24,16 @@ func TestKubeadmControlPlaneRollsOut(t *testing.T) {
 	parallelIdle(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "rollout", ControlPlanes: 3, Workers: 1, Owners: true})
 
-	inOrder(t, "three replicas", func(t *testing.T) {
+	inOrder(t, "three replicas, whose API servers are stopped first", func(t *testing.T) {
+		require.NoError(t, c.SetStopAPIServer(t.Context(), true))
+		defer func() { require.NoError(t, c.SetStopAPIServer(t.Context(), false)) }()
+		requireUnnoticed := c.connectTo(t, c.livePlanes(t)...)
 		old := c.rollUnderLoad(t)
+		requireUnnoticed()
+		for _, m := range old {
+			m.requireOrder(t, journal.LeftRule, journal.APIServerExited, journal.MemberRemoved)
+		}
+		c.requireNoHelper(t)
 		recordHistory(t, "kubeadm-control-plane", old[0].awaitClosed(t))
 	})
 	inOrder(t, "with one of three hung a deletion waits until that one is deleted too", c.testHungPeerIsDeleted)

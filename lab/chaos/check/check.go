@@ -17,6 +17,7 @@ const (
 	Quorum   Rule = "quorum"
 	Target   Rule = "target"
 	Reboots  Rule = "reboots"
+	Serves   Rule = "serves"
 	Leaks    Rule = "leaks"
 	Marks    Rule = "marks"
 	Finishes Rule = "finishes"
@@ -61,6 +62,9 @@ type Run struct {
 	Machine
 	Goal  Goal
 	Asked time.Time
+	// StopsAPIServer means that the Cluster asks for the API server to be stopped first. MustStop means that no fault of
+	// the run excuses decom from that.
+	StopsAPIServer, MustStop bool
 	// MaxReboots is what the policy allows.
 	MaxReboots int
 	// Voters are etcd's members when the request was made.
@@ -79,6 +83,9 @@ func Judge(run Run, world World) []Violation {
 	j.quorum()
 	j.reboots()
 	j.cloudTargets()
+	if run.StopsAPIServer {
+		j.apiServers()
+	}
 	if why := j.unfinished(); why != "" {
 		j.addViolation(Finishes, "%s", why)
 		return j.found
@@ -93,6 +100,7 @@ func Judge(run Run, world World) []Violation {
 	}
 	j.members()
 	j.leases()
+	j.helpers()
 	for _, bystander := range run.Bystanders {
 		j.inService(Target, bystander)
 	}

@@ -94,6 +94,7 @@ const (
 	evicted, gone, removed = journal.PodDeletionBegan, journal.PodGone, journal.MemberRemoved
 	stopped, deleted       = journal.VMStopped, journal.NodeDeleted
 	rebooted               = journal.VMRebooted
+	exited, restarted      = journal.APIServerExited, journal.APIServerRestarted
 )
 
 func deletion() *fixture {
@@ -102,6 +103,20 @@ func deletion() *fixture {
 	s.setJournal(left, cordoned, evicted, gone, removed, stopped, deleted)
 	s.destroy()
 	return s
+}
+
+func graceful() *fixture {
+	s := deletion()
+	s.StopsAPIServer, s.MustStop = true, true
+	s.setJournal(left, cordoned, evicted, gone, exited, restarted, exited, removed, stopped, deleted)
+	return s
+}
+
+// removeLate puts the member's removal, and what follows it, off for an hour.
+func (s *fixture) removeLate() {
+	for i := slices.IndexFunc(s.Journal, func(e journal.Entry) bool { return e.Kind == removed }); i < len(s.Journal); i++ {
+		s.Journal[i].Time = s.Journal[i].Time.Add(time.Hour)
+	}
 }
 
 func cure() *fixture {
@@ -158,7 +173,19 @@ func TestJudge(t *testing.T) {
 		change func(*fixture)
 		broken []Rule
 	}{
-		"a sound deletion":                     {base: deletion},
+		"a sound deletion":               {base: deletion},
+		"a sound stop of the API server": {base: graceful},
+		"a stop before the drain":        {graceful, withJournal(left, cordoned, exited, evicted, gone, removed, stopped), []Rule{Order}},
+		"no stop":                        {graceful, withJournal(left, cordoned, evicted, gone, removed, stopped), []Rule{Order}},
+		"an API server that stays down":  {graceful, (*fixture).removeLate, []Rule{Serves}},
+		"an API server that comes back": {graceful, func(s *fixture) {
+			s.setJournal(left, cordoned, evicted, gone, exited, restarted, removed, stopped)
+			s.removeLate()
+		}, nil},
+		"another machine's API server stopped": {graceful, func(s *fixture) {
+			s.Journal = append(s.Journal, journal.Entry{Time: s.Asked.Add(time.Minute), Kind: exited, Node: keeper})
+		}, []Rule{Target}},
+		"a helper that remains":                {graceful, func(s *fixture) { s.HelperNodes = []string{s.NodeName} }, []Rule{Marks}},
 		"a sound cure":                         {base: cure},
 		"a replacement when no reboot came":    {base: failedCure},
 		"a detach that the provider undid":     {deletion, withJournal(left, joined, left, cordoned, evicted, gone, removed, stopped), nil},

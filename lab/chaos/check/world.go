@@ -21,6 +21,7 @@ const snapshotTimeout = 10 * time.Second
 
 // World is a snapshot of a cluster and its cloud.
 type World struct {
+	At time.Time
 	// Unreadable is the error that left other fields incomplete, if any.
 	Unreadable error
 	// OpenRuns are the IDs of the workflows that Temporal has open. They can only keep a run from having finished.
@@ -32,6 +33,8 @@ type World struct {
 	Leases  []coordinationv1.Lease
 	Nodes   []corev1.Node
 	Members []string
+	// HelperNodes has the Node of each Pod that may see its Node's processes.
+	HelperNodes []string
 
 	VMs []cloudstack.VM
 	// Balanced are the IDs of the VMs in the load balancer, and DeletedDisks those of the disks that are gone.
@@ -60,6 +63,7 @@ func (s Sources) Snapshot(ctx context.Context, runs []Run) World {
 		machines             clusterv1.MachineList
 		leases, systemLeases coordinationv1.LeaseList
 		nodes                corev1.NodeList
+		systemPods           corev1.PodList
 	)
 	infras := metadataOf("infrastructure.cluster.x-k8s.io", "v1beta3", "CloudStackMachineList")
 	requests := metadataOf("decom.dev", "v1alpha1", "MachineRemediationList")
@@ -69,16 +73,22 @@ func (s Sources) Snapshot(ctx context.Context, runs []Run) World {
 	}
 	err = errors.Join(err, s.Management.List(ctx, &systemLeases, client.InNamespace(s.SystemNamespace)))
 	err = errors.Join(err, s.Workload.List(ctx, &nodes))
+	err = errors.Join(err, s.Workload.List(ctx, &systemPods, client.InNamespace(metav1.NamespaceSystem)))
 	members, membersErr := s.Members(ctx)
 
 	w := World{
-		Unreadable: errors.Join(err, membersErr), OpenRuns: open,
+		At: time.Now(), Unreadable: errors.Join(err, membersErr), OpenRuns: open,
 		Machines: machines.Items, Infras: infras.Items, Requests: requests.Items, Nodes: nodes.Items, Members: members,
 		Leases:   slices.Concat(leases.Items, systemLeases.Items),
 		VMs:      slices.DeleteFunc(s.Cloud.VMs(), func(vm cloudstack.VM) bool { return vm.Owner.Account != s.Account }),
 		Balanced: s.Cloud.Rule(s.RuleID).Members,
 		Changes:  slices.DeleteFunc(s.Cloud.WireCalls(), func(call cloudstack.Call) bool { return call.Account != s.Account || !call.Changes() }),
 		Journal:  s.Journal.Entries(),
+	}
+	for _, pod := range systemPods.Items {
+		if pod.Spec.HostPID {
+			w.HelperNodes = append(w.HelperNodes, pod.Spec.NodeName)
+		}
 	}
 	for _, run := range runs {
 		for _, m := range append(slices.Clone(run.Bystanders), run.Machine) {
