@@ -62,7 +62,7 @@ awsSecretNamespace: capa
 awsDrainLimit: 10s
 hetznerDrainTime: 20s
 serviceDrainTime: 45s
-helperImage: registry.example:5000/decom:v2
+helperImage: platform/decom:v2
 helperNamespace: decom-helpers
 `
 
@@ -81,7 +81,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 			LogLevel: slog.LevelWarn, LogFormat: LogJSON, MetricsAddress: ":8080", ProbeAddress: "[::1]:8081",
 			LeaderElect: true, SweepInterval: time.Hour, FailOpenAfter: 30 * time.Minute, HeartbeatTimeout: 20 * time.Second, DetachSettle: 500 * time.Millisecond,
 			ProviderGrace: 90 * time.Second, ConcurrentReboots: 10, AWSSecretNamespace: "capa", AWSDrainLimit: 10 * time.Second, HetznerDrainTime: 20 * time.Second,
-			ServiceDrainTime: 45 * time.Second, HelperImage: "registry.example:5000/decom:v2", HelperNamespace: "decom-helpers",
+			ServiceDrainTime: 45 * time.Second, HelperImage: "platform/decom:v2", HelperNamespace: "decom-helpers",
 		}, settings, name)
 	}
 }
