@@ -50,6 +50,13 @@ func (w *World) judgeAPIServerEnd(m *Machine) {
 	}
 }
 
+// judgeServing checks that a world at rest has no API server that a helper keeps down beside a listed member.
+func (w *World) judgeServing(m *Machine) {
+	if m.VM.APIServerStopped && m.VM.running() && (m.Member == nil || m.Member.listed()) {
+		w.violate("the API server of %s stays stopped, and the machine has not left", m.Name)
+	}
+}
+
 // judgeHelpers checks a machine that has no open run. A release leaves a helper's Pod to go with its Node.
 func (w *World) judgeHelpers(m *Machine) {
 	remains := slices.ContainsFunc(w.helpers, func(h *helperPod) bool { return h.machine == m })

@@ -50,6 +50,7 @@ func (w *World) Run() {
 	}
 	for _, m := range w.Machines {
 		w.judgeFinalizer(m)
+		w.judgeServing(m)
 	}
 }
 
