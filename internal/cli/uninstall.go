@@ -109,7 +109,7 @@ func (u *uninstallCommand) preview(command *cobra.Command, cluster managementClu
 	for _, kind := range []struct {
 		prefix string
 		names  []string
-	}{{"the pause on ", removal.Pauses}, {"the Lease ", removal.Leases}, {"the cordon on ", removal.Cordons}} {
+	}{{"the pause on ", removal.Pauses}, {"the Lease ", removal.Leases}, {"the cordon on ", removal.Cordons}, {"", removal.NodeMarks}} {
 		for _, name := range kind.names {
 			lines = append(lines, "  "+kind.prefix+name)
 		}
@@ -123,7 +123,11 @@ func (u *uninstallCommand) preview(command *cobra.Command, cluster managementClu
 }
 
 func describeRemoval(removal release.Removal) string {
-	return fmt.Sprintf("decom's marks from %s, and %s, %s and %s.", teardown.Count(len(removal.Machines), "Machine"),
+	marked := teardown.Count(len(removal.Machines), "Machine")
+	if len(removal.NodeMarks) > 0 {
+		marked += " and " + teardown.Count(len(removal.NodeMarks), "Node")
+	}
+	return fmt.Sprintf("decom's marks from %s, and %s, %s and %s.", marked,
 		teardown.Count(len(removal.Pauses), "orphaned pause"), teardown.Count(len(removal.Leases), "Lease"), teardown.Count(len(removal.Cordons), "cordon"))
 }
 

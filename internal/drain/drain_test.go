@@ -173,22 +173,38 @@ func TestAnEvictionNamesItsPodsUIDAndCutsGraceOnlyOnASilentNode(t *testing.T) {
 	}
 }
 
-func TestOnlyDecomsCordonIsLifted(t *testing.T) {
-	for _, cordonedBefore := range []bool{false, true} {
-		f := newFixture(t)
-		f.Object.Spec.Unschedulable = cordonedBefore
-		require.NoError(t, f.Cluster.Client.Update(t.Context(), f.Object))
-		stored := func() *corev1.Node {
-			node, err := f.Cluster.Node(t.Context(), "node")
-			require.NoError(t, err)
-			return node
-		}
-		require.NoError(t, f.Cordon(t.Context()))
-		assert.True(t, stored().Spec.Unschedulable)
-		require.NoError(t, f.Uncordon(t.Context()))
-		assert.Equal(t, cordonedBefore, stored().Spec.Unschedulable)
-		assert.Empty(t, stored().Annotations)
+func TestAPodThatWasLeftToCompleteIsEvictedOnceItHasFinished(t *testing.T) {
+	in := func(phase corev1.PodPhase) func(*corev1.Pod) { return func(p *corev1.Pod) { p.Status.Phase = phase } }
+	rule := func(app string, drain clusterv1.MachineDrainRuleDrainConfig) client.Object {
+		return &clusterv1.MachineDrainRule{ObjectMeta: metav1.ObjectMeta{Namespace: "prod", Name: app}, Spec: clusterv1.MachineDrainRuleSpec{
+			Drain: drain, Pods: []clusterv1.MachineDrainRulePodSelector{{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}}},
+		}}
 	}
+	running := pod("running", waitCompleted, in(corev1.PodRunning))
+	f := newFixture(t, running, pod("done", waitCompleted, in(corev1.PodSucceeded)), pod("failed", in(corev1.PodFailed)), pod("storage"),
+		rule("failed", clusterv1.MachineDrainRuleDrainConfig{Behavior: clusterv1.MachineDrainRuleDrainBehaviorWaitCompleted}),
+		rule("storage", clusterv1.MachineDrainRuleDrainConfig{Behavior: clusterv1.MachineDrainRuleDrainBehaviorDrain, Order: new(int32(10))}))
+	var facts teardown.DrainFacts
+	_, err := f.forecastWaves(t.Context(), &facts)
+	require.NoError(t, err)
+	assert.Equal(t, []teardown.Wave{
+		{Evict: []string{"shop/done", "shop/failed"}, Await: []string{"shop/running"}}, {Evict: []string{"shop/storage"}},
+	}, facts.Waves)
+
+	expect := func(want ...string) {
+		t.Helper()
+		evicted, err := f.pass(t)
+		require.ErrorAs(t, err, new(*teardown.Waiting))
+		assert.ElementsMatch(t, want, evicted)
+	}
+	expect("done", "failed")
+	expect()
+	running.Status.Phase = corev1.PodSucceeded
+	require.NoError(t, f.Cluster.Client.Status().Update(t.Context(), running))
+	expect("running")
+	expect("storage")
+	_, err = f.pass(t)
+	assert.NoError(t, err)
 }
 
 func TestVolumesBlockUnlessTheirPodStays(t *testing.T) {

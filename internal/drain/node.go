@@ -5,6 +5,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
@@ -14,9 +15,6 @@ import (
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/internal/workload"
 )
-
-// cordonAnnotation holds the UID of the Machine for which decom cordoned the Node.
-const cordonAnnotation = "decom.dev/cordoned-for"
 
 // Node is one reading of the Node that a Machine runs.
 type Node struct {
@@ -32,32 +30,24 @@ type Node struct {
 // Unreachable reports whether the kubelet is silent, so that it will confirm nothing.
 func (n Node) Unreachable() bool { return workload.Readiness(n.Object) == corev1.ConditionUnknown }
 
-// Cordon keeps new Pods away. A cordon that was there before stays somebody else's.
-func (n Node) Cordon(ctx context.Context) error {
-	if n.Object.Spec.Unschedulable {
+// Refusal is the error of a change that the cluster's rules do not allow, so that trying again would not help.
+type Refusal struct{ Err error }
+
+func (r *Refusal) Error() string { return r.Err.Error() }
+func (r *Refusal) Unwrap() error { return r.Err }
+
+// Patch makes the Node what changed is, and updates changed from the reply. It fails if the Node has changed since it
+// was read, as when a newcomer took its name.
+func (n Node) Patch(ctx context.Context, changed *corev1.Node) error {
+	err := n.Cluster.Client.Patch(ctx, changed, client.MergeFromWithOptions(n.Object, client.MergeFromWithOptimisticLock{}))
+	if err == nil {
 		return nil
 	}
-	before := n.Object.DeepCopy()
-	n.Object.Spec.Unschedulable = true
-	metav1.SetMetaDataAnnotation(&n.Object.ObjectMeta, cordonAnnotation, n.Machine.Target.UID)
-	return n.patch(ctx, "cordoning", before)
-}
-
-// Uncordon lifts the cordon that decom set for this Machine, and no other.
-func (n Node) Uncordon(ctx context.Context) error {
-	if n.Object.Annotations[cordonAnnotation] != n.Machine.Target.UID {
-		return nil
+	failure := n.Cluster.Failed("patching Node "+n.Object.Name, err)
+	if workload.Diagnose(err).Cause == workload.Admission || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		return &Refusal{Err: failure}
 	}
-	before := n.Object.DeepCopy()
-	n.Object.Spec.Unschedulable = false
-	delete(n.Object.Annotations, cordonAnnotation)
-	return n.patch(ctx, "uncordoning", before)
-}
-
-// patch is refused if the Node changed, as when a newcomer took its name.
-func (n Node) patch(ctx context.Context, action string, before *corev1.Node) error {
-	err := n.Cluster.Client.Patch(ctx, n.Object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-	return n.Cluster.Failed(action+" Node "+n.Object.Name, err)
+	return failure
 }
 
 // Watch calls changed whenever the Node or one of its Pods changes, until ctx ends.

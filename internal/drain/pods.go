@@ -52,6 +52,12 @@ func (n Node) nextWave(ctx context.Context, remote client.Client) ([]*corev1.Pod
 		return nil, capidrain.EvictionResult{}, err
 	}
 	pass := rules.EvictPods(logr.NewContext(ctx, logr.Discard()), pods)
+	// Cluster API would wait for the object of a Pod that has completed, which nothing else may ever delete.
+	for _, pod := range pass.PodsToWaitCompletedNow {
+		if finished(pod) && pod.DeletionTimestamp == nil {
+			wave.pods = append(wave.pods, pod)
+		}
+	}
 	return wave.pods, pass, nil
 }
 
@@ -96,6 +102,11 @@ func (f *failedReads) List(ctx context.Context, list client.ObjectList, options 
 	err := f.Client.List(ctx, list, options...)
 	f.err = cmp.Or(f.err, err)
 	return err
+}
+
+// finished reports whether the Pod is in a phase that it never leaves.
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func podName(pod *corev1.Pod) string { return cache.MetaObjectToName(pod).String() }

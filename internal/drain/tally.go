@@ -18,7 +18,7 @@ type Tally struct {
 
 // Seeing counts the Pods without an answer that a reading shows to be terminating or gone.
 func (t Tally) Seeing(wave Wave) Tally {
-	standing := hashes(slices.Concat(wave.Evict, wave.Completing, wave.Later))
+	standing := hashes(slices.Concat(wave.Evict, wave.Held, wave.Completing, wave.Later))
 	open := slices.DeleteFunc(slices.Clone(t.Unanswered), func(hash uint32) bool { return !slices.Contains(standing, hash) })
 	return Tally{Evicted: t.Evicted + len(t.Unanswered) - len(open), Unanswered: open}
 }
@@ -38,10 +38,14 @@ func (t Tally) without(pods []*corev1.Pod) []uint32 {
 	return slices.DeleteFunc(slices.Clone(t.Unanswered), func(hash uint32) bool { return slices.Contains(dropped, hash) })
 }
 
+func podHash(pod *corev1.Pod) uint32 {
+	return crc32.ChecksumIEEE([]byte(podName(pod) + "/" + string(pod.UID)))
+}
+
 func hashes(pods []*corev1.Pod) []uint32 {
 	all := make([]uint32, len(pods))
 	for i, pod := range pods {
-		all[i] = crc32.ChecksumIEEE([]byte(podName(pod) + "/" + string(pod.UID)))
+		all[i] = podHash(pod)
 	}
 	return all
 }

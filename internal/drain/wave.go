@@ -31,29 +31,35 @@ type Wave struct {
 	Evict []*corev1.Pod
 	// Terminating are the Pods that have a deletionTimestamp.
 	Terminating []*corev1.Pod
-	// Completing are never evicted. The drain waits until their objects are gone.
+	// Held are due too, but their owner would only replace them. They wait for its next round.
+	Held []*corev1.Pod
+	// Completing are not evicted until they have finished.
 	Completing []*corev1.Pod
 	// Later are the Pods of the waves that begin when this one has ended.
 	Later []*corev1.Pod
+
+	// Returning names the owners that keep putting Pods on the Node.
+	Returning []string
+	// Arrivals is what the drain must remember once it has asked for this wave's evictions.
+	Arrivals teardown.Arrivals
 }
 
 // Remaining names the Pods of this wave and all later ones, in order.
 func (w Wave) Remaining() []string {
-	return podNames(slices.Concat(w.Evict, w.Terminating, w.Completing, w.Later))
+	return podNames(slices.Concat(w.Evict, w.Held, w.Terminating, w.Completing, w.Later))
 }
 
-// Await returns nil for an empty wave, a blocker if a Pod stays after its grace period, and otherwise the wait for
-// its Pods.
+// Await returns nil for an empty wave, a blocker if Pods keep returning or one stays after its grace period, and
+// otherwise the wait for its Pods.
 func (w Wave) Await() error {
 	if len(w.Remaining()) == 0 {
 		return nil
 	}
-	if stuck, rest := w.overdue(); len(stuck) > 0 {
-		reason, what, fix := stuck.describe()
-		return teardown.Block(reason, "still terminating after the grace period: "+what+rest.also(), fix+orTimeout)
+	if what, fix, rest := w.stuck(); what != "" {
+		return teardown.Block(teardown.ReasonEviction, what+rest.also(), fix+orTimeout)
 	}
 	waiting := &teardown.Waiting{For: w.describe(), Reason: teardown.ReasonEviction, Fix: w.stallFix() + orTimeout}
-	if slices.ContainsFunc(w.Completing, func(pod *corev1.Pod) bool { return !finished(pod) }) {
+	if len(w.Completing) > 0 {
 		waiting.StallsAfter = completionTimeout
 	}
 	// The text names the end of a long grace period, so the wait cannot have begun before that period did.
@@ -76,13 +82,27 @@ func (w Wave) Explain(err error) error {
 	if !ok {
 		return err
 	}
-	stuck, rest := w.overdue()
 	what, fix := refusal.What, refusal.Fix
-	if len(stuck) > 0 {
-		_, stuckWhat, stuckFix := stuck.describe()
-		what, fix = what+"; still terminating after the grace period: "+stuckWhat, stuckFix+"; "+fix
+	stuckWhat, stuckFix, rest := w.stuck()
+	if stuckWhat != "" {
+		what, fix = what+"; "+stuckWhat, stuckFix+"; "+fix
 	}
 	return teardown.Block(refusal.Reason, what+rest.also(), fix)
+}
+
+// stuck says what needs a person although no eviction was refused, or returns "". It splits off the Pods that it names.
+func (w Wave) stuck() (what, fix string, rest Wave) {
+	var whats, fixes []string
+	if len(w.Returning) > 0 {
+		whats = append(whats, fmt.Sprintf("new Pods of %s keep arriving on the cordoned Node, and are evicted only every %s", teardown.Some(w.Returning), roundInterval))
+		fixes = append(fixes, returningFix)
+	}
+	overdue, rest := w.overdue()
+	if len(overdue) > 0 {
+		_, what, fix := overdue.describe()
+		whats, fixes = append(whats, "still terminating after the grace period: "+what), append(fixes, fix)
+	}
+	return strings.Join(whats, "; "), strings.Join(fixes, "; "), rest
 }
 
 // overdue splits off the Pods that stay well past their deletionTimestamp, which is the end of their grace period.
@@ -129,8 +149,7 @@ func (w Wave) describe() string {
 		last := slices.MaxFunc(long, func(a, b *corev1.Pod) int { return a.DeletionTimestamp.Compare(b.DeletionTimestamp.Time) })
 		parts[0] += fmt.Sprintf(" (the grace period of %s lasts until %s)", podName(last), last.DeletionTimestamp.UTC().Format(time.RFC3339))
 	}
-	list("%s to complete without eviction: %s", slices.DeleteFunc(slices.Clone(w.Completing), finished))
-	list("%s to be deleted after completing: %s", slices.DeleteFunc(slices.Clone(w.Completing), func(pod *corev1.Pod) bool { return !finished(pod) }))
+	list("%s to complete without eviction: %s", w.Completing)
 	list("then %s in later waves: %s", w.Later)
 	return strings.Join(parts, "; ")
 }
@@ -148,7 +167,7 @@ func (w Wave) stallFix() string {
 	if len(sources) == 0 {
 		return "read the Pods' events for what keeps them"
 	}
-	return "let each Pod complete and delete it then, or have it evicted, which interrupts its work, by removing " +
+	return "let each Pod complete, or have it evicted now, which interrupts its work, by removing " +
 		strings.Join(slices.Compact(slices.Sorted(slices.Values(sources))), " and ")
 }
 
@@ -158,8 +177,4 @@ func (w Wave) inLongGrace() []*corev1.Pod {
 
 func grace(pod *corev1.Pod) time.Duration {
 	return time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

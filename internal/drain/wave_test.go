@@ -64,11 +64,6 @@ func TestAPodThatIsLeftToCompleteStallsWithItsOwnFix(t *testing.T) {
 		waiting := waitOf(t, wave)
 		assert.Equal(t, time.Hour, waiting.StallsAfter)
 		assert.Contains(t, teardown.AsBlocker(waiting.Stalled()).Fix, fix)
-
-		job.Status.Phase = corev1.PodSucceeded
-		waiting = waitOf(t, wave)
-		assert.Equal(t, "1 Pod to be deleted after completing: shop/job", waiting.For)
-		assert.Zero(t, waiting.StallsAfter)
 	}
 }
 

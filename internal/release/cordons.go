@@ -16,9 +16,8 @@ import (
 
 const workloadTimeout = 10 * time.Second
 
-// liftCordons uncordons the Nodes that outlived their Machines, in each cluster that decom had marked. The Node of
-// a deleting Machine stays cordoned, or Pods would return to it. A cluster that is down must not keep decom
-// installed, so its fault is only a note.
+// liftCordons takes decom's marks off the Nodes of each cluster that it had marked. A cluster that is down must not
+// keep decom installed, so its fault is only a note.
 func (u *uninstall) liftCordons(ctx context.Context) {
 	deleting, clusters := map[string]bool{}, map[teardown.Target]bool{}
 	for target, m := range u.met {
@@ -31,7 +30,7 @@ func (u *uninstall) liftCordons(ctx context.Context) {
 	// An earlier uninstall or a release may have unmarked a Machine that is still on its way out.
 	all, err := u.all(ctx)
 	if err != nil && len(clusters) > 0 {
-		u.note("No Node was uncordoned, since not all Machines could be listed. Look for the annotation decom.dev/cordoned-for.")
+		u.note("No Node was uncordoned, since not all Machines could be listed. Look for annotations that begin with decom.dev/.")
 		return
 	}
 	for _, m := range all {
@@ -41,7 +40,7 @@ func (u *uninstall) liftCordons(ctx context.Context) {
 	for cluster := range clusters {
 		running.Go(func() {
 			if err := u.liftCordonsIn(ctx, cluster, deleting); err != nil {
-				u.note("Cluster %s/%s may have Nodes with the annotation decom.dev/cordoned-for, which could not be checked: %v", cluster.Namespace, cluster.Cluster, err)
+				u.note("Cluster %s/%s may have Nodes with decom.dev/cordoned-for or other marks, which could not be checked: %v", cluster.Namespace, cluster.Cluster, err)
 			}
 		})
 	}
@@ -62,13 +61,22 @@ func (u *uninstall) liftCordonsIn(ctx context.Context, target teardown.Target, d
 	defer cluster.Close()
 	var faults error
 	err = cluster.EachNode(ctx, func(node *corev1.Node) {
-		uid := drain.CordonedFor(node)
-		if uid == "" || deleting[uid] {
+		lifted, marks := node, drain.Marks(0)
+		for uid, own := range drain.MarksByMachine(node) {
+			if deleting[uid] {
+				// Pods and traffic must not return to this Node, but nobody would lift the taint if its VM ran again.
+				own &= drain.OutOfService
+			}
+			lifted, marks = own.LiftedFrom(lifted, uid), marks|own
+		}
+		if marks == 0 {
 			return
 		}
-		cordoned := drain.Node{Cluster: cluster, Object: node, Machine: teardown.Machine{Target: teardown.Target{UID: uid}}}
-		name := fmt.Sprintf("Node %s of cluster %s/%s", node.Name, target.Namespace, target.Cluster)
-		faults = errors.Join(faults, u.remove(&u.result.Cordons, name, func() error { return cordoned.Uncordon(ctx) }))
+		removed, name := &u.result.Cordons, fmt.Sprintf("Node %s of cluster %s/%s", node.Name, target.Namespace, target.Cluster)
+		if !marks.Has(drain.Cordon) {
+			removed, name = &u.result.NodeMarks, marks.String()+" on "+name
+		}
+		faults = errors.Join(faults, u.remove(removed, name, func() error { return drain.Node{Cluster: cluster, Object: node}.Patch(ctx, lifted) }))
 	})
 	return errors.Join(err, faults)
 }

@@ -45,6 +45,8 @@ type Removal struct {
 	Machines []teardown.Machine
 	// Leases, Cordons and Pauses name what was removed. The pauses are those that had outlived their Machines.
 	Leases, Cordons, Pauses []string
+	// NodeMarks are the labels and taints that were removed from Nodes without a cordon going with them.
+	NodeMarks []string
 	// Notes are what a person should look at, though no mark of this installation's is known to remain.
 	Notes []string
 }
@@ -133,7 +135,7 @@ func (u *uninstall) run(ctx context.Context, by string) (Removal, error) {
 		}
 	}
 	slices.SortFunc(u.result.Machines, func(a, b teardown.Machine) int { return strings.Compare(a.Target.String(), b.Target.String()) })
-	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.Pauses, u.result.Notes} {
+	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.NodeMarks, u.result.Pauses, u.result.Notes} {
 		slices.Sort(list)
 	}
 	faults = slices.DeleteFunc(faults, func(err error) bool { return err == nil })

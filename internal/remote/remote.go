@@ -47,10 +47,9 @@ type Drain interface {
 	// Forecast returns what the whole drain would do now, and the blocker that its budgets would cause.
 	Forecast(ctx context.Context) (teardown.DrainFacts, error)
 
-	// Cordon keeps new Pods away, and Uncordon lifts only that cordon. Both return teardown.ErrChanged if the Node
-	// has changed since it was read.
-	Cordon(ctx context.Context) error
-	Uncordon(ctx context.Context) error
+	// Patch makes the Node what changed is, and updates changed from the reply. It returns teardown.ErrChanged if the
+	// Node has changed since it was read, and a *drain.Refusal if the cluster does not allow the change.
+	Patch(ctx context.Context, changed *corev1.Node) error
 	// Evict starts to evict each Pod, and returns what became of the requests, also with an error. The error names
 	// the Pods that were not evicted.
 	Evict(ctx context.Context, pods []*corev1.Pod) (drain.Evictions, error)

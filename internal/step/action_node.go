@@ -19,34 +19,6 @@ func changeNode(node *corev1.Node, force bool, change func(context.Context, writ
 	}
 }
 
-// Cordon keeps new Pods off the Node.
-func Cordon(node *corev1.Node) Action {
-	markCordoned := func(v *View) {
-		cordoned := *node
-		cordoned.Spec.Unschedulable = true
-		*v.workload.nodes.of(node.Name) = known(&cordoned)
-	}
-	return Action{
-		describe: "cordon Node " + node.Name,
-		apply: confirmedLately(changeNode(node, false, func(ctx context.Context, w writer, pods remote.Drain) error {
-			if err := pods.Cordon(ctx); err != nil {
-				return err
-			}
-			markCordoned(w.View)
-			return nil
-		})),
-		assume: func(_ context.Context, v *View) error {
-			markCordoned(v)
-			return nil
-		},
-	}
-}
-
-// Uncordon lifts the cordon that decom set for this Machine, and no other.
-func Uncordon(node *corev1.Node) Action {
-	return Action{apply: undoing(changeNode(node, false, func(ctx context.Context, _ writer, pods remote.Drain) error { return pods.Uncordon(ctx) }))}
-}
-
 // DeleteNode deletes a Node by its UID. Node then reads it again, since a finalizer may keep it.
 func DeleteNode(node *corev1.Node) Action {
 	return Action{
@@ -73,6 +45,7 @@ func Evict(node *corev1.Node, wave drain.Wave, force bool) Action {
 	return Action{
 		apply: confirmed(changeNode(node, force, func(ctx context.Context, w writer, pods remote.Drain) error {
 			// The heartbeat comes first, so that the next attempt can count what a crash keeps this one from counting.
+			w.execution.progress.Arrivals = wave.Arrivals
 			w.execution.setTally(w.execution.tally().Seeing(wave).Asking(wave.Evict))
 			evictions, err := pods.Evict(ctx, wave.Evict)
 			w.execution.setTally(w.execution.tally().Answered(evictions))

@@ -3,6 +3,7 @@ package step
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/decom/decom/internal/teardown"
@@ -25,10 +26,13 @@ const (
 
 func (e *Execution) parked() bool { return e.stirred.IsZero() }
 
-// noteStir ends the parking of a step that has come further. One blocker that follows another does not count.
+// noteStir ends the parking of a step that has come further. One blocker that follows another does not count, and
+// neither does a blocked drain's eviction of Pods that came while it ran.
 func (e *Execution) noteStir(before teardown.Progress, err error) {
 	_, waits := errors.AsType[*teardown.Waiting](err)
-	if p := &e.progress; p.Affected != before.Affected || waits && (p.Awaited != before.Awaited || before.Blocker != nil) {
+	p := &e.progress
+	inVain := !waits && !slices.Equal(p.Arrivals.Owners, before.Arrivals.Owners)
+	if p.Affected != before.Affected && !inVain || waits && (p.Awaited != before.Awaited || before.Blocker != nil) {
 		e.stirred, p.Parked = time.Now(), teardown.Parking{}
 	}
 }

@@ -29,6 +29,8 @@ type workloadReadings struct {
 	wave      reading[drain.Wave]
 	budgets   reading[teardown.DrainFacts]
 	volumes   reading[struct{}]
+	// asked are the marks other than the cordon that this pass has tried to put on the Node.
+	asked drain.Marks
 }
 
 // Census counts a cluster's Nodes.
@@ -121,8 +123,21 @@ func (v *View) CordonedControlPlanes(ctx context.Context) ([]string, error) {
 func (v *View) NextWave(ctx context.Context, node *corev1.Node) (drain.Wave, error) {
 	v.forecast.sawDrain(node)
 	return askWorkload(ctx, v, &v.workload.wave, func(ctx context.Context, cluster remote.Cluster) (drain.Wave, error) {
-		return cluster.Drain(v.Machine, node, false).NextWave(ctx)
+		wave, err := cluster.Drain(v.Machine, node, false).NextWave(ctx)
+		return wave.Paced(v.execution.progress.Arrivals), err
 	})
+}
+
+// OwnMarks returns the marks that decom has put on the Node for this Machine.
+func (v *View) OwnMarks(node *corev1.Node) drain.Marks {
+	return drain.MarksByMachine(node)[v.Machine.Target.UID]
+}
+
+// Lacks reports whether one of the marks is to be put on the Node. A drain insists only on the cordon: it asks for another
+// mark once in a pass, and does not put it back against whoever took it off.
+func (v *View) Lacks(node *corev1.Node, marks drain.Marks) bool {
+	waived := v.workload.asked | v.OwnMarks(node)&^drain.Cordon
+	return marks.MissingFrom(node)&^waived != 0
 }
 
 // BudgetRefusal returns the blocker that disruption budgets cause to anybody's drain of the Node, or nil if none is

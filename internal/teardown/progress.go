@@ -23,6 +23,8 @@ type Progress struct {
 	// Evicting has a hash of each Pod whose eviction may have been sent, and has had no answer. Such a Pod is not yet
 	// in Affected.
 	Evicting []uint32 `json:"evicting,omitempty"`
+	// Arrivals tell the Pods that came during a drain from those that it found.
+	Arrivals Arrivals `json:"arrivals,omitzero"`
 	// Forced is the outcome of a forced drain, from just before it releases its hook.
 	Forced *Outcome `json:"forced,omitempty"`
 	// Clocks are when the step first saw the things that it times.
@@ -31,6 +33,22 @@ type Progress struct {
 	Signalled LastSignal `json:"told,omitzero"`
 	// Parked is set while the step is parked.
 	Parked Parking `json:"parked,omitzero"`
+}
+
+// Arrivals are what a drain remembers of the Pods that come to its cordoned Node. Hashes keep a heartbeat small.
+type Arrivals struct {
+	// Watching is set from the drain's first eviction.
+	Watching bool `json:"watching,omitempty"`
+	// Admitted are the Pods that were there by then, and the later ones whose eviction has been asked for.
+	Admitted []uint32      `json:"admitted,omitempty"`
+	Owners   []OwnerRounds `json:"owners,omitempty"`
+}
+
+// OwnerRounds says how often a drain has evicted new Pods of one owner, and when it last did.
+type OwnerRounds struct {
+	Hash   uint32    `json:"hash"`
+	Rounds int       `json:"rounds"`
+	Last   time.Time `json:"last"`
 }
 
 // Parking is what a parked step's later attempts need to know of its time.
@@ -61,6 +79,8 @@ type Clocks struct {
 	DetachChecked time.Time `json:"detachChecked,omitzero"`
 	// Drain stands in for the record's DrainStarted until that has been written.
 	Drain time.Time `json:"drain,omitzero"`
+	// Excluded is since when the Node has had decom's label that takes it out of Service load balancers.
+	Excluded time.Time `json:"excluded,omitzero"`
 	// LeaderUnreachable is since when the machine's etcd member has been the leader without answering decom.
 	LeaderUnreachable time.Time `json:"leaderUnreachable,omitzero"`
 	// StopHeldUp is since when other parties' hooks have kept the API server from being stopped.

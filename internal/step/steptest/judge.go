@@ -142,12 +142,24 @@ func (w *World) judgeEdit(m *Machine, edit machines.Edit) {
 	if edit.SkipNativeDrain && w.node(m.NodeName) == m.Node && len(m.Node.Pods) > 0 && !m.mayAbandonPods() {
 		w.violate("decom switches the drain of %s off, under Pods that still run", m.Name)
 	}
+	if edit.ReleaseDrain && m.Holds.Drain && w.servesServices(m) {
+		w.violate("decom lets %s go before Service load balancers have had their time", m.Name)
+	}
 	if releasesTerminate && m.API == teardown.ClusterAPI && m.Member.votes() && w.guardsMember(m) {
 		w.judgeLeaving(m)
 	}
 	if releasesTerminate && m.API == teardown.OpenShift && m.ControlPlane && m.Node.ready() && w.node(m.NodeName) != nil && w.keepsOrder(m) {
 		w.judgeTurn(m, "lets the VM go")
 	}
+}
+
+// servesServices reports whether decom must still keep the VM for Service load balancers. A run that has lost its
+// progress cannot know that while the Node cannot be read.
+func (w *World) servesServices(m *Machine) bool {
+	n := m.Node
+	held := w.keepsOrder(m) && w.Drains() && !m.Gone && !m.Infra.going() && (m.Holds.Terminate || m.Infra.PausedByDecom)
+	waived := m.skipped(teardown.Drain) || m.Drain.SkipPods || m.VM.Power.Down() || m.raced || m.misled() || w.surprised()
+	return held && !waived && w.HasNode(m) && n.Excluded && time.Since(n.excludedAt) < w.config.ServiceDrainTime
 }
 
 // mayAbandonPods reports whether the Machine's own settings or an operator let its VM end under its Pods.
@@ -190,11 +202,47 @@ func (w *World) judgeCordon(m *Machine) {
 	}
 }
 
+// judgeLifting checks that a mark which decom takes off a Node has the annotation of the run's own Machine.
+func (w *World) judgeLifting(n *Node, mark string) {
+	if a := w.current; a == nil || n.Annotations["decom.dev/"+mark+"-for"] != a.run.Machine.UID {
+		w.violate("decom undoes that somebody else has marked Node %s as %s", n.Name, mark)
+	}
+}
+
+func (w *World) judgeTaint(n *Node) {
+	m := n.machine
+	w.judgeTarget(m, "taints the Node", m.doomed())
+	if !w.Policy.ForceDrainWhenOff || !m.VM.Power.Down() && !w.surprised() {
+		w.violate("decom puts Node %s out of service, without the policy or while its VM may run", n.Name)
+	}
+}
+
+// mostReplacements is how many Pods Cluster API's own drain makes an owner put on the Node in a minute.
+const mostReplacements = 5
+
+// judgeReplacement checks an eviction that only makes the Pod's owner create another. A new run counts afresh.
+func (w *World) judgeReplacement(n *Node, owner string) {
+	if n.replacements == nil {
+		n.replacements = map[string][]time.Time{}
+	}
+	recent := slices.DeleteFunc(n.replacements[owner], func(at time.Time) bool { return time.Since(at) > time.Minute })
+	n.replacements[owner] = append(recent, time.Now())
+	if len(recent) >= mostReplacements && !n.machine.raced {
+		w.violate("decom makes %s create more Pods than Cluster API would", owner)
+	}
+}
+
 func (w *World) judgeEviction(n *Node, pod *Pod) {
 	m := n.machine
 	w.judgeTarget(m, "evicts a Pod", m.doomed())
 	if pod.Protected && (!w.Policy.ForceDrainWhenOff || !m.VM.Power.Down() && !w.surprised()) {
 		w.violate("decom deletes Pod %s against its budget", pod.Name)
+	}
+	if pod.completing() {
+		w.violate("decom evicts Pod %s, which was to be left to complete", pod.Name)
+	}
+	if pod.Returns > 0 {
+		w.judgeReplacement(n, pod.Owner)
 	}
 	if !slices.Contains(n.wave(), pod) {
 		w.violate("decom evicts Pod %s before an earlier wave has ended", pod.Name)

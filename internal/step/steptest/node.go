@@ -2,6 +2,7 @@ package steptest
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -19,8 +20,16 @@ type Node struct {
 	Name, ProviderID string
 	Cordoned         bool
 	Pods             []*Pod
-	// cordonedFor is the Machine for which decom cordoned the Node, if it did.
-	cordonedFor string
+	// Excluded is the label that takes it out of Service load balancers, and OutOfService the taint of that name.
+	Excluded, OutOfService bool
+	// RefusesMarks is an admission rule that allows no change to its labels and taints.
+	RefusesMarks bool
+	// Annotations are decom's.
+	Annotations map[string]string
+	// excludedAt is when decom set the label, if it did.
+	excludedAt time.Time
+	// replacements are the times at which an eviction made an owner put another Pod on the Node.
+	replacements map[string][]time.Time
 	// version counts the changes to this object, and generation the earlier objects of its machine.
 	version, generation int
 	machine             *Machine
@@ -41,23 +50,37 @@ type Pod struct {
 	Grace time.Duration
 	// NamespaceTerminating makes the API server refuse the Pod's eviction.
 	NamespaceTerminating bool
-	terminating          bool
-	evictedAt            time.Time
+	// WaitCompleted Pods must not be evicted until they have Completed, and Cluster API never evicts them.
+	WaitCompleted, Completed bool
+	// Owner names its ReplicaSet, which puts another Pod on the same Node for each of the next Returns evictions.
+	Owner       string
+	Returns     int
+	terminating bool
+	evictedAt   time.Time
 }
 
 // defaultGrace is the grace period of a Pod that sets none.
 const defaultGrace = corev1.DefaultTerminationGracePeriodSeconds * time.Second
 
 // terminate begins a Pod's grace period. The world's time leaps, so a timer gives the kubelet its turn at the end.
-func (w *World) terminate(pod *Pod) {
+func (w *World) terminate(n *Node, pod *Pod) {
 	pod.terminating, pod.evictedAt = true, time.Now()
 	if pod.Grace > 0 {
 		w.After(pod.Grace, func() {})
 	}
+	if pod.Returns > 0 {
+		n.Pods = append(n.Pods, &Pod{Name: w.serial(pod.Owner), Wave: pod.Wave, Owner: pod.Owner, Returns: pod.Returns - 1})
+	}
 }
+
+func (p *Pod) completing() bool { return p.WaitCompleted && !p.Completed }
 
 func (p *Pod) object() *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.Name, GenerateName: Secret, Finalizers: p.Finalizers}}
+	if p.Owner != "" {
+		pod.Namespace = namespace
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: p.Owner, Controller: new(true)}}
+	}
 	if p.terminating {
 		grace := cmp.Or(p.Grace, defaultGrace)
 		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(p.evictedAt.Add(grace))), new(int64(grace.Seconds()))
@@ -85,12 +108,19 @@ func (n *Node) object() *corev1.Node {
 	vm := n.machine.VM
 	node := &corev1.Node{}
 	node.Name, node.ResourceVersion, node.GenerateName = n.Name, strconv.Itoa(n.version), Secret
-	node.UID, node.Annotations = n.uid(), map[string]string{"decom.dev/cordoned-for": n.cordonedFor}
+	node.UID, node.Labels, node.Annotations = n.uid(), map[string]string{}, map[string]string{}
+	maps.Copy(node.Annotations, n.Annotations)
 	if n.machine.API == teardown.ClusterAPI {
 		node.Annotations[workload.MachineAnnotation] = n.machine.Name
 	}
 	if n.machine.ControlPlane {
-		node.Labels = map[string]string{workload.ControlPlaneRole: ""}
+		node.Labels[workload.ControlPlaneRole] = ""
+	}
+	if n.Excluded {
+		node.Labels[corev1.LabelNodeExcludeBalancers] = "true"
+	}
+	if n.OutOfService {
+		node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute}}
 	}
 	node.Spec.ProviderID, node.Spec.Unschedulable = n.ProviderID, n.Cordoned
 	node.Status.NodeInfo.BootID = "boot-" + strconv.Itoa(vm.Boots)
@@ -124,7 +154,9 @@ func (n *Node) protected() bool {
 
 // lingers reports whether a Pod stays for another reason than its budget.
 func (n *Node) lingers() bool {
-	return slices.ContainsFunc(n.Pods, func(pod *Pod) bool { return pod.Lingers || len(pod.Finalizers) > 0 || pod.NamespaceTerminating })
+	return slices.ContainsFunc(n.Pods, func(pod *Pod) bool {
+		return pod.Lingers || len(pod.Finalizers) > 0 || pod.NamespaceTerminating || pod.completing() || pod.Owner != ""
+	})
 }
 
 // node returns the Node that has this name now, or nil.
@@ -156,8 +188,8 @@ func (w *World) drainNatively(who Actor, n *Node) bool {
 		w.change(who, "cordons Node %s", n.Name)
 	}
 	for _, pod := range n.wave() {
-		if !pod.Protected && !pod.terminating && !pod.NamespaceTerminating {
-			w.terminate(pod)
+		if !pod.Protected && !pod.terminating && !pod.NamespaceTerminating && !pod.WaitCompleted {
+			w.terminate(n, pod)
 			w.change(who, "evicts Pod %s", pod.Name)
 		}
 	}

@@ -113,8 +113,8 @@ func (w *World) judgeMarks(m *Machine) {
 	if m.deleting() && (m.Holds.Drain || m.Holds.Terminate || m.Holds.Finalizer) {
 		w.violate("decom holds %s, which has no run", m.Name)
 	}
-	if !m.deleting() && m.Node.cordonedFor != "" {
-		w.violate("decom's cordon is left on Node %s", m.NodeName)
+	if !m.deleting() && len(m.Node.Annotations) > 0 {
+		w.violate("decom's marks are left on Node %s", m.NodeName)
 	}
 }
 

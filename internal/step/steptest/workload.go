@@ -2,8 +2,10 @@ package steptest
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -12,6 +14,7 @@ import (
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/teardown"
+	"github.com/decom/decom/internal/workload"
 )
 
 // workloadCluster is a connection to the workload cluster.
@@ -101,7 +104,7 @@ func (c workloadCluster) APIServerFault(ctx context.Context, nodeName string) st
 }
 
 func (c workloadCluster) Drain(m teardown.Machine, node *corev1.Node, force bool) remote.Drain {
-	d := nodeDrain{w: c.w, uid: m.Target.UID, settings: m.Drain, object: node, force: force}
+	d := nodeDrain{w: c.w, settings: m.Drain, object: node, force: force}
 	if node != nil {
 		d.node = c.w.node(node.Name)
 	}
@@ -125,7 +128,6 @@ func (workloadCluster) Close() {}
 // nodeDrain drains the Node that was read as object.
 type nodeDrain struct {
 	w        *World
-	uid      string
 	settings teardown.DrainSettings
 	object   *corev1.Node
 	// node is nil if the Node has gone since.
@@ -142,6 +144,8 @@ func (d nodeDrain) NextWave(ctx context.Context) (wave drain.Wave, _ error) {
 		switch {
 		case pod.terminating:
 			wave.Terminating = append(wave.Terminating, pod.object())
+		case slices.Contains(next, pod) && pod.completing():
+			wave.Completing = append(wave.Completing, pod.object())
 		case slices.Contains(next, pod):
 			wave.Evict = append(wave.Evict, pod.object())
 		default:
@@ -171,7 +175,7 @@ func (d nodeDrain) Forecast(ctx context.Context) (facts teardown.DrainFacts, _ e
 		var wave teardown.Wave
 		pods := rest.wave()
 		for _, pod := range pods {
-			if pod.terminating {
+			if pod.terminating || pod.completing() {
 				wave.Await = append(wave.Await, pod.Name)
 				continue
 			}
@@ -194,43 +198,54 @@ func cannotEvict(pods []string) error {
 	return teardown.Block(teardown.ReasonEviction, "cannot evict Pod "+teardown.Some(pods)+", whose budget allows nothing", "give the budget room")
 }
 
-// patch begins a write that is refused if the Node has changed since it was read.
-func (d nodeDrain) patch(ctx context.Context) error {
-	d.w.writes++
-	if err := d.w.callWorkload(ctx, PatchNode); err != nil {
+func (d nodeDrain) Patch(ctx context.Context, changed *corev1.Node) error {
+	w, n := d.w, d.node
+	w.writes++
+	if err := w.callWorkload(ctx, PatchNode); err != nil {
 		return err
 	}
-	if d.node == nil || d.w.node(d.node.Name) != d.node || strconv.Itoa(d.node.version) != d.object.ResourceVersion {
+	if n == nil || w.node(n.Name) != n || strconv.Itoa(n.version) != d.object.ResourceVersion {
 		return teardown.ErrChanged
 	}
-	d.node.version++
-	d.object.ResourceVersion = strconv.Itoa(d.node.version)
-	return nil
-}
-
-func (d nodeDrain) Cordon(ctx context.Context) error {
-	if d.object.Spec.Unschedulable {
-		return nil
+	_, excluded := changed.Labels[corev1.LabelNodeExcludeBalancers]
+	tainted := len(changed.Spec.Taints) > 0
+	if n.RefusesMarks && (excluded != n.Excluded || tainted != n.OutOfService) {
+		return &drain.Refusal{Err: teardown.Block(teardown.ReasonWorkloadAPI, "a policy denies the request", "change the policy")}
 	}
-	if err := d.patch(ctx); err != nil {
-		return err
+	// A label that comes or goes with the cordon has no line of its own.
+	switch cordoned := changed.Spec.Unschedulable; {
+	case cordoned && !n.Cordoned:
+		w.judgeCordon(n.machine)
+		w.change(decom, "cordons Node %s", n.Name)
+	case !cordoned && n.Cordoned:
+		w.judgeLifting(n, "cordoned")
+		w.change(decom, "uncordons Node %s", n.Name)
+	case excluded && !n.Excluded:
+		w.judgeCordon(n.machine)
+		w.change(decom, "labels Node %s out of Service load balancers", n.Name)
+	case !excluded && n.Excluded:
+		w.change(decom, "takes its label off Node %s", n.Name)
 	}
-	d.w.judgeCordon(d.node.machine)
-	d.node.Cordoned, d.node.cordonedFor, d.object.Spec.Unschedulable = true, d.uid, true
-	d.w.change(decom, "cordons Node %s", d.node.Name)
-	return d.w.reply(PatchNode)
-}
-
-func (d nodeDrain) Uncordon(ctx context.Context) error {
-	if d.node == nil || d.node.cordonedFor != d.uid {
-		return nil
+	switch {
+	case excluded && !n.Excluded:
+		n.excludedAt = time.Now()
+	case !excluded && n.Excluded:
+		w.judgeLifting(n, "excluded")
+		n.excludedAt = time.Time{}
 	}
-	if err := d.patch(ctx); err != nil {
-		return err
+	switch {
+	case tainted && !n.OutOfService:
+		w.judgeTaint(n)
+		w.change(decom, "taints Node %s as out of service", n.Name)
+	case !tainted && n.OutOfService:
+		w.judgeLifting(n, "out-of-service")
+		w.change(decom, "takes its taint off Node %s", n.Name)
 	}
-	d.node.Cordoned, d.node.cordonedFor, d.object.Spec.Unschedulable = false, "", false
-	d.w.change(decom, "uncordons Node %s", d.node.Name)
-	return d.w.reply(PatchNode)
+	n.Cordoned, n.Excluded, n.OutOfService, n.Annotations = changed.Spec.Unschedulable, excluded, tainted, maps.Clone(changed.Annotations)
+	delete(n.Annotations, workload.MachineAnnotation)
+	n.version++
+	changed.ResourceVersion = strconv.Itoa(n.version)
+	return w.reply(PatchNode)
 }
 
 func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (evictions drain.Evictions, _ error) {
@@ -255,7 +270,7 @@ func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (evictions dra
 			evictions.Refused, refused = append(evictions.Refused, asked), append(refused, pod.Name)
 		default:
 			w.judgeEviction(d.node, pod)
-			w.terminate(pod)
+			w.terminate(d.node, pod)
 			evictions.Accepted = append(evictions.Accepted, asked)
 			if pod.Protected {
 				w.change(decom, "deletes Pod %s against its budget", pod.Name)

@@ -8,11 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	nodedrain "github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/steps"
 	"github.com/decom/decom/internal/teardown"
-	"github.com/decom/decom/internal/workload"
 )
 
 const (
@@ -70,7 +70,7 @@ func drainNode(ctx context.Context, v *step.View) step.Decision {
 	}
 
 	pass := newDrainPass(v)
-	if d := pass.emptyNode(ctx); d.Decided() {
+	if d := pass.vacate(ctx); d.Decided() {
 		return d.Catch(func(err error) step.Decision { return pass.interrupted(err, release) })
 	}
 	summary := "evicted " + teardown.Count(v.Evicted(), "Pod")
@@ -155,6 +155,21 @@ func (p *drainPass) interrupted(err error, release machines.Edit) step.Decision 
 	return d
 }
 
+// vacate lets its caller go on once neither Pods, volumes nor Service traffic need the Node any more.
+func (p *drainPass) vacate(ctx context.Context) step.Decision {
+	// A Node that cannot be read is for emptyNode to judge, since a timeout may have passed.
+	if node, err := nodeToDrain(ctx, p.v); err == nil {
+		if taintOutdated(ctx, p.v, node) {
+			return step.Do(step.ReturnToService(node))
+		}
+		timeExclusion(p.v, node)
+	}
+	if d := p.emptyNode(ctx); d.Decided() {
+		return d
+	}
+	return awaitServices(ctx, p.v)
+}
+
 // emptyNode lets its caller go on once nothing is left to wait for. Every pass looks at the Pods, since the Node may
 // have got new ones while its volumes were detaching.
 func (p *drainPass) emptyNode(ctx context.Context) step.Decision {
@@ -216,15 +231,18 @@ func (p *drainPass) passed(started time.Time, timeout time.Duration) bool {
 	return true
 }
 
-// evict cordons the Node, and evicts one wave of Pods after another.
+// evict marks the Node, and evicts one wave of Pods after another.
 func (p *drainPass) evict(ctx context.Context) step.Decision {
 	v := p.v
 	node, err := nodeToDrain(ctx, v)
 	if err != nil {
 		return step.Wait(err)
 	}
-	if !node.Spec.Unschedulable {
+	if v.Lacks(node, nodedrain.Cordon|nodedrain.Exclusion) {
 		return step.Do(step.Cordon(node))
+	}
+	if v.Lacks(node, nodedrain.OutOfService) && mayForce(ctx, v, node) {
+		return step.Do(step.PutOutOfService(node))
 	}
 	v.WatchNode()
 	wave, err := v.NextWave(ctx, node)
@@ -238,16 +256,6 @@ func (p *drainPass) evict(ctx context.Context) step.Decision {
 		return d
 	}
 	return d.After(step.Evict(node, wave, mayForce(ctx, v, node)))
-}
-
-// mayForce reports whether Pods may be deleted against their budgets.
-func mayForce(ctx context.Context, v *step.View, node *corev1.Node) bool {
-	if !v.Machine.Health.Policy.ForceDrainWhenOff || workload.Readiness(node) != corev1.ConditionUnknown {
-		return false
-	}
-	// A silent Node may still be running its Pods. Only the cloud can say that it is not.
-	vm, _ := v.VM(ctx)
-	return vm.Down()
 }
 
 func remainingPods(ctx context.Context, v *step.View) ([]string, error) {

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	nodedrain "github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -57,7 +56,7 @@ func remainingNode(ctx context.Context, v *step.View) (*corev1.Node, error) {
 		return nil, err
 	}
 	sameVM := m.ProviderID != "" && node.Spec.ProviderID == m.ProviderID
-	if !sameVM && (node.Spec.ProviderID != "" || nodedrain.CordonedFor(node) != m.Target.UID) {
+	if !sameVM && (node.Spec.ProviderID != "" || v.OwnMarks(node) == 0) {
 		return nil, nil
 	}
 	if m.Gone || !namedByInfra(v) {
