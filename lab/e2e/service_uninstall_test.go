@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/deploy"
+	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
@@ -52,6 +53,9 @@ func (c *cluster) testUninstall(t *testing.T) {
 	// One Node outlived its Machine under decom's cordon, and one is under somebody else's.
 	c.cordon(t, plane.NodeName, `{"decom.dev/cordoned-for":"a-vanished-machine"}`)
 	c.cordon(t, c.Worker(6).NodeName, `{}`)
+	c.mark(t, plane.NodeName, drain.AllMarks, "a-vanished-machine")
+	c.mark(t, c.Worker(6).NodeName, drain.Exclusion, "a-vanished-machine")
+	c.mark(t, draining.NodeName, drain.OutOfService, draining.target.UID)
 
 	c.requireDryRunChangesNothing(t, open)
 	uninstaller := cutOffFromTemporal(t).As(lab.Uninstaller)
@@ -72,6 +76,10 @@ func (c *cluster) testUninstall(t *testing.T) {
 	require.False(t, nodes[plane.NodeName].Spec.Unschedulable)
 	require.True(t, nodes[draining.NodeName].Spec.Unschedulable)
 	require.True(t, nodes[c.Worker(6).NodeName].Spec.Unschedulable)
+	require.Contains(t, nodes[draining.NodeName].Labels, corev1.LabelNodeExcludeBalancers)
+	require.NotContains(t, nodes[plane.NodeName].Labels, corev1.LabelNodeExcludeBalancers)
+	require.NotContains(t, nodes[c.Worker(6).NodeName].Labels, corev1.LabelNodeExcludeBalancers)
+	require.False(t, outOfService(nodes[plane.NodeName]) || outOfService(nodes[draining.NodeName]))
 	require.NoError(t, c.Workload.Client.Patch(t.Context(), new(nodes[c.Worker(6).NodeName]), mergePatch(`{"spec":{"unschedulable":false}}`)))
 
 	// The starter has been running all along. Now the runs wake too.
@@ -187,6 +195,12 @@ func (c *cluster) markedMachines(t *testing.T) []clusterv1.Machine {
 func (c *cluster) cordon(t *testing.T, name, annotations string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	require.NoError(t, c.Workload.Client.Patch(t.Context(), node, mergePatch(`{"metadata":{"annotations":%s},"spec":{"unschedulable":true}}`, annotations)))
+}
+
+// mark leaves marks on a Node as the drain of a Machine would have.
+func (c *cluster) mark(t *testing.T, name string, marks drain.Marks, uid string) {
+	node := c.nodes(t)[name]
+	require.NoError(t, c.Workload.Client.Patch(t.Context(), marks.PutOn(&node, uid), client.MergeFrom(&node)))
 }
 
 // addLeases adds a slot and a permit that a vanished run left, and a Lease that only looks like one of them.
