@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// StopAPIServerAnnotation, set to true on a Cluster, has decom stop each departing control plane's API server gracefully.
+// StopAPIServerAnnotation is set to true on a Cluster to have each departing control plane's API server stopped gracefully.
 const StopAPIServerAnnotation = "decom.dev/stop-apiserver"
 
 const (
