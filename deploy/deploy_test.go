@@ -114,3 +114,9 @@ func TestTheRunbookHasAnEntryForEachAlertAndNoOther(t *testing.T) {
 	require.NotEmpty(t, alerts)
 	assert.Equal(t, alerts, names("../docs/monitoring.md", `(?m)^### (\w+)$`))
 }
+
+func TestTheHelpersDefaultImageIsTheCharts(t *testing.T) {
+	manifest := string(read(t, "manifests/cluster-api.yaml"))
+	assert.Contains(t, manifest, `image: "`+config.DefaultHelperImage+`"`)
+	assert.Contains(t, manifest, "helperImage: "+config.DefaultHelperImage+"\n")
+}

@@ -49,6 +49,7 @@ func TestASetHasExactlyItsTriggersSteps(t *testing.T) {
 type watches struct {
 	remote.Cluster
 	onMachine, onNode int
+	drain             remote.Drain
 }
 
 type machineWatches struct {

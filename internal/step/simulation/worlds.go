@@ -26,6 +26,7 @@ func (s *simulation) randomConfig() steptest.Config {
 		}
 		config.Provider = pick(s, steptest.PauseToRemove, steptest.PauseToRemove, steptest.ProviderFirst, steptest.ProviderFirst,
 			steptest.PauseToDetach, steptest.ProviderDestroys, steptest.NoAdapter)
+		config.ServiceDrainTime = pick(s, 0, 0, 45*time.Second)
 		config.StopAPIServer, config.ExternalEtcd = s.oneIn(2), config.Kind == "" && s.oneIn(10)
 	}
 	return config
@@ -66,8 +67,16 @@ func (s *simulation) furnish(m *steptest.Machine) {
 	for i := range s.random.IntN(3) {
 		// Only where decom drains does it read budgets.
 		pod := &steptest.Pod{Name: m.Name + "-pod-" + strconv.Itoa(i), Wave: s.random.IntN(2), Protected: decomDrains && s.oneIn(8)}
+		switch {
+		case !decomDrains || pod.Protected:
+		case s.oneIn(8):
+			pod.Owner, pod.Returns = pod.Name, 1+s.random.IntN(5)
+		case s.oneIn(8):
+			pod.WaitCompleted, pod.Completed = true, true
+		}
 		m.Node.Pods = append(m.Node.Pods, pod)
 	}
+	m.Node.Excluded, m.Node.RefusesMarks = m.ControlPlane && s.oneIn(2), s.oneIn(15)
 	if s.oneIn(3) {
 		m.VM.Disks = append(m.VM.Disks, &steptest.Disk{ID: "disk-" + m.Name, Outlives: s.config.API != teardown.OpenShift && s.oneIn(3)})
 	}
