@@ -26,7 +26,7 @@ func (m *Machine) ScaleDown(ctx context.Context) error {
 			return m.cluster.lab.Management.Client.Patch(ctx, m.Object(), annotation(k3sHook, "k3s"))
 		}, m.Delete)
 	case Talos:
-		return inOrder(ctx, m.forfeitLeadership, m.removeMemberAsOwner, m.Delete, m.deleteNode)
+		return inOrder(ctx, m.forfeitLeadership, m.removeMemberAsOwner, m.Delete, m.DeleteNode)
 	default:
 		return m.Delete(ctx)
 	}

@@ -30,7 +30,7 @@ const ForeignFinalizer = "lab.decom.dev/foreign"
 func (m *Machine) Orphan(ctx context.Context) error {
 	return inOrder(ctx, m.expunge, func(ctx context.Context) error {
 		return m.cluster.lab.deleteForMove(ctx, m.Object(), m.InfraObject())
-	}, m.deleteNode)
+	}, m.DeleteNode)
 }
 
 // HalfOrphan is Orphan, but the Machine stays, deleting, with no hooks and under ForeignFinalizer.
@@ -50,12 +50,12 @@ func (m *Machine) HalfOrphan(ctx context.Context) error {
 	// Machine.
 	return inOrder(ctx, m.expunge, strip, m.Delete, strip, func(ctx context.Context) error {
 		return m.cluster.lab.deleteForMove(ctx, m.InfraObject())
-	}, m.deleteNode)
+	}, m.DeleteNode)
 }
 
 // freeForSuccessor frees the machine's Node name and address for a successor.
 func (m *Machine) freeForSuccessor(ctx context.Context) error {
-	if err := inOrder(ctx, m.expunge, m.deleteNode); err != nil || !m.hasOwnEtcd() {
+	if err := inOrder(ctx, m.expunge, m.DeleteNode); err != nil || !m.hasOwnEtcd() {
 		return err
 	}
 	return m.removeMember(ctx)
@@ -84,8 +84,8 @@ func (m *Machine) expunge(ctx context.Context) error {
 	return err
 }
 
-// deleteNode deletes the Node's Pods too, as the Pod garbage collector would.
-func (m *Machine) deleteNode(ctx context.Context) error {
+// DeleteNode deletes the Node and its Pods, as the Pod garbage collector would.
+func (m *Machine) DeleteNode(ctx context.Context) error {
 	api := m.cluster.Workload.Client
 	return proc.Await(ctx, "Node "+m.NodeName+" to go", func(ctx context.Context) error {
 		var pods corev1.PodList

@@ -153,6 +153,14 @@ func TestStoppingTheAPIServer(t *testing.T) {
 			s.leftEtcd(s.cp, "no Node has this machine's name and provider ID")
 			s.never(helperCreated)
 		}},
+		{"a hook that is taken off just as the member leaves is not put back", stopping(paused), func(s *stage) {
+			s.cp.VM.Helper = steptest.HelperRefused
+			s.Delete(s.cp)
+			s.untilCall(steptest.CreateHelper)
+			s.RemoveHold(s.cp, &s.cp.Holds.Terminate, "pre-terminate hook")
+			s.removed(s.cp)
+			s.never("places its pre-terminate hook")
+		}},
 		{"a helper's Pod that cannot be deleted is left over", stopping(paused), func(s *stage) {
 			s.Break(steptest.DeleteHelper, teardown.ReasonWorkloadAPI)
 			s.Delete(s.cp)

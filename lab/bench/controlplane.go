@@ -7,9 +7,12 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/lab/cloudstack"
 	"github.com/decom/decom/lab/journal"
+	"github.com/decom/decom/lab/proc"
 )
 
 const (
@@ -68,6 +71,7 @@ func measureControlPlane(ctx context.Context, t *trial) error {
 		}
 	}
 	t.addImpacts(seen, "it")
+	env.addNodesLeft()
 	t.figure("From the deletion to the detach call", Seconds, detach).setVerdict("1 s", len(detach[decom]) == t.Runs && median(detach[decom]) <= 1)
 	t.figure("From the deletion until it is gone", Seconds, took)
 	if err := plain.addMeanToRow(ctx, "Deletion of a control plane"); err != nil {
@@ -100,6 +104,11 @@ func (env *environment) removeControlPlane(ctx context.Context, who side, phase 
 
 // finishControlPlanes is finishRemoval for control planes.
 func (env *environment) finishControlPlanes(ctx context.Context, who side, began time.Time, meter *costMeter, machines ...*lab.Machine) error {
+	if who == stock {
+		if err := env.clearNodes(ctx, machines); err != nil {
+			return err
+		}
+	}
 	errs := []error{env.finishRemoval(ctx, who, began, meter, machines...)}
 	for _, m := range machines {
 		if slices.Contains(env.cluster.Balancer.Serving(), m.VMName) {
@@ -108,6 +117,27 @@ func (env *environment) finishControlPlanes(ctx context.Context, who side, began
 		errs = append(errs, env.checkMemberGone(ctx, who, m), env.checkStop(who, m))
 	}
 	return errors.Join(errs...)
+}
+
+// clearNodes counts and deletes the Nodes that stock has left behind. Cluster API makes one attempt at a Node, which fails if
+// its own connection led to the machine that has gone.
+func (env *environment) clearNodes(ctx context.Context, machines []*lab.Machine) error {
+	var nodes corev1.NodeList
+	if err := proc.Await(ctx, "the workload API", func(ctx context.Context) error { return env.cluster.Workload.Client.List(ctx, &nodes) }); err != nil {
+		return err
+	}
+	left := slices.DeleteFunc(slices.Clone(machines), func(m *lab.Machine) bool {
+		return !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return node.Name == m.NodeName })
+	})
+	env.nodesLeft = append(env.nodesLeft, float64(len(left)))
+	return each(ctx, len(left), func(ctx context.Context, i int) error { return left[i].DeleteNode(ctx) })
+}
+
+// addNodesLeft has no figure for decom, whose run is an error if it leaves a Node.
+func (env *environment) addNodesLeft() {
+	if len(env.nodesLeft) > 0 {
+		env.figure("Nodes that stock left behind", Count, samples{stock: env.nodesLeft})
+	}
 }
 
 // checkStop fails unless the machine's API server exited before its member was removed on the side with the stop, and on

@@ -35,6 +35,8 @@ type environment struct {
 	tracker *tracker
 	worker  *proc.Process
 	added   int
+	// nodesLeft has, for each of stock's removals of control planes, how many Nodes it left behind.
+	nodesLeft []float64
 }
 
 func (t *trial) newCluster(ctx context.Context, spec lab.ClusterSpec) (*lab.Cluster, error) {

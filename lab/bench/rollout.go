@@ -43,6 +43,7 @@ func measureRollout(ctx context.Context, t *trial) error {
 		took.add(who, rollout.seconds())
 	}
 	t.addImpacts(seen, "one of them")
+	env.addNodesLeft()
 	t.figure("From the new template until the last old one is gone", Seconds, took)
 	return nil
 }

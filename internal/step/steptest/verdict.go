@@ -140,7 +140,9 @@ func (w *World) explainsWait(r *Run, t *task) bool {
 		return false
 	}
 	if !m.Holds.Drained {
-		return m.Node.protected() || len(m.Node.volumes()) > 0 || len(m.Holds.OthersDrain) > 0 || !w.ServesAPI()
+		// Cluster API's own drain waits for the object of a wait-completed Pod, even of one that has completed.
+		awaited := slices.ContainsFunc(m.Node.Pods, func(pod *Pod) bool { return pod.WaitCompleted })
+		return awaited || m.Node.protected() || len(m.Node.volumes()) > 0 || len(m.Holds.OthersDrain) > 0 || !w.ServesAPI()
 	}
 	// The control plane's controller serves one Machine at a time, and only while etcd can spare its member.
 	_, deleting := w.controlPlanes()

@@ -107,7 +107,8 @@ func releaseHooks(ctx context.Context, v *step.View) step.Decision {
 			return step.Wait(err)
 		}
 	}
-	return step.Do(step.Edit(machines.Edit{ReleaseDrain: holds.Drain, ReleaseTerminate: holds.Terminate}, nil))
+	// A hook that somebody took off during this pass is recorded as released, or a later step would put it back for good.
+	return step.Do(step.Edit(machines.Edit{ReleaseDrain: holds.Drain, ReleaseTerminate: holds.Terminate || lacksTerminateHook(v)}, nil))
 }
 
 // ensureLeft lets its caller go on only when a linearizable list lacks the Machine's member. Where etcd is left to its

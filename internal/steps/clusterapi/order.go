@@ -20,7 +20,7 @@ func keepOrder(ctx context.Context, v *step.View) step.Decision {
 	lacksDrain := steps.LacksDrainHook(v) && m.NoDrain() == ""
 	restore := machines.Edit{
 		HoldDrain:     lacksDrain && !m.Holds.Draining,
-		HoldTerminate: !m.Gone && !m.Holds.Terminate && !v.Inventory.PastNoReturn && !m.Infra.Going(),
+		HoldTerminate: lacksTerminateHook(v),
 	}
 	if restore != (machines.Edit{}) {
 		d = step.Do(step.Edit(restore, nil), step.Note("decom placed a hook that was missing"))
@@ -41,6 +41,12 @@ func keepOrder(ctx context.Context, v *step.View) step.Decision {
 		return steps.LoseOrder(v, d, "decom's pause is off "+m.Infra.Ref.String()+", whose provider destroys every disk that is still attached")
 	}
 	return d
+}
+
+// lacksTerminateHook reports whether somebody else has taken off the pre-terminate hook, which would still hold the VM.
+func lacksTerminateHook(v *step.View) bool {
+	m := v.Machine
+	return !m.Gone && !m.Holds.Terminate && !v.Inventory.PastNoReturn && !m.Infra.Going()
 }
 
 // needsPause reports whether the provider has yet to be kept from undoing this run's work.
