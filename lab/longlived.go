@@ -39,6 +39,8 @@ type LongLivedClient struct {
 type LongLivedCount struct {
 	// TrafficCount has its requests. One that times out has failed.
 	TrafficCount
+	// TurnedAway counts those of the failed requests that an API server asked it to send again as it shut down.
+	TurnedAway int
 	// LongestStall is the longest time between two answers.
 	LongestStall time.Duration
 	// Writes is the number of acknowledged writes to the object that it watched.
@@ -150,5 +152,10 @@ func (l *LongLivedClient) Stop(ctx context.Context) (count LongLivedCount, _ err
 	l.end()
 	l.running.Wait()
 	count.TrafficCount = l.requests.Count()
+	for _, failure := range count.Errors {
+		if errors.Is(failure, server.ErrRetryLater) {
+			count.TurnedAway++
+		}
+	}
 	return count, err
 }

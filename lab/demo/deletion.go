@@ -86,20 +86,21 @@ func Deletion(ctx context.Context, env *Environment) error {
 		return err
 	}
 	env.checkOrder(victim)
-	env.checkRequests("new connections", traffic.Stop())
+	env.checkRequests("new connections", traffic.Stop(), 0)
 	count, err := longLived.Stop(ctx)
 	if err != nil {
 		return err
 	}
-	env.checkRequests("the long-lived connection", count.TrafficCount)
+	// An API server turns away a request that comes in the instant before its GOAWAY, however it is stopped.
+	env.checkRequests("the long-lived connection", count.TrafficCount, min(count.TurnedAway, 1))
 	// These times depend on the computer, so the demo shows them and the benchmark judges them.
 	env.check(count.Writes > 0, "its watch kept up with %d writes; longest delay of an event: %.1fs; longest stall of a request: %.1fs",
 		count.Writes, count.LongestWatchDelay.Seconds(), count.LongestStall.Seconds())
 	return env.verdict()
 }
 
-func (env *Environment) checkRequests(on string, count lab.TrafficCount) {
-	env.check(count.Sent > 0 && count.Failed == 0, "failed API requests on %s: %d of %d", on, count.Failed, count.Sent)
+func (env *Environment) checkRequests(on string, count lab.TrafficCount, excused int) {
+	env.check(count.Sent > 0 && count.Failed <= excused, "failed API requests on %s: %d of %d", on, count.Failed, count.Sent)
 	for _, failure := range count.Errors[:min(len(count.Errors), 3)] {
 		env.printf("        %v\n", failure)
 	}

@@ -18,7 +18,8 @@ import (
 
 const notStopped = "its API server was not seen to stop first: "
 
-// connectTo gives each control plane a long-lived client. The function that it returns fails if one of their requests did.
+// connectTo gives each control plane a long-lived client. The function that it returns fails if one of their requests did,
+// other than by the answer that an API server gives in the instant before its GOAWAY.
 func (c *cluster) connectTo(t *testing.T, planes ...machine) (requireUnnoticed func()) {
 	t.Helper()
 	var clients []*lab.LongLivedClient
@@ -32,7 +33,8 @@ func (c *cluster) connectTo(t *testing.T, planes ...machine) (requireUnnoticed f
 		for _, client := range clients {
 			count, err := client.Stop(t.Context())
 			require.NoError(t, err)
-			require.Empty(t, count.Errors)
+			require.Len(t, count.Errors, count.TurnedAway)
+			require.LessOrEqual(t, count.TurnedAway, len(planes), "each API server turns requests away only for a moment")
 			t.Logf("%d requests stalled for at most %s, and the watch for %s", count.Sent, count.LongestStall, count.LongestWatchDelay)
 		}
 	}

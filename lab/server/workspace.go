@@ -46,6 +46,10 @@ func URL(host netip.Addr, port uint16) string {
 	return "https://" + netip.AddrPortFrom(host, port).String()
 }
 
+// ErrRetryLater is the answer of an API server that has begun to shut down, and has not yet sent its GOAWAY. It has not looked
+// at the request, which client-go would send again.
+var ErrRetryLater = errors.New("503 with Retry-After")
+
 // Get succeeds if url answers 200.
 func Get(ctx context.Context, client *http.Client, url string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -59,6 +63,9 @@ func Get(ctx context.Context, client *http.Client, url string) error {
 	defer response.Body.Close()
 	if _, err := io.Copy(io.Discard, response.Body); err != nil {
 		return err
+	}
+	if response.StatusCode == http.StatusServiceUnavailable && response.Header.Get("Retry-After") != "" {
+		return fmt.Errorf("%s answered %w", url, ErrRetryLater)
 	}
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s answered %s", url, response.Status)
