@@ -71,11 +71,11 @@ func (s *simulation) furnish(m *steptest.Machine) {
 	for i := range s.random.IntN(3) {
 		// Only where decom drains does it read budgets.
 		pod := &steptest.Pod{Name: m.Name + "-pod-" + strconv.Itoa(i), Wave: s.random.IntN(2), Protected: decomDrains && s.oneIn(8)}
-		switch {
+		switch kind := s.random.IntN(8); {
 		case !decomDrains || pod.Protected:
-		case s.oneIn(8):
+		case kind == 0:
 			pod.Owner, pod.Returns = pod.Name, 1+s.random.IntN(5)
-		case s.oneIn(8):
+		case kind == 1:
 			pod.WaitCompleted, pod.Completed = true, true
 		}
 		m.Node.Pods = append(m.Node.Pods, pod)
