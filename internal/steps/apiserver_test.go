@@ -161,6 +161,12 @@ func TestStoppingTheAPIServer(t *testing.T) {
 			s.removed(s.cp)
 			s.never("places its pre-terminate hook")
 		}},
+		{"a stop is no departure from etcd once the Cluster is being deleted", stopping(paused), func(s *stage) {
+			s.Delete(s.cp)
+			s.until("to finish its requests")
+			s.DeleteCluster()
+			s.ended(s.cp, teardown.LeaveEtcd, teardown.Skipped)
+		}},
 		{"a helper's Pod that cannot be deleted is left over", stopping(paused), func(s *stage) {
 			s.Break(steptest.DeleteHelper, teardown.ReasonWorkloadAPI)
 			s.Delete(s.cp)

@@ -78,7 +78,7 @@ func leaveWithoutEtcd(ctx context.Context, v *step.View) step.Decision {
 			return d
 		}
 	}
-	if !v.Inventory.APIServerStop.Seen.IsZero() {
+	if m.Cluster.ExternalEtcd && !v.Inventory.APIServerStop.Seen.IsZero() {
 		return releaseHooks(ctx, v).AndEnd(teardown.Did(teardown.Decom, m.NoEtcd()))
 	}
 	return releaseHooks(ctx, v).AndEnd(teardown.Skip(m.NoEtcd()))
