@@ -98,6 +98,15 @@ func TestServiceTraffic(t *testing.T) {
 			s.until(serviceWait)
 			s.releasedAt(time.Now().Add(serviceTime))
 		}},
+		{"a Node that registers again gives Services their time anew", withServices, func(s *stage) {
+			s.Delete(s.worker)
+			s.until(serviceWait)
+			s.RunFor(time.Minute)
+			s.Register(s.worker, s.worker.ProviderID)
+			s.until("cordons")
+			s.Crash()
+			s.releasedAt(time.Now().Add(serviceTime))
+		}},
 		{"the time for Services outlasts the drain's timeout and the workload API", withServices, func(s *stage) {
 			s.worker.Drain.PodsTimeout, s.worker.Drain.SkipVolumes = time.Minute, true
 			s.Delete(s.worker)

@@ -80,7 +80,9 @@ type Clocks struct {
 	// Drain stands in for the record's DrainStarted until that has been written.
 	Drain time.Time `json:"drain,omitzero"`
 	// Excluded is since when the Node has had decom's label that takes it out of Service load balancers.
-	Excluded time.Time `json:"excluded,omitzero"`
+	// ExcludedNode is that Node's UID, since one that registers again is labelled anew.
+	Excluded     time.Time `json:"excluded,omitzero"`
+	ExcludedNode string    `json:"excludedNode,omitempty"`
 	// LeaderUnreachable is since when the machine's etcd member has been the leader without answering decom.
 	LeaderUnreachable time.Time `json:"leaderUnreachable,omitzero"`
 	// StopHeldUp is since when other parties' hooks have kept the API server from being stopped.

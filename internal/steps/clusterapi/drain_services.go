@@ -24,11 +24,11 @@ func timeExclusion(v *step.View, node *corev1.Node) {
 	switch {
 	case !excluded || v.ServiceDrainTime == 0:
 		*clock = time.Time{}
-	case !at.Before(v.Machine.DeletedAt) && !at.After(now):
-		// This outranks the clock, since a Node that has registered again gets a new label.
-		*clock = at
-	case clock.IsZero() || clock.After(now):
-		*clock = now
+	case !clock.IsZero() && !clock.After(now) && v.Clocks.ExcludedNode == string(node.UID):
+	case at.Before(v.Machine.DeletedAt) || at.After(now):
+		*clock, v.Clocks.ExcludedNode = now, string(node.UID)
+	default:
+		*clock, v.Clocks.ExcludedNode = at, string(node.UID)
 	}
 }
 
