@@ -56,7 +56,11 @@ InfraMachine, and its provider destroys the VM, with no drain and no quorum guar
 			if err != nil {
 				return err
 			}
-			_, err = io.WriteString(command.OutOrStdout(), printable(describeRelease(m, remains)))
+			text := describeRelease(m, remains)
+			for _, note := range remains.Notes {
+				text += note + "\n"
+			}
+			_, err = io.WriteString(command.OutOrStdout(), printable(text))
 			return err
 		},
 	})

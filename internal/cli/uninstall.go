@@ -109,7 +109,7 @@ func (u *uninstallCommand) preview(command *cobra.Command, cluster managementClu
 	for _, kind := range []struct {
 		prefix string
 		names  []string
-	}{{"the pause on ", removal.Pauses}, {"the Lease ", removal.Leases}, {"the cordon on ", removal.Cordons}, {"", removal.NodeMarks}} {
+	}{{"the pause on ", removal.Pauses}, {"the Lease ", removal.Leases}, {"the cordon on ", removal.Cordons}, {"", removal.NodeMarks}, {"", removal.Helpers}} {
 		for _, name := range kind.names {
 			lines = append(lines, "  "+kind.prefix+name)
 		}
@@ -127,7 +127,11 @@ func describeRemoval(removal release.Removal) string {
 	if len(removal.NodeMarks) > 0 {
 		marked += " and " + teardown.Count(len(removal.NodeMarks), "Node")
 	}
-	return fmt.Sprintf("decom's marks from %s, and %s, %s and %s.", marked,
+	var helpers string
+	if len(removal.Helpers) > 0 {
+		helpers = teardown.Count(len(removal.Helpers), "helper Pod") + ", "
+	}
+	return fmt.Sprintf("decom's marks from %s, and %s%s, %s and %s.", marked, helpers,
 		teardown.Count(len(removal.Pauses), "orphaned pause"), teardown.Count(len(removal.Leases), "Lease"), teardown.Count(len(removal.Cordons), "cordon"))
 }
 

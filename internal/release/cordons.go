@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,10 +13,7 @@ import (
 	"github.com/decom/decom/internal/workload"
 )
 
-const workloadTimeout = 10 * time.Second
-
-// liftCordons takes decom's marks off the Nodes of each cluster that it had marked. A cluster that is down must not
-// keep decom installed, so its fault is only a note.
+// liftCordons takes decom's marks off the Nodes of each cluster that it had marked.
 func (u *uninstall) liftCordons(ctx context.Context) {
 	deleting, clusters := map[string]bool{}, map[teardown.Target]bool{}
 	for target, m := range u.met {
@@ -37,30 +33,22 @@ func (u *uninstall) liftCordons(ctx context.Context) {
 		deleting[m.Target.UID] = m.Deleting()
 	}
 	var running sync.WaitGroup
-	for cluster := range clusters {
+	for target := range clusters {
 		running.Go(func() {
-			if err := u.liftCordonsIn(ctx, cluster, deleting); err != nil {
-				u.note("Cluster %s/%s may have Nodes with decom.dev/cordoned-for or other marks, which could not be checked: %v", cluster.Namespace, cluster.Cluster, err)
+			err := inWorkload(ctx, u.APIs[target.API], target, func(ctx context.Context, cluster *workload.Cluster) error {
+				return u.liftCordonsIn(ctx, cluster, target, deleting)
+			})
+			if err != nil {
+				u.note("Cluster %s/%s may have Nodes with decom.dev/cordoned-for or other marks, which could not be checked: %v", target.Namespace, target.Cluster, err)
 			}
 		})
 	}
 	running.Wait()
 }
 
-func (u *uninstall) liftCordonsIn(ctx context.Context, target teardown.Target, deleting map[string]bool) error {
-	ctx, cancel := context.WithTimeout(ctx, workloadTimeout)
-	defer cancel()
-	config, err := u.APIs[target.API].Workload(ctx, target)
-	if err != nil {
-		return err
-	}
-	cluster, err := workload.Connect(config)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
+func (u *uninstall) liftCordonsIn(ctx context.Context, cluster *workload.Cluster, target teardown.Target, deleting map[string]bool) error {
 	var faults error
-	err = cluster.EachNode(ctx, func(node *corev1.Node) {
+	err := cluster.EachNode(ctx, func(node *corev1.Node) {
 		lifted, marks := node, drain.Marks(0)
 		for uid, own := range drain.MarksByMachine(node) {
 			if deleting[uid] {

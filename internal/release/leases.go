@@ -47,6 +47,7 @@ func (u *uninstall) dropAuthorities(ctx context.Context) error {
 	authorities, faults := u.identity.Authorities(listing, u.Namespace)
 	for _, authority := range authorities {
 		machine := authority.Machine
+		u.helpers.add(machine, authority.Record)
 		faults = errors.Join(faults, u.remove(&u.result.Leases, "with the authority for Machine "+machine.String(), func() error {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()

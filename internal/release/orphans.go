@@ -10,23 +10,26 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// Remains are the marks that outlived the Machines of one name.
+// Remains are the marks that a release met away from the Machine: those that outlived the Machines of one name, and
+// those in the workload cluster.
 type Remains struct {
 	// Machines are those that are gone, as far as an authority or an owner reference names them.
 	Machines []teardown.Target
 	// Paused are the InfraMachines that have decom's pause.
 	Paused []teardown.Infra
+	// Notes say what became of the marks in the workload cluster.
+	Notes []string
 }
 
 // remains finds the marks of a Machine that is gone, by its own name or by its InfraMachine's.
-func (r Releaser) remains(ctx context.Context, namespace, name string) (Remains, error) {
+func (r Releaser) remains(ctx context.Context, namespace, name string) (Remains, helperPods, error) {
 	orphans, err := machines.OrphanedPauses(ctx, r.API, namespace)
 	if err != nil {
-		return Remains{}, err
+		return Remains{}, nil, err
 	}
 	authorities, err := r.Installation.Authorities(ctx, namespace)
 	if err != nil {
-		return Remains{}, err
+		return Remains{}, nil, err
 	}
 	var found Remains
 	add := func(machine teardown.Target) {
@@ -49,7 +52,13 @@ func (r Releaser) remains(ctx context.Context, namespace, name string) (Remains,
 			add(infra.Owner)
 		}
 	}
-	return found, nil
+	helpers := helperPods{}
+	for _, authority := range authorities {
+		if slices.Contains(found.Machines, authority.Machine) {
+			helpers.add(authority.Machine, authority.Record)
+		}
+	}
+	return found, helpers, nil
 }
 
 // clearRemains drops the authorities first, since nothing else stops the run of a Machine that has no record any more.

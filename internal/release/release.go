@@ -34,23 +34,30 @@ func (r Releaser) Machine(ctx context.Context, namespace, name string) (teardown
 		case err != nil:
 			return m, Remains{}, err
 		case m.Gone:
-			remains, err := r.remains(ctx, namespace, name)
+			remains, helpers, err := r.remains(ctx, namespace, name)
 			if err == nil && len(remains.Machines)+len(remains.Paused) == 0 {
 				err = ErrNoMachine
 			}
-			if err != nil {
-				return m, remains, err
+			if err == nil {
+				err = r.clearRemains(ctx, remains)
 			}
-			return m, remains, r.clearRemains(ctx, remains)
+			if err == nil {
+				remains.Notes = r.deleteHelpers(ctx, helpers)
+			}
+			return m, remains, err
 		case m.Moving:
 			return m, Remains{}, fmt.Errorf("cannot release Machine %s while it is being moved. Fix: release its copy in the target cluster", m.Target)
 		}
+		var remains Remains
 		if err = stopRun(ctx, r.API, &m); err == nil {
 			// A pause that cannot be lifted must not keep the slot from other Machines.
 			err = errors.Join(unpause(ctx, r.API, m.Infra.Ref), r.dropLeases(ctx, m.Target))
+			helpers := helperPods{}
+			helpers.add(m.Target, m.Record)
+			remains.Notes = r.deleteHelpers(ctx, helpers)
 		}
 		if !errors.Is(err, teardown.ErrChanged) {
-			return m, Remains{}, err
+			return m, remains, err
 		}
 	}
 }

@@ -47,6 +47,8 @@ type Removal struct {
 	Leases, Cordons, Pauses []string
 	// NodeMarks are the labels and taints that were removed from Nodes without a cordon going with them.
 	NodeMarks []string
+	// Helpers are the Pods that were to stop an API server.
+	Helpers []string
 	// Notes are what a person should look at, though no mark of this installation's is known to remain.
 	Notes []string
 }
@@ -70,7 +72,8 @@ type uninstall struct {
 	// identity is shared by all requests, so that it is read once.
 	identity *installation.Installation
 	// rivals are the claims of other installations, whose clusters are left alone.
-	rivals []installation.Claim
+	rivals  []installation.Claim
+	helpers helperPods
 
 	mu sync.Mutex
 	// met has every Machine that had marks, as it was first seen. failed has those that still do.
@@ -82,7 +85,7 @@ type uninstall struct {
 func (i Installation) begin(dryRun bool) *uninstall {
 	return &uninstall{
 		Installation: i, dryRun: dryRun, identity: installation.New(i.Management, i.Switch.Namespace),
-		met: map[teardown.Target]teardown.Machine{}, failed: map[teardown.Target]error{},
+		met: map[teardown.Target]teardown.Machine{}, failed: map[teardown.Target]error{}, helpers: helperPods{},
 	}
 }
 
@@ -119,6 +122,7 @@ func (u *uninstall) run(ctx context.Context, by string) (Removal, error) {
 	}
 	listErr := u.clearMachines(ctx)
 	faults := []error{switchErr, listErr, u.dropAuthorities(ctx), u.liftOrphanedPauses(ctx), u.freeLeases(ctx)}
+	u.deleteHelpers(ctx)
 	u.liftCordons(ctx)
 	if listErr == nil {
 		faults = append(faults, u.dropClaims(ctx))
@@ -135,7 +139,7 @@ func (u *uninstall) run(ctx context.Context, by string) (Removal, error) {
 		}
 	}
 	slices.SortFunc(u.result.Machines, func(a, b teardown.Machine) int { return strings.Compare(a.Target.String(), b.Target.String()) })
-	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.NodeMarks, u.result.Pauses, u.result.Notes} {
+	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.NodeMarks, u.result.Helpers, u.result.Pauses, u.result.Notes} {
 		slices.Sort(list)
 	}
 	faults = slices.DeleteFunc(faults, func(err error) bool { return err == nil })
