@@ -2,6 +2,8 @@ package step
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -32,11 +34,27 @@ func DeleteNode(node *corev1.Node) Action {
 			*w.workload.nodes.of(node.Name) = reading[*corev1.Node]{}
 			return nil
 		}),
-		assume: func(_ context.Context, v *View) error {
+		assume: func(ctx context.Context, v *View) error {
+			if v.hasLastAPIServer(ctx) {
+				return errors.New("no other control plane's API server is known to serve")
+			}
 			*v.workload.nodes.of(node.Name) = known[*corev1.Node](nil)
 			return nil
 		},
 	}
+}
+
+// hasLastAPIServer reports whether the workload cluster's API would end with the machine. Only an external etcd lets a
+// removal come that far, since the quorum guard otherwise demands healthy peers.
+func (v *View) hasLastAPIServer(ctx context.Context) bool {
+	m := v.Machine
+	return m.ControlPlane && m.Cluster.ExternalEtcd && !m.Cluster.Hosted && !slices.ContainsFunc(m.Peers, func(peer teardown.Peer) bool {
+		if peer.NodeName == "" {
+			return false
+		}
+		serves, err := v.ServesAPI(ctx, peer.NodeName)
+		return serves || err != nil
+	})
 }
 
 // Evict starts to evict one wave's Pods. With force, it deletes those that a disruption budget will not let go.

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 
@@ -70,5 +71,25 @@ func TestAPlanAgreesWithItsRun(t *testing.T) {
 				assert.Empty(t, w.Judge())
 			})
 		})
+	}
+}
+
+// No quorum guard keeps the last API server of an external etcd, and nobody can delete a Node after it.
+func TestAPlanForeseesTheEndOfTheLastAPIServer(t *testing.T) {
+	for _, provider := range []steptest.Provider{
+		steptest.NoAdapter, steptest.PauseToRemove, steptest.ProviderFirst, steptest.PauseToDetach, steptest.ProviderDestroys,
+	} {
+		for _, kubeadm := range []bool{false, true} {
+			t.Run(fmt.Sprint(provider, " kubeadm ", kubeadm), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					w := steptest.New(steptest.Config{Provider: provider, Kubeadm: kubeadm, ExternalEtcd: true, ControlPlanes: 3, Workers: 1})
+					defer w.Close()
+					w.PowerOff(w.Machine("cp-2"))
+					w.PowerOff(w.Machine("cp-3"))
+					assert.Empty(t, CheckDeletion(w, w.Machine("cp-1")), w.Transcript())
+					assert.Empty(t, w.Judge())
+				})
+			})
+		}
 	}
 }

@@ -52,10 +52,6 @@ func (s *simulation) build(config steptest.Config) {
 	for _, m := range controlPlanes {
 		if config.ControlPlanes > 2 && s.oneIn(10) {
 			s.takeDown(m)
-			if config.ExternalEtcd {
-				// No quorum guard keeps the last API server there, and no plan foresees its end.
-				break
-			}
 		}
 	}
 	if config.API == teardown.ClusterAPI && !config.ExternalEtcd && s.oneIn(10) {
