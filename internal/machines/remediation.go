@@ -12,6 +12,8 @@ type Remediator interface {
 	// AskOwner asks the Machine's owner to replace it; Retract takes that back.
 	AskOwner(ctx context.Context, m teardown.Machine, why string) error
 	Retract(ctx context.Context, m teardown.Machine) error
+	// DropVerdict removes a health check's verdict that the Machine has failed. One that still thinks so gives it again.
+	DropVerdict(ctx context.Context, m teardown.Machine) error
 	// DeleteOwnerless deletes a Machine, unless it has an owner.
 	DeleteOwnerless(ctx context.Context, m teardown.Machine) error
 	// SetStatus shows a remediation's state on its request, if that still exists.

@@ -117,6 +117,23 @@ func Retract() Action {
 	}}
 }
 
+// DropVerdict removes the health check's verdict that the Machine has failed. The next pass finds it gone.
+func DropVerdict() Action {
+	return Action{
+		apply: confirmed(func(ctx context.Context, w writer) error {
+			if err := w.runner().Remedies.DropVerdict(ctx, w.Machine); err != nil {
+				return err
+			}
+			w.Log.InfoContext(ctx, "Removed a health check's verdict that outlived its request")
+			return teardown.ErrChanged
+		}),
+		assume: func(_ context.Context, v *View) error {
+			v.Machine.Health.CheckFailed = false
+			return nil
+		},
+	}
+}
+
 // DeleteOwnerless deletes a Machine that has no owner to replace it. The next pass finds it deleting.
 func DeleteOwnerless() Action {
 	return Action{

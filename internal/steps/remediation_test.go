@@ -27,6 +27,33 @@ func TestRemediation(t *testing.T) {
 			s.intact(s.cp)
 			s.saw("takes Lease decom-slot", "decom pauses", "decom detaches", "writes down a reboot", "decom restarts", "has booted", "decom attaches", "decom unpauses", "frees Lease decom-slot")
 		}},
+		{"a verdict that outlives the request of a cured machine is dropped", paused, func(s *stage) {
+			s.Hang(s.worker)
+			s.until("has booted")
+			s.DeleteRequest(s.worker)
+			s.intact(s.worker)
+			assert.False(s.t, s.worker.Health.CheckFailed)
+		}},
+		{"a verdict that outlives the request of a hung machine stays", paused, func(s *stage) {
+			s.Policy.RequireApproval = true
+			s.Hang(s.worker)
+			s.blocked(s.worker, teardown.Assess, teardown.ReasonApproval)
+			s.DeleteRequest(s.worker)
+			s.Run()
+			s.saw("the request was withdrawn")
+			assert.True(s.t, s.worker.Health.CheckFailed)
+		}},
+		{"a verdict on which another health check wants a replacement stays", paused, func(s *stage) {
+			s.Policy.RequireApproval = true
+			s.Hang(s.worker)
+			s.blocked(s.worker, teardown.Assess, teardown.ReasonApproval)
+			s.Recover(s.worker)
+			s.DeleteRequest(s.worker)
+			s.do("another health check asks for a replacement, which no owner makes", func() { s.worker.Health.OwnerAsked, s.worker.Health.Owner = true, "" })
+			s.Run()
+			s.saw("the request was withdrawn")
+			assert.True(s.t, s.worker.Health.CheckFailed)
+		}},
 		{"a crash right after the cloud's call does not reboot twice", paused, func(s *stage) {
 			s.Hang(s.worker)
 			s.until("decom restarts")

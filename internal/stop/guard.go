@@ -77,6 +77,10 @@ func (g guardedRemediator) Retract(ctx context.Context, m teardown.Machine) erro
 	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.Retract(ctx, m) })
 }
 
+func (g guardedRemediator) DropVerdict(ctx context.Context, m teardown.Machine) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.DropVerdict(ctx, m) })
+}
+
 func (g guardedRemediator) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
 	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Remediator.DeleteOwnerless(ctx, m) })
 }

@@ -45,7 +45,7 @@ func requireHalted(t *testing.T, s Switch, reason teardown.Reason, phrase string
 	api, remediator := s.GuardMachines(oneMachine{}), s.GuardRemediator(oneMachine{})
 	for _, err := range []error{
 		read(t, s, m), api.Edit(ctx, &m, machines.Edit{}), api.Pause(ctx, m.Infra.Ref), api.Unpause(ctx, m.Infra.Ref),
-		remediator.AskOwner(ctx, m, ""), remediator.Retract(ctx, m), remediator.DeleteOwnerless(ctx, m),
+		remediator.AskOwner(ctx, m, ""), remediator.Retract(ctx, m), remediator.DropVerdict(ctx, m), remediator.DeleteOwnerless(ctx, m),
 	} {
 		var blocker *teardown.Blocker
 		require.ErrorAs(t, err, &blocker)

@@ -106,6 +106,19 @@ func (m machine) awaitPhase(t *testing.T, phase string) {
 	})
 }
 
+// awaitCondition waits until a condition of the Machine is True.
+func (m machine) awaitCondition(t *testing.T, condition string) {
+	t.Helper()
+	eventually(t, "Machine "+m.Name+" is "+condition, func() error {
+		object, err := m.Get(t.Context())
+		if err != nil {
+			return err
+		}
+		found := meta.FindStatusCondition(object.Status.Conditions, condition)
+		return expect(found != nil && found.Status == metav1.ConditionTrue, "it has %+v", found)
+	})
+}
+
 // restarts returns decom's requests to reboot or start the VM, accepted or not.
 func (m machine) restarts() []string {
 	var commands []string

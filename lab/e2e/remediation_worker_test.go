@@ -3,10 +3,14 @@
 package e2e
 
 import (
+	"cmp"
 	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/teardown"
@@ -34,6 +38,7 @@ func testWorkersAmongHealthyNodes(t *testing.T) {
 		"a deletion takes over in mid-reboot":                 machine.testDeletionInMidReboot,
 		"one that is deleting already is not rebooted":        machine.testRequestWhileDeleting,
 		"a budget gives way only once the VM is off":          machine.testForcedDrain,
+		"one whose request goes without a verdict is Ready":   machine.testVerdictLeftBehind,
 	}
 	maps.Copy(owned, skipCases())
 	c := newCluster(t, lab.ClusterSpec{Name: "repair", Workers: len(owned), Owners: true, Mode: lab.Enforce})
@@ -75,6 +80,26 @@ func (m machine) testStoppedWorker(t *testing.T) {
 	m.check(t, v1alpha1.Policy{})
 	m.awaitKept(t)
 	require.Equal(t, []string{startCommand}, m.changes())
+}
+
+// A health check takes its verdict back only in the pass that deletes the request, so it never does here.
+func (m machine) testVerdictLeftBehind(t *testing.T) {
+	m.reportNotReady(t)
+	check := m.check(t, v1alpha1.Policy{RequireApproval: true})
+	m.awaitBlocked(t, teardown.Assess, teardown.ReasonApproval)
+	resume := pause(t, check)
+	eventually(t, "the health check is paused", func() error {
+		err := management.Get(t.Context(), client.ObjectKeyFromObject(check), check)
+		return cmp.Or(err, expect(meta.IsStatusConditionTrue(check.Status.Conditions, clusterv1.PausedCondition), "it is not"))
+	})
+	require.NoError(t, m.SetReachable(t.Context(), true))
+	m.awaitCondition(t, clusterv1.MachineNodeReadyCondition)
+
+	require.NoError(t, management.Delete(t.Context(), m.request()))
+	resume()
+	m.awaitKept(t)
+	m.awaitCondition(t, clusterv1.MachineReadyCondition)
+	require.Empty(t, m.changes())
 }
 
 func (m machine) testStaysBroken(t *testing.T) {

@@ -35,6 +35,14 @@ func (a *API) Retract(ctx context.Context, m teardown.Machine) error {
 	})
 }
 
+// DropVerdict implements machines.Remediator. A Machine is Ready without the condition, and only a health check may
+// say that it is True.
+func (a *API) DropVerdict(ctx context.Context, m teardown.Machine) error {
+	return a.editConditions(ctx, m, func(conditions *[]metav1.Condition) bool {
+		return meta.RemoveStatusCondition(conditions, clusterv1.MachineHealthCheckSucceededCondition)
+	})
+}
+
 func (a *API) editConditions(ctx context.Context, m teardown.Machine, change func(*[]metav1.Condition) bool) error {
 	machine, err := a.stillLive(ctx, m)
 	if err != nil {

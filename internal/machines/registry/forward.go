@@ -103,6 +103,11 @@ func (r *Registry) Retract(ctx context.Context, m teardown.Machine) error {
 	return do(r, m.Target.API, func(a machines.Remediator) error { return a.Retract(ctx, m) })
 }
 
+// DropVerdict implements machines.Remediator.
+func (r *Registry) DropVerdict(ctx context.Context, m teardown.Machine) error {
+	return do(r, m.Target.API, func(a machines.Remediator) error { return a.DropVerdict(ctx, m) })
+}
+
 // DeleteOwnerless implements machines.Remediator.
 func (r *Registry) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
 	return do(r, m.Target.API, func(a machines.Remediator) error { return a.DeleteOwnerless(ctx, m) })

@@ -28,6 +28,7 @@ const (
 	RecordEvent     Call = "management.RecordEvent"
 	AskOwner        Call = "management.AskOwner"
 	Retract         Call = "management.Retract"
+	DropVerdict     Call = "management.DropVerdict"
 	DeleteOwnerless Call = "management.DeleteOwnerless"
 	SetStatus       Call = "management.SetStatus"
 	ReadLease       Call = "management.ReadLease"

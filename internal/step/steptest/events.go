@@ -99,6 +99,13 @@ func (w *World) Withdraw(m *Machine) {
 	w.Event("withdraws the request for " + m.Name)
 }
 
+// DeleteRequest is Withdraw, except that the health check's verdict stays on the Machine.
+func (w *World) DeleteRequest(m *Machine) {
+	m.checked = false
+	m.Health.Request, m.Health.Requested, m.Health.Policy = "", time.Time{}, teardown.Policy{}
+	w.Event("deletes the request for " + m.Name + ", and leaves the verdict")
+}
+
 // Reattach puts the Machine's VM back in its load balancers, as a pass of the provider's does that began before
 // the pause.
 func (w *World) Reattach(m *Machine) { w.register(ProviderController, m.VM) }

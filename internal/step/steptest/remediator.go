@@ -40,6 +40,17 @@ func (a machineAPI) Retract(ctx context.Context, read teardown.Machine) error {
 	return a.w.reply(Retract)
 }
 
+func (a machineAPI) DropVerdict(ctx context.Context, read teardown.Machine) error {
+	m, err := a.stillLive(ctx, DropVerdict, read)
+	if err != nil {
+		return err
+	}
+	a.w.judgeOwn(m, "drops the verdict")
+	m.Health.CheckFailed = false
+	a.w.change(decom, "drops the health check's verdict on %s", m.Name)
+	return a.w.reply(DropVerdict)
+}
+
 func (a machineAPI) DeleteOwnerless(ctx context.Context, read teardown.Machine) error {
 	m, err := a.stillLive(ctx, DeleteOwnerless, read)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/decom/decom/internal/step"
-	"github.com/decom/decom/internal/steps"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -22,7 +21,7 @@ func Set() (step.Set, error) {
 		teardown.HandOver:        {Decide: handOver, TakenOver: handedOver, Passed: machineIsDeleted},
 		teardown.Restore:         {Decide: restore, Skip: skipRestore},
 		teardown.AwaitWithdrawal: {Decide: awaitWithdrawal},
-		teardown.Finish:          {Decide: steps.FinishStep},
+		teardown.Finish:          {Decide: finish},
 	}
 	for name, entry := range entries {
 		entry.KeepsLeases = restartUnderWay
