@@ -33,6 +33,9 @@ type Activities struct {
 	Machines machines.API
 	Clusters machines.Clusters
 	Remedies machines.Remediator
+	// Fleets, if set, lets Maintenances be carried out, and Halted says why none may change anything in a namespace now.
+	Fleets machines.Fleets
+	Halted func(ctx context.Context, namespace string) error
 	// Installation, if set, keeps the authority of runs, and keeps this worker off other installations' work.
 	Installation *installation.Installation
 	// Events, if set, records blockers on Machines.
@@ -68,7 +71,8 @@ type Activities struct {
 	residents atomic.Int32
 }
 
-// Register registers one activity for each step, under the step's name, and those of observed runs and of the sweep.
+// Register registers one activity for each step, under the step's name, and those of observed runs, of Maintenances and of
+// the sweep.
 func (a *Activities) Register(registry worker.ActivityRegistry) {
 	for _, name := range teardown.Activities() {
 		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
@@ -76,6 +80,7 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 		}, activity.RegisterOptions{Name: string(name)})
 	}
 	registry.RegisterActivityWithOptions(a.observe, activity.RegisterOptions{Name: teardown.Look})
+	registry.RegisterActivityWithOptions(a.coordinate, activity.RegisterOptions{Name: teardown.Coordinate})
 	registry.RegisterActivityWithOptions(a.listClusters, activity.RegisterOptions{Name: teardown.ListClusters})
 	registry.RegisterActivityWithOptions(a.sweepMembers, activity.RegisterOptions{Name: teardown.SweepMembers})
 }
@@ -105,7 +110,7 @@ func (a *Activities) observe(ctx context.Context, in teardown.Observation) (tear
 func (a *Activities) runner() (*step.Runner, error) {
 	all, err := sets.All()
 	runner := &step.Runner{
-		Sets: all, Machines: a.Machines, Remedies: a.Remedies, Events: a.Events, Management: a.Management, Clouds: a.Clouds,
+		Sets: all, Machines: a.Machines, Remedies: a.Remedies, Fleets: a.Fleets, Events: a.Events, Management: a.Management, Clouds: a.Clouds,
 		Dial: remote.NewDialer(a.Machines, a.Management), IsOpen: isOpen, Namespace: a.Namespace,
 		DetachSettle: a.DetachSettle, ProviderGrace: a.ProviderGrace, ConcurrentReboots: a.ConcurrentReboots, Logger: a.Logger,
 		ServiceDrainTime: a.ServiceDrainTime, HelperImage: a.HelperImage, HelperNamespace: a.HelperNamespace,

@@ -158,7 +158,7 @@ func (o *orphans) reopen(ctx context.Context, machine teardown.Target) error {
 		return err
 	}
 	inventory := authority.Record.Inventory
-	m := teardown.Machine{Target: machine, ControlPlane: inventory.ControlPlane, NodeName: inventory.NodeName, ProviderID: inventory.ProviderID}
+	m := teardown.Machine{Target: machine, ControlPlane: inventory.ControlPlane, NodeName: inventory.NodeName, ProviderID: inventory.ProviderID, Record: authority.Record}
 	return o.start(ctx, m, authority.Record.Reopens())
 }
 

@@ -68,44 +68,27 @@ func (s *starter) current(ctx context.Context, cached teardown.Machine) teardown
 func (s *starter) start(ctx context.Context, m teardown.Machine, trigger teardown.Trigger) error {
 	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 	defer cancel()
-	request := teardown.Request{Machine: m.Target, Trigger: trigger, Installation: s.id}
+	request, workflow := teardown.Request{Machine: m.Target, Trigger: trigger, Installation: s.id}, workflows.DecommissionName
+	if trigger.Planned() {
+		request.Maintenance, workflow = m.Record.Maintenance.Name, workflows.MaintainMachineName
+	}
+	opening := teardown.Open(m, request, s.checks.openIn(m.Target))
 	run, err := runs.Start(ctx, s.Temporal, m, client.StartWorkflowOptions{
 		ID:                       m.Target.WorkflowID(),
 		TaskQueue:                s.queue(ctx),
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		WorkflowIDReusePolicy:    enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
-		WorkflowTaskTimeout:      5 * time.Second,
-		Priority: temporal.Priority{
-			PriorityKey: teardown.Priority(m, trigger, s.checks.openIn(m.Target)), FairnessKey: m.Target.FairnessKey(),
-		},
-		Memo:          map[string]any{teardown.ReportMemo: teardown.NewReport(request)},
-		StaticSummary: teardown.Headline(titles[trigger], m),
-		StaticDetails: staticDetails(m),
-	}, workflows.DecommissionName, request)
+		WorkflowTaskTimeout:      teardown.WorkflowTaskTimeout,
+		Priority:                 temporal.Priority{PriorityKey: opening.Priority, FairnessKey: m.Target.FairnessKey()},
+		Memo:                     opening.Memo(),
+		StaticSummary:            opening.Summary,
+		StaticDetails:            opening.Details,
+	}, workflow, request)
 	if err != nil {
 		return cannotStart(m.Target, err)
 	}
 	s.Logger.Info("Started a run", "machine", m.Target.String(), "trigger", trigger, "workflowID", run.GetID(), "runID", run.GetRunID())
 	return nil
-}
-
-var titles = map[teardown.Trigger]string{
-	teardown.Deletion:      "Deletion",
-	teardown.InfraDeletion: "Deletion of the infrastructure",
-	teardown.Remediation:   "Remediation",
-}
-
-// staticDetails returns what the Temporal UI shows of a run even when no worker is alive.
-func staticDetails(m teardown.Machine) string {
-	facts := fmt.Sprintf("Cluster `%s`", m.Target.Cluster)
-	if m.NodeName != "" {
-		facts += fmt.Sprintf(", Node `%s`", teardown.Clip(m.NodeName, 253))
-	}
-	if m.ProviderID != "" {
-		facts += fmt.Sprintf(", instance `%s`", teardown.Clip(m.ProviderID, 253))
-	}
-	return teardown.Markdown(facts) + ".\n\nEach step that has work to do is an activity. Once the run has ended, its result lists what each step did and what was left over. " +
-		teardown.Markdown(fmt.Sprintf("`%s` shows the same, and needs no worker.", m.Target.Command("status")))
 }
 
 func cannotStart(machine teardown.Target, err error) error {

@@ -1,4 +1,5 @@
-// Package starter watches Machines: it holds the live ones, and keeps a run open for each that is asked to go.
+// Package starter watches Machines: it holds the live ones, and keeps a run open for each that is asked to go. It also
+// keeps a workflow open for each Maintenance.
 package starter
 
 import (
@@ -70,8 +71,10 @@ type starter struct {
 	machines machines.Source
 	clusters machines.Clusters
 	remedies machines.Remediator
-	metrics  *metrics.Starter
-	checks   checks
+	// maintenances is nil in a management cluster without Cluster API.
+	maintenances *maintenances
+	metrics      *metrics.Starter
+	checks       checks
 	// gate paces the requests to Temporal for worker machines' removals.
 	gate flow.Gate
 	// locate names a Gardener Machine's VM, and reads no Secret.
@@ -124,6 +127,9 @@ func Run(ctx context.Context, options Options) error {
 	// A program may leave the option out whatever its client's namespace is, so the default stays out of the claims.
 	s.id.Temporal, s.TemporalNamespace = s.TemporalNamespace, cmp.Or(s.TemporalNamespace, client.DefaultNamespace)
 	s.claims, s.orphans = newClaims(s), newOrphans(s)
+	if api.Fleets() != nil {
+		s.maintenances = &maintenances{starter: s, management: management}
+	}
 	if s.FailOpenAfter > 0 {
 		// A starter on standby times the outage too, so that a change of leader does not begin the wait again.
 		go s.temporalOutage.Watch(ctx, func(ctx context.Context) error { return outage.Probe(ctx, s.Temporal) })
@@ -144,6 +150,9 @@ func (s *starter) watchMachines(ctx context.Context) error {
 	sweeps := &sweeps{starter: s}
 	go sweeps.keepSchedule(ctx)
 	go s.orphans.keepLooking(ctx)
+	if s.maintenances != nil {
+		go s.maintenances.follow(ctx)
+	}
 	go runs.RegisterAttributes(ctx, s.Temporal, s.TemporalNamespace, s.Logger)
 	go wait.UntilWithContext(ctx, s.recountHolds, openRunCheck)
 	go wait.UntilWithContext(ctx, s.listOpenRuns, openRunCheck)

@@ -93,6 +93,8 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 		Machines:          stopSwitch.GuardMachines(api),
 		Clusters:          stopSwitch.GuardClusters(api),
 		Remedies:          stopSwitch.GuardRemediator(api),
+		Fleets:            stopSwitch.GuardFleets(api.Fleets()),
+		Halted:            stopSwitch.Refusal,
 		Installation:      installation.New(management, stopSwitch.Namespace),
 		Events:            api,
 		Management:        management,

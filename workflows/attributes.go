@@ -7,6 +7,8 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+const searchableSummary = "Note whether Temporal has decom's search attributes"
+
 // position is what a run's changing search attributes say.
 type position struct {
 	step    string
@@ -32,7 +34,7 @@ func (x *index) set(ctx workflow.Context, at position) {
 	}
 	// A failed task is not recorded, so its next attempt asks the worker again. Only a changed answer adds an event.
 	var searchable bool
-	answer := workflow.MutableSideEffectWithOptions(ctx, "searchable", workflow.MutableSideEffectOptions{Summary: "Note whether Temporal has decom's search attributes"},
+	answer := workflow.MutableSideEffectWithOptions(ctx, "searchable", workflow.MutableSideEffectOptions{Summary: searchableSummary},
 		func(workflow.Context) any { return x.searchable == nil || x.searchable() }, func(a, b any) bool { return a == b })
 	if err := answer.Get(&searchable); err != nil || !searchable {
 		return

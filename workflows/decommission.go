@@ -11,8 +11,13 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-// DecommissionName is the workflow type of a removal.
-const DecommissionName = "Decommission"
+const (
+	// DecommissionName is the workflow type of a removal.
+	DecommissionName = "Decommission"
+	// MaintainMachineName is the workflow type of one machine's planned reboot or replacement. It is a type of its own so
+	// that a worker of an older decom leaves it to a newer one.
+	MaintainMachineName = "MaintainMachine"
+)
 
 // Workflows holds what the workflows must know of their worker.
 type Workflows struct {
@@ -39,6 +44,8 @@ func (w Workflows) Register(registry worker.WorkflowRegistry) {
 	registry.RegisterWorkflowWithOptions(w.decommission, workflow.RegisterOptions{Name: DecommissionName})
 	registry.RegisterWorkflowWithOptions(w.sweepMembers, workflow.RegisterOptions{Name: SweepMembersName})
 	registry.RegisterWorkflowWithOptions(w.sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
+	registry.RegisterWorkflowWithOptions(w.maintain, workflow.RegisterOptions{Name: MaintainName})
+	registry.RegisterWorkflowWithOptions(w.maintainMachine, workflow.RegisterOptions{Name: MaintainMachineName})
 	registerObserving(registry)
 }
 
@@ -49,14 +56,39 @@ func (w Workflows) decommission(ctx workflow.Context, request teardown.Request) 
 		return r.report, err
 	}
 	if request.Trigger == teardown.Remediation {
-		r.remediate(ctx, teardown.Assess)
-		r.remediate(ctx, teardown.DetachLB)
-		r.remediate(ctx, teardown.Reboot)
-		r.remediate(ctx, teardown.HandOver)
-		r.remediate(ctx, teardown.Restore)
-		r.remediate(ctx, teardown.AwaitWithdrawal)
+		r.doLive(ctx, teardown.Assess)
+		r.doLive(ctx, teardown.DetachLB)
+		r.doLive(ctx, teardown.Reboot)
+		r.doLive(ctx, teardown.HandOver)
+		r.doLive(ctx, teardown.Restore)
+		r.doLive(ctx, teardown.AwaitWithdrawal)
 	}
-	if r.trigger != teardown.Remediation {
+	return r.remove(ctx)
+}
+
+// maintainMachine reboots or replaces one machine for a Maintenance.
+func (w Workflows) maintainMachine(ctx workflow.Context, request teardown.Request) (teardown.Report, error) {
+	r := w.newRun(ctx, request)
+	if err := r.listen(ctx); err != nil {
+		return r.report, err
+	}
+	if request.Trigger == teardown.PlannedReboot {
+		r.doLive(ctx, teardown.Admit)
+		r.doLive(ctx, teardown.DetachLB)
+		r.doLive(ctx, teardown.Drain)
+		r.doLive(ctx, teardown.Reboot)
+		r.doLive(ctx, teardown.Restore)
+	}
+	if request.Trigger == teardown.Replacement {
+		r.doLive(ctx, teardown.Admit)
+		r.doLive(ctx, teardown.Replace)
+	}
+	return r.remove(ctx)
+}
+
+// remove ends every run. The machine is taken out of service if a deletion began the run, or has taken it over.
+func (r *run) remove(ctx workflow.Context) (teardown.Report, error) {
+	if !r.trigger.OfLiveMachine() {
 		r.do(ctx, teardown.MarkDeleting)
 		r.do(ctx, teardown.DetachLB)
 		r.do(ctx, teardown.Reboot)

@@ -16,15 +16,20 @@ const (
 	longestRetry = 15 * time.Second
 )
 
-// stepOptions apply to every step. A step waits inside its activity, or between its attempts, for as long as it must, so
-// only the heartbeat distinguishes a dead worker from a blocked step.
-func (r *run) stepOptions(ctx workflow.Context, step teardown.Step, input teardown.StepInput) workflow.ActivityOptions {
-	options := workflow.ActivityOptions{
+// waitingOptions are for an activity that waits, inside itself or between its attempts, for as long as it must. Only the
+// heartbeat then distinguishes a dead worker from a blocked step.
+func (w Workflows) waitingOptions(ctx workflow.Context) workflow.ActivityOptions {
+	return workflow.ActivityOptions{
 		StartToCloseTimeout: 24 * time.Hour,
-		HeartbeatTimeout:    r.worker.heartbeatTimeout(),
-		WaitForCancellation: true,
+		HeartbeatTimeout:    w.heartbeatTimeout(),
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: jitter(ctx, firstRetry), BackoffCoefficient: 2, MaximumInterval: jitter(ctx, longestRetry)},
 	}
+}
+
+// stepOptions apply to every step.
+func (r *run) stepOptions(ctx workflow.Context, step teardown.Step, input teardown.StepInput) workflow.ActivityOptions {
+	options := r.worker.waitingOptions(ctx)
+	options.WaitForCancellation = true
 	options.Priority.PriorityKey = teardown.StepPriority(workflow.GetInfo(ctx).Priority.PriorityKey, step)
 	if input.Urgent() || options.Priority.PriorityKey == teardown.UrgentPriority {
 		options.TaskQueue, options.Priority.PriorityKey = r.worker.UrgentQueue, teardown.UrgentPriority

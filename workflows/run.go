@@ -18,7 +18,7 @@ const lookAheadChange = "look-ahead"
 // run is the state of one removal.
 type run struct {
 	report teardown.Report
-	// trigger is the request being served now. A deletion takes over from a remediation.
+	// trigger is the request being served now. A deletion takes over from that of a live Machine.
 	trigger   teardown.Trigger
 	inventory teardown.Inventory
 	vm        teardown.Power
@@ -61,9 +61,9 @@ func (w Workflows) newRun(ctx workflow.Context, request teardown.Request) *run {
 	return &run{report: teardown.NewReport(request), trigger: request.Trigger, index: newIndex(ctx, w.Searchable), worker: w}
 }
 
-// remediate runs a step of a remediation, unless a deletion has taken over.
-func (r *run) remediate(ctx workflow.Context, step teardown.Step) {
-	if r.trigger == teardown.Remediation {
+// doLive runs a step for a live Machine, unless a deletion has taken over.
+func (r *run) doLive(ctx workflow.Context, step teardown.Step) {
+	if r.trigger.OfLiveMachine() {
 		r.do(ctx, step)
 	}
 }
@@ -108,7 +108,7 @@ func (r *run) passOver(ctx workflow.Context, step teardown.Step) bool {
 
 func (r *run) launch(ctx workflow.Context, t *task) {
 	input := teardown.StepInput{
-		Request:   teardown.Request{Machine: r.report.Machine, Trigger: r.trigger, Installation: r.report.Installation},
+		Request:   teardown.Request{Machine: r.report.Machine, Trigger: r.trigger, Maintenance: r.report.Maintenance, Installation: r.report.Installation},
 		Inventory: r.inventory, VM: r.vm, Skipped: r.skipped, Progress: t.progress,
 		Completed: t.step == teardown.Finish && r.report.Stopped == "", MayPark: !r.forgetful, LookAhead: true,
 	}

@@ -27,7 +27,9 @@ func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 		return "Record an operator's approval"
 	case input.Pause != nil:
 		return "Paused by an operator"
-	case step == teardown.Reboot && r.trigger != teardown.Remediation:
+	case step == teardown.Reboot && r.trigger == teardown.PlannedReboot:
+		return "Reboot it, and see it come back with a new boot ID"
+	case step == teardown.Reboot && !r.trigger.Reboots():
 		return "No reboot, since the machine is being removed"
 	case !r.inventory.ControlPlane && (step == teardown.DetachLB || step == teardown.LeaveEtcd || step == teardown.PruneEtcd):
 		return "Does not apply to a worker"

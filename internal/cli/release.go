@@ -48,7 +48,7 @@ InfraMachine, and its provider destroys the VM, with no drain and no quorum guar
 			if err != nil {
 				return err
 			}
-			releaser := release.Releaser{API: cluster.apis, Management: cluster.client, Installation: cluster.installation}
+			releaser := release.Releaser{API: cluster.apis, Fleets: cluster.apis.Fleets(), Management: cluster.client, Installation: cluster.installation}
 			m, remains, err := releaser.Machine(ctx, cmp.Or(g.namespace, contextNamespace), name)
 			if errors.Is(err, release.ErrNoMachine) {
 				return noMachineError{what: "there is no Machine " + m.Target.String(), fix: "check the name, -n and --context"}

@@ -69,7 +69,7 @@ func (u *uninstallCommand) run(command *cobra.Command, _ []string) error {
 		}
 	}
 	installation := release.Installation{
-		APIs: cluster.apis.Permitted(ctx, u.namespace), Management: cluster.client, Switch: cluster.stopSwitch, Namespace: u.namespace,
+		APIs: cluster.apis.Permitted(ctx, u.namespace), Fleets: cluster.apis.Fleets(), Management: cluster.client, Switch: cluster.stopSwitch, Namespace: u.namespace,
 	}
 	if len(installation.APIs) < len(cluster.apis.APIs()) {
 		command.PrintErrln("This cluster has a machine API whose Machines this account may not list. They are left as they are.")
@@ -109,7 +109,8 @@ func (u *uninstallCommand) preview(command *cobra.Command, cluster managementClu
 	for _, kind := range []struct {
 		prefix string
 		names  []string
-	}{{"the pause on ", removal.Pauses}, {"the Lease ", removal.Leases}, {"the cordon on ", removal.Cordons}, {"", removal.NodeMarks}, {"", removal.Helpers}} {
+	}{{"the pause on ", removal.Pauses}, {"the Lease ", removal.Leases}, {"the cordon on ", removal.Cordons}, {"", removal.NodeMarks}, {"", removal.Helpers},
+		{"the work of Maintenance ", removal.Maintenances}} {
 		for _, name := range kind.names {
 			lines = append(lines, "  "+kind.prefix+name)
 		}
@@ -127,11 +128,14 @@ func describeRemoval(removal release.Removal) string {
 	if len(removal.NodeMarks) > 0 {
 		marked += " and " + teardown.Count(len(removal.NodeMarks), "Node")
 	}
-	var helpers string
+	var others string
 	if len(removal.Helpers) > 0 {
-		helpers = teardown.Count(len(removal.Helpers), "helper Pod") + ", "
+		others = teardown.Count(len(removal.Helpers), "helper Pod") + ", "
 	}
-	return fmt.Sprintf("decom's marks from %s, and %s%s, %s and %s.", marked, helpers,
+	if len(removal.Maintenances) > 0 {
+		others += "the work of " + teardown.Count(len(removal.Maintenances), "Maintenance") + ", "
+	}
+	return fmt.Sprintf("decom's marks from %s, and %s%s, %s and %s.", marked, others,
 		teardown.Count(len(removal.Pauses), "orphaned pause"), teardown.Count(len(removal.Leases), "Lease"), teardown.Count(len(removal.Cordons), "cordon"))
 }
 

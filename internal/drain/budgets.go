@@ -32,6 +32,7 @@ func (n Node) forecastBudgets(ctx context.Context, pods []*corev1.Pod) (budgets 
 		budget := teardown.Budget{
 			Name: object.Namespace + "/" + object.Name, Pods: podNames(covered),
 			Healthy: int(status.CurrentHealthy), Needed: int(status.DesiredHealthy), Allowed: int(status.DisruptionsAllowed),
+			Unowned: countUnowned(covered),
 		}
 		if stuck := stuckBehind(object, covered); len(stuck) > 0 && !n.Force {
 			budget.Blocks = true
@@ -73,20 +74,24 @@ func stuckBehind(budget policyv1.PodDisruptionBudget, pods []*corev1.Pod) []*cor
 	unreadyGoFree := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
 		status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
 	var needy []*corev1.Pod
-	unowned := 0
 	for _, pod := range pods {
-		if unreadyGoFree && !isReady(pod) {
-			continue
-		}
-		needy = append(needy, pod)
-		if metav1.GetControllerOf(pod) == nil {
-			unowned++
+		if !unreadyGoFree || isReady(pod) {
+			needy = append(needy, pod)
 		}
 	}
-	if room := int(status.DisruptionsAllowed); len(needy) <= room || unowned < room {
+	if room := int(status.DisruptionsAllowed); len(needy) <= room || countUnowned(needy) < room {
 		return nil
 	}
 	return needy
+}
+
+func countUnowned(pods []*corev1.Pod) (n int) {
+	for _, pod := range pods {
+		if metav1.GetControllerOf(pod) == nil {
+			n++
+		}
+	}
+	return n
 }
 
 func isReady(pod *corev1.Pod) bool {

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Marks is a set of the things that a drain puts on a Node.
+// Marks is a set of the things that decom puts on a Node.
 type Marks uint8
 
 const (
@@ -19,21 +19,29 @@ const (
 	Exclusion
 	// OutOfService is the taint that lets Kubernetes delete the Node's Pods and detach their volumes without a kubelet.
 	OutOfService
-	// AllMarks has each of them.
-	AllMarks = Cordon | Exclusion | OutOfService
+	// Awaiting is the taint that steers new Pods away from a Node which a Maintenance has yet to drain.
+	Awaiting
+	// NoScaleDown is the annotation that keeps the cluster autoscaler from removing the Node.
+	NoScaleDown
+
+	// RunMarks are set for a Machine, and MaintenanceMarks for a Maintenance. That is the mark's owner.
+	RunMarks         = Cordon | Exclusion | OutOfService
+	MaintenanceMarks = Awaiting | NoScaleDown
 )
 
-// Each of these holds the UID of the Machine for which decom set a mark. Without it the mark is somebody else's.
+// Each of these holds the UID of a mark's owner. Without it the mark is somebody else's.
 const (
 	cordonAnnotation       = "decom.dev/cordoned-for"
 	exclusionAnnotation    = "decom.dev/excluded-for"
 	outOfServiceAnnotation = "decom.dev/out-of-service-for"
+	awaitingAnnotation     = "decom.dev/awaiting-for"
+	noScaleDownAnnotation  = "decom.dev/scale-down-disabled-for"
 )
 
 // excludedAtAnnotation holds the time at which decom set its label.
 const excludedAtAnnotation = "decom.dev/excluded-at"
 
-var outOfServiceTaint = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute}
+const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 // markKind says how one mark shows on a Node.
 type markKind struct {
@@ -62,18 +70,29 @@ var markKinds = []markKind{{
 		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
 		delete(node.Annotations, excludedAtAnnotation)
 	},
-}, {
-	mark: OutOfService, name: "the taint " + outOfServiceTaint.Key, annotation: outOfServiceAnnotation,
-	isOn: func(node *corev1.Node) bool {
-		return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == outOfServiceTaint.Key })
-	},
-	put: func(node *corev1.Node) { node.Spec.Taints = append(node.Spec.Taints, outOfServiceTaint) },
-	lift: func(node *corev1.Node) {
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-			return taint.MatchTaint(&outOfServiceTaint) && taint.Value == outOfServiceTaint.Value
-		})
-	},
+}, taintKind(OutOfService, outOfServiceAnnotation, corev1.Taint{
+	Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute,
+}), taintKind(Awaiting, awaitingAnnotation, corev1.Taint{
+	Key: "decom.dev/maintenance", Effect: corev1.TaintEffectPreferNoSchedule,
+}), {
+	mark: NoScaleDown, name: "the annotation " + scaleDownDisabled, annotation: noScaleDownAnnotation,
+	isOn: func(node *corev1.Node) bool { return metav1.HasAnnotation(node.ObjectMeta, scaleDownDisabled) },
+	put:  func(node *corev1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true") },
+	lift: func(node *corev1.Node) { delete(node.Annotations, scaleDownDisabled) },
 }}
+
+func taintKind(mark Marks, annotation string, own corev1.Taint) markKind {
+	return markKind{
+		mark: mark, name: "the taint " + own.Key, annotation: annotation,
+		isOn: func(node *corev1.Node) bool {
+			return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == own.Key })
+		},
+		put: func(node *corev1.Node) { node.Spec.Taints = append(node.Spec.Taints, own) },
+		lift: func(node *corev1.Node) {
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&own) && taint.Value == own.Value })
+		},
+	}
+}
 
 func (m Marks) kinds() []markKind {
 	return slices.DeleteFunc(slices.Clone(markKinds), func(kind markKind) bool { return !m.Has(kind.mark) })
@@ -100,7 +119,7 @@ func (m Marks) MissingFrom(node *corev1.Node) (missing Marks) {
 	return missing
 }
 
-// PutOn returns a copy of the Node with the marks, set for the Machine of this UID. One that was there before stays
+// PutOn returns a copy of the Node with the marks, set for the owner of this UID. One that was there before stays
 // somebody else's.
 func (m Marks) PutOn(node *corev1.Node, uid string) *corev1.Node {
 	marked := node.DeepCopy()
@@ -111,18 +130,18 @@ func (m Marks) PutOn(node *corev1.Node, uid string) *corev1.Node {
 	return marked
 }
 
-// LiftedFrom returns a copy of the Node without those of the marks that decom set for the Machine of this UID.
+// LiftedFrom returns a copy of the Node without those of the marks that decom set for the owner of this UID.
 func (m Marks) LiftedFrom(node *corev1.Node, uid string) *corev1.Node {
 	lifted := node.DeepCopy()
-	for _, kind := range (m & MarksByMachine(node)[uid]).kinds() {
+	for _, kind := range (m & MarksByOwner(node)[uid]).kinds() {
 		kind.lift(lifted)
 		delete(lifted.Annotations, kind.annotation)
 	}
 	return lifted
 }
 
-// MarksByMachine returns decom's marks on a Node, by the UID of the Machine for which it set them.
-func MarksByMachine(node *corev1.Node) map[string]Marks {
+// MarksByOwner returns decom's marks on a Node, by the UID of their owner.
+func MarksByOwner(node *corev1.Node) map[string]Marks {
 	marks := map[string]Marks{}
 	for _, kind := range markKinds {
 		if uid := node.Annotations[kind.annotation]; uid != "" {
@@ -136,5 +155,5 @@ func MarksByMachine(node *corev1.Node) map[string]Marks {
 // if it cannot be read.
 func ExcludedAt(node *corev1.Node, uid string) (at time.Time, excluded bool) {
 	at, _ = time.Parse(time.RFC3339Nano, node.Annotations[excludedAtAnnotation])
-	return at, MarksByMachine(node)[uid].Has(Exclusion) && Exclusion.MissingFrom(node) == 0
+	return at, MarksByOwner(node)[uid].Has(Exclusion) && Exclusion.MissingFrom(node) == 0
 }

@@ -24,7 +24,7 @@ func (f *fixture) patch(t *testing.T, changed *corev1.Node) {
 }
 
 func TestOnlyDecomsMarksAreLifted(t *testing.T) {
-	for theirs := range AllMarks + 1 {
+	for theirs := range RunMarks + 1 {
 		f := newFixture(t)
 		before := f.Object.DeepCopy()
 		before.Spec.Unschedulable, before.Spec.Taints = theirs.Has(Cordon), []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}
@@ -36,15 +36,15 @@ func TestOnlyDecomsMarksAreLifted(t *testing.T) {
 		}
 		f.patch(t, before)
 
-		f.patch(t, AllMarks.PutOn(f.Object, "uid"))
-		assert.Zero(t, AllMarks.MissingFrom(f.Object))
-		assert.Equal(t, AllMarks&^theirs, MarksByMachine(f.Object)["uid"])
+		f.patch(t, RunMarks.PutOn(f.Object, "uid"))
+		assert.Zero(t, RunMarks.MissingFrom(f.Object))
+		assert.Equal(t, RunMarks&^theirs, MarksByOwner(f.Object)["uid"])
 		at, excluded := ExcludedAt(f.Object, "uid")
 		assert.Equal(t, !theirs.Has(Exclusion), excluded)
 		assert.Equal(t, excluded, !at.IsZero() && !at.After(time.Now()))
-		assert.Equal(t, f.Object, AllMarks.LiftedFrom(f.Object, "another"))
+		assert.Equal(t, f.Object, RunMarks.LiftedFrom(f.Object, "another"))
 
-		f.patch(t, AllMarks.LiftedFrom(f.Object, "uid"))
+		f.patch(t, RunMarks.LiftedFrom(f.Object, "uid"))
 		assert.Equal(t, before.Spec, f.Object.Spec)
 		assert.Equal(t, theirs.Has(Exclusion), len(f.Object.Labels) > 0)
 		assert.Empty(t, f.Object.Annotations)
@@ -54,7 +54,7 @@ func TestOnlyDecomsMarksAreLifted(t *testing.T) {
 func TestTheCordonOfAnEarlierReleaseIsLiftedWithoutAnothersLabel(t *testing.T) {
 	node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true}}
 	node.Annotations, node.Labels = map[string]string{"decom.dev/cordoned-for": "uid"}, map[string]string{corev1.LabelNodeExcludeBalancers: ""}
-	lifted := AllMarks.LiftedFrom(node, "uid")
+	lifted := RunMarks.LiftedFrom(node, "uid")
 	assert.False(t, lifted.Spec.Unschedulable)
 	assert.Empty(t, lifted.Annotations)
 	assert.Equal(t, node.Labels, lifted.Labels)
@@ -63,7 +63,7 @@ func TestTheCordonOfAnEarlierReleaseIsLiftedWithoutAnothersLabel(t *testing.T) {
 func TestANodeThatHasChangedIsNotMarked(t *testing.T) {
 	f := newFixture(t)
 	require.NoError(t, f.Patch(t.Context(), Cordon.PutOn(f.Object, "another")))
-	assert.ErrorIs(t, f.Patch(t.Context(), AllMarks.PutOn(f.Object, "uid")), teardown.ErrChanged)
+	assert.ErrorIs(t, f.Patch(t.Context(), RunMarks.PutOn(f.Object, "uid")), teardown.ErrChanged)
 }
 
 // failingPatches answers every patch with an error.

@@ -50,9 +50,10 @@ type Edit struct {
 	// Record replaces the record; Forget removes it.
 	Record *teardown.Record
 	Forget bool
-	// Status shows a run's state on the Machine, and keeps the Machine from being moved. Unmark undoes both.
-	Status string
-	Unmark bool
+	// Status shows a run's state on the Machine, and keeps the Machine from being moved. SkipRemediation keeps health checks
+	// off it. Unmark undoes all of that.
+	Status                  string
+	SkipRemediation, Unmark bool
 	// Hold places every hold that the machine API allows. HoldDrain and HoldTerminate each put one of Cluster API's
 	// hooks back.
 	Hold, HoldDrain, HoldTerminate                   bool
@@ -73,7 +74,8 @@ type Source interface {
 	Follow(ctx context.Context, namespace string, handle Handler) error
 }
 
-// Adapter is all that a machine API must offer. One that can remediate offers a Remediator too.
+// Adapter is all that a machine API must offer. One that can remediate offers a Remediator too, and one
+// that can be maintained offers Fleets.
 type Adapter interface {
 	Source
 	Clusters

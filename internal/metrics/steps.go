@@ -54,7 +54,7 @@ type parkedStep struct {
 func Steps(registry prometheus.Registerer) interceptor.WorkerInterceptor {
 	with, byReason := promauto.With(registry), []string{"reason"}
 	s := &steps{
-		names: slices.Concat(teardown.Steps(), teardown.RemediationSteps(), []teardown.Step{teardown.Finish}),
+		names: teardown.Activities(),
 		durations: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "decom_step_duration_seconds", Help: "Time from when a step was scheduled until it ended, waits and retries included. An intervention starts it anew.",
 			Buckets: []float64{0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600},

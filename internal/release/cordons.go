@@ -50,7 +50,7 @@ func (u *uninstall) liftCordonsIn(ctx context.Context, cluster *workload.Cluster
 	var faults error
 	err := cluster.EachNode(ctx, func(node *corev1.Node) {
 		lifted, marks := node, drain.Marks(0)
-		for uid, own := range drain.MarksByMachine(node) {
+		for uid, own := range drain.MarksByOwner(node) {
 			if deleting[uid] {
 				// Pods and traffic must not return to this Node, but nobody would lift the taint if its VM ran again.
 				own &= drain.OutOfService

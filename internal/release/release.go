@@ -20,7 +20,9 @@ var ErrNoMachine = errors.New("no such Machine")
 
 // Releaser hands single Machines back.
 type Releaser struct {
-	API          machines.API
+	API machines.API
+	// Fleets is nil in a management cluster without Cluster API.
+	Fleets       machines.Fleets
 	Management   client.Client
 	Installation *installation.Installation
 }
@@ -55,6 +57,8 @@ func (r Releaser) Machine(ctx context.Context, namespace, name string) (teardown
 			helpers := helperPods{}
 			helpers.add(m.Target, m.Record)
 			remains.Notes = r.deleteHelpers(ctx, helpers)
+			notes, undoErr := r.undoMaintenance(ctx, m)
+			remains.Notes, err = append(remains.Notes, notes...), errors.Join(err, undoErr)
 		}
 		if !errors.Is(err, teardown.ErrChanged) {
 			return m, remains, err

@@ -32,7 +32,9 @@ const (
 // Installation is a decom that is to be removed.
 type Installation struct {
 	// APIs has each machine API by itself, so that one that fails does not hide the others.
-	APIs       map[teardown.MachineAPI]machines.API
+	APIs map[teardown.MachineAPI]machines.API
+	// Fleets is nil without Cluster API.
+	Fleets     machines.Fleets
 	Management client.Client
 	Switch     stop.Switch
 	// Namespace, if set, is the only one whose Machines are handed back.
@@ -49,6 +51,8 @@ type Removal struct {
 	NodeMarks []string
 	// Helpers are the Pods that were to stop an API server.
 	Helpers []string
+	// Maintenances are those that were cancelled.
+	Maintenances []string
 	// Notes are what a person should look at, though no mark of this installation's is known to remain.
 	Notes []string
 }
@@ -63,7 +67,7 @@ func (i Installation) all(ctx context.Context) (all []teardown.Machine, faults e
 	return all, faults
 }
 
-func hasMarks(m teardown.Machine) bool { return m.Held() || m.Marked || m.Revision != "" }
+func hasMarks(m teardown.Machine) bool { return m.Held() || m.Marked || m.Revision != "" || m.Set.Left }
 
 // uninstall is the state of one call of Uninstall or Preview.
 type uninstall struct {
@@ -120,8 +124,9 @@ func (u *uninstall) run(ctx context.Context, by string) (Removal, error) {
 	if err := u.findRivals(ctx); err != nil {
 		return u.result, errors.Join(switchErr, err)
 	}
+	cancelErr := u.cancelMaintenances(ctx)
 	listErr := u.clearMachines(ctx)
-	faults := []error{switchErr, listErr, u.dropAuthorities(ctx), u.liftOrphanedPauses(ctx), u.freeLeases(ctx)}
+	faults := []error{switchErr, cancelErr, listErr, u.dropAuthorities(ctx), u.liftOrphanedPauses(ctx), u.freeLeases(ctx)}
 	u.deleteHelpers(ctx)
 	u.liftCordons(ctx)
 	if listErr == nil {
@@ -139,7 +144,7 @@ func (u *uninstall) run(ctx context.Context, by string) (Removal, error) {
 		}
 	}
 	slices.SortFunc(u.result.Machines, func(a, b teardown.Machine) int { return strings.Compare(a.Target.String(), b.Target.String()) })
-	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.NodeMarks, u.result.Helpers, u.result.Pauses, u.result.Notes} {
+	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.NodeMarks, u.result.Helpers, u.result.Maintenances, u.result.Pauses, u.result.Notes} {
 		slices.Sort(list)
 	}
 	faults = slices.DeleteFunc(faults, func(err error) bool { return err == nil })
@@ -191,7 +196,7 @@ func unfinished(m teardown.Machine) string {
 	switch {
 	case !m.Deleting() && m.Record.Remediation.Detached:
 		return "was taken out of its load balancer for a reboot. Check that its provider puts it back."
-	case m.Record.Open != "" && m.Record.Open != teardown.Remediation && m.Record.Inventory.Instance.ID != "":
+	case m.Record.Open != "" && !m.Record.Open.OfLiveMachine() && m.Record.Inventory.Instance.ID != "":
 		return fmt.Sprintf("was being removed. Check that its VM %s goes, with its NICs and disks.", m.Record.Inventory.Instance.ID)
 	}
 	return ""
@@ -257,7 +262,7 @@ var (
 	errMoving    = errors.New("it is being moved. Fix: uninstall in the target cluster")
 )
 
-// clear takes every mark off one Machine. The holds go even if the pause cannot be lifted, but the record then
+// clear takes every mark off one Machine. The holds go even if the pause or the label cannot be put right, but the record then
 // stays, so that the next uninstall finds the Machine.
 func (u *uninstall) clear(ctx context.Context, m teardown.Machine) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -266,22 +271,22 @@ func (u *uninstall) clear(ctx context.Context, m teardown.Machine) error {
 		if m.Moving {
 			return errMoving
 		}
+		undoErr := u.rejoin(ctx, m)
 		if u.dryRun {
-			return nil
+			return undoErr
 		}
-		var pauseErr error
 		// A run writes its record before it pauses.
 		if m.Revision != "" || m.Marked {
-			pauseErr = api.Unpause(ctx, m.Infra.Ref)
+			undoErr = errors.Join(undoErr, api.Unpause(ctx, m.Infra.Ref))
 		}
-		err := pauseErr
+		err := undoErr
 		if !errors.Is(err, teardown.ErrChanged) {
 			edit := letGo()
-			edit.Forget = pauseErr == nil
+			edit.Forget = undoErr == nil
 			err = api.Edit(ctx, &m, edit)
 		}
 		if !errors.Is(err, teardown.ErrChanged) {
-			return errors.Join(pauseErr, err)
+			return errors.Join(undoErr, err)
 		}
 		if m, err = api.Find(ctx, target.Namespace, target.Name); err != nil || m.Gone || m.Target != target {
 			return err

@@ -33,17 +33,22 @@ func attributeType(name string) enums.IndexedValueType {
 	return enums.INDEXED_VALUE_TYPE_KEYWORD
 }
 
-// Start starts a Machine's workflow with decom's search attributes, or without if Temporal does not know them all.
-// The start names every one, since a run later sets only those that Temporal has accepted here.
-func Start[Input any](ctx context.Context, c client.Client, m teardown.Machine, options client.StartWorkflowOptions, workflow string, input Input) (client.WorkflowRun, error) {
-	searchable := options
-	searchable.TypedSearchAttributes = sdk.NewSearchAttributes(
-		sdk.NewSearchAttributeKeyKeyword(teardown.ClusterAttribute).ValueSet(m.Target.Cluster),
-		sdk.NewSearchAttributeKeyKeyword(teardown.MachineAttribute).ValueSet(m.Target.Name),
-		sdk.NewSearchAttributeKeyKeyword(teardown.RoleAttribute).ValueSet(m.Role()),
+// Attributes returns the search attributes of a Machine's run that has not begun. They name every one, since a run later sets
+// only those that Temporal has accepted at its start.
+func Attributes(machine teardown.Target, role string) sdk.SearchAttributes {
+	return sdk.NewSearchAttributes(
+		sdk.NewSearchAttributeKeyKeyword(teardown.ClusterAttribute).ValueSet(machine.Cluster),
+		sdk.NewSearchAttributeKeyKeyword(teardown.MachineAttribute).ValueSet(machine.Name),
+		sdk.NewSearchAttributeKeyKeyword(teardown.RoleAttribute).ValueSet(role),
 		sdk.NewSearchAttributeKeyKeyword(teardown.StepAttribute).ValueSet(teardown.NoStep),
 		sdk.NewSearchAttributeKeyBool(teardown.BlockedAttribute).ValueSet(false),
 	)
+}
+
+// Start starts a Machine's workflow with decom's search attributes, or without if Temporal does not know them all.
+func Start[Input any](ctx context.Context, c client.Client, m teardown.Machine, options client.StartWorkflowOptions, workflow string, input Input) (client.WorkflowRun, error) {
+	searchable := options
+	searchable.TypedSearchAttributes = Attributes(m.Target, m.Role())
 	run, err := c.ExecuteWorkflow(ctx, searchable, workflow, input)
 	if isInvalid(err) {
 		return c.ExecuteWorkflow(ctx, options, workflow, input)
@@ -149,7 +154,7 @@ func WatchAttributes(ctx context.Context, c client.Client) func() bool {
 				return
 			case <-ticks:
 			}
-			if has, err := hasAttributes(ctx, c, teardown.StepAttribute, teardown.BlockedAttribute); err == nil {
+			if has, err := hasAttributes(ctx, c, attributeNames...); err == nil {
 				lost.Store(!has)
 			}
 		}

@@ -36,6 +36,7 @@ const (
 // Run is what `decom status` shows. Its JSON form must stay compatible.
 type Run struct {
 	teardown.Report
+	teardown.About
 	State      State     `json:"state"`
 	WorkflowID string    `json:"workflowID"`
 	RunID      string    `json:"runID"`
@@ -114,6 +115,10 @@ func assemble(info *workflowpb.WorkflowExecutionInfo, pending *workflowservice.D
 	}
 	if err := converter.GetDefaultDataConverter().FromPayload(memo, &run.Report); err != nil {
 		return run, fmt.Errorf("reading the report of run %s: %w", run.WorkflowID, err)
+	}
+	if about := info.GetMemo().GetFields()[teardown.AboutMemo]; about != nil {
+		// The run can be shown without it.
+		_ = converter.GetDefaultDataConverter().FromPayload(about, &run.About)
 	}
 	if info.GetCloseTime() != nil {
 		run.Finished, pending = info.GetCloseTime().AsTime(), nil

@@ -27,7 +27,9 @@ func (v *View) HoldsSlot() bool { return v.leases.slot }
 func (v *View) HoldsPermit() bool { return v.leases.permit }
 
 // disrupts is false for a run's first step, which only admits the run. Later steps check their guard again.
-func (v *View) disrupts() bool { return v.Step != teardown.MarkDeleting && v.Step != teardown.Assess }
+func (v *View) disrupts() bool {
+	return v.Step != teardown.MarkDeleting && v.Step != teardown.Assess && v.Step != teardown.Admit
+}
 
 // noteSlotBeforeEtcd is needed because a duplicate attempt of this run can take the slot between this pass's reading
 // of etcd and its TakeSlot.

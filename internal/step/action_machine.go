@@ -136,10 +136,16 @@ func DropVerdict() Action {
 
 // DeleteOwnerless deletes a Machine that has no owner to replace it. The next pass finds it deleting.
 func DeleteOwnerless() Action {
+	return deleteMachine("delete the Machine, which has no owner", func(ctx context.Context, w writer) error {
+		return w.runner().Remedies.DeleteOwnerless(ctx, w.Machine)
+	})
+}
+
+func deleteMachine(describe string, request func(context.Context, writer) error) Action {
 	return Action{
-		describe: "delete the Machine, which has no owner",
+		describe: describe,
 		apply: confirmed(func(ctx context.Context, w writer) error {
-			if err := w.runner().Remedies.DeleteOwnerless(ctx, w.Machine); err != nil {
+			if err := request(ctx, w); err != nil {
 				return err
 			}
 			w.noteActed()

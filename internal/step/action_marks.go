@@ -38,7 +38,7 @@ func ReturnToService(node *corev1.Node) Action {
 }
 
 // Uncordon lifts the cordon and every other mark that decom put on the Node for this Machine, and nobody else's.
-func Uncordon(node *corev1.Node) Action { return liftMarks(node, drain.AllMarks) }
+func Uncordon(node *corev1.Node) Action { return liftMarks(node, drain.RunMarks) }
 
 // putMarks does without any mark but the cordon if the cluster refuses it, since Cluster API's drain would not need it.
 func putMarks(node *corev1.Node, marks drain.Marks, check func(func(context.Context, writer) error) func(context.Context, writer) error) Action {

@@ -17,7 +17,7 @@ var errHasWork = errors.New("the step has something to change")
 // looksAhead is true for a worker machine's removal, in which most steps have nothing to do.
 func (e *Execution) looksAhead(v *View) bool {
 	in := e.input
-	return in.LookAhead && in.Trigger != teardown.Remediation && in.Intervention == nil && !v.Machine.ControlPlane && v.Inventory.OfWorkerMachine()
+	return in.LookAhead && !in.Trigger.OfLiveMachine() && in.Intervention == nil && !v.Machine.ControlPlane && v.Inventory.OfWorkerMachine()
 }
 
 // lookAhead returns the outcomes of the next steps, as far as they end on this pass's reading with no change and no wait.

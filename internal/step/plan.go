@@ -18,9 +18,17 @@ const (
 // Plan returns what each step of the Machine's deletion would do now, whether or not it has opted in.
 // It needs no Temporal, and changes nothing.
 func (r *Runner) Plan(ctx context.Context, target teardown.Target) (teardown.Plan, error) {
-	return r.makePlan(ctx, teardown.Request{Machine: target, Trigger: teardown.Deletion}, func(ctx context.Context, v *View) error {
+	return r.planRequest(ctx, teardown.Request{Machine: target, Trigger: teardown.Deletion}, teardown.Assignment{})
+}
+
+func (r *Runner) planRequest(ctx context.Context, request teardown.Request, asked teardown.Assignment) (teardown.Plan, error) {
+	return r.makePlan(ctx, request, func(ctx context.Context, v *View) error {
+		if v.Machine.Assignment = asked; asked.Trigger != "" && v.Machine.Record.Open != "" && !v.Machine.Deleting() {
+			v.forecast.note(fmt.Sprintf("Machine %s has an open run for its %s, which would end first.", request.Machine.Name, v.Machine.Record.Open))
+			v.Machine.Record, v.Machine.Health.Request = teardown.NewRecord(request.Machine.UID), ""
+		}
 		if v.Machine.Gone {
-			return fmt.Errorf("there is no Machine %s any more", target)
+			return fmt.Errorf("there is no Machine %s any more", request.Machine)
 		}
 		if m := v.Machine; !m.OptedIn() && !m.Pooled {
 			v.forecast.note("decom is not in charge of this Machine. This is what it would do with the label decom.dev/mode=enforce.")

@@ -76,6 +76,9 @@ func (v *View) read(ctx context.Context) (_ teardown.Machine, recordDiffers bool
 		// Taking a label off the Machine must not take the quorum guard off it.
 		m.ControlPlane = m.ControlPlane || m.Infra.ControlPlane || e.authority != nil && e.authority.Record.Inventory.ControlPlane
 	}
+	if err == nil && e.input.Trigger.Planned() {
+		err = e.readAssignment(ctx, &m)
+	}
 	if err != nil {
 		return teardown.Machine{}, false, err
 	}

@@ -85,10 +85,17 @@ func (e *Execution) announce(ctx context.Context, target teardown.Target, blocke
 
 // runningStatus is what a Machine shows while nothing blocks its run.
 func runningStatus(trigger teardown.Trigger) string {
-	if trigger == teardown.Remediation {
-		return "being remediated; `decom status` shows the steps"
+	const steps = "; `decom status` shows the steps"
+	switch trigger {
+	case teardown.Remediation:
+		return "being remediated" + steps
+	case teardown.PlannedReboot:
+		return "being rebooted for a Maintenance" + steps
+	case teardown.Replacement:
+		return "being replaced for a Maintenance" + steps
+	default:
+		return "being taken out of service" + steps
 	}
-	return "being taken out of service; `decom status` shows the steps"
 }
 
 // showOnRequest sets the status of the remediation request. The run does not depend on it, so a failure is only logged.

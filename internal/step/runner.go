@@ -24,11 +24,13 @@ type Runner struct {
 	// Machines fails every read while the stop switch is on, which halts each pass and each re-read.
 	Machines machines.API
 	Remedies machines.Remediator
+	// Fleets is nil in a management cluster without Cluster API.
+	Fleets machines.Fleets
 	// Installation, if set, keeps the authority of runs, and says whether this decom serves their clusters.
 	Installation Installation
 	// Events, if set, records blockers on Machines.
 	Events machines.Events
-	// Management is an uncached client for the cluster that has the Leases.
+	// Management is an uncached client for the cluster that has the Leases and the Maintenances.
 	Management client.Client
 	Clouds     []cloud.Provider
 	Dial       remote.Dialer

@@ -21,7 +21,7 @@ type Step struct {
 	KeepsLeases func(ctx context.Context, v *View) bool
 	// Readmit takes back the Leases that a pause gave up, for a step that counts on an earlier step's admission.
 	Readmit Func
-	// TakenOver words the end of a remediation's step by the Machine's deletion.
+	// TakenOver words the end of a live Machine's step by the Machine's deletion.
 	TakenOver func(v *View) teardown.Outcome
 	// Passed tells a plan what later steps may count on, where it cannot follow this step to its end.
 	Passed func(*Assumptions)
@@ -63,17 +63,27 @@ func KeepingOrder(keep Func, entries map[teardown.Step]Step) map[teardown.Step]S
 	return entries
 }
 
+// KeepingLeases gives every entry the same KeepsLeases.
+func KeepingLeases(keeps func(context.Context, *View) bool, entries map[teardown.Step]Step) map[teardown.Step]Step {
+	for name, entry := range entries {
+		entry.KeepsLeases = keeps
+		entries[name] = entry
+	}
+	return entries
+}
+
 // Sets are all the steps that a Runner knows.
 type Sets struct {
-	Removal     map[teardown.MachineAPI]Set
-	Remediation Set
+	Removal map[teardown.MachineAPI]Set
+	// Live has a Set for each trigger of a live Machine.
+	Live map[teardown.Trigger]Set
 }
 
 // lookUp returns a step that stops the run if the Sets have none, as when a workflow was started by hand.
 func (s Sets) lookUp(request teardown.Request, name teardown.Step) Step {
 	set := s.Removal[request.Machine.API]
-	if request.Trigger == teardown.Remediation {
-		set = s.Remediation
+	if request.Trigger.OfLiveMachine() {
+		set = s.Live[request.Trigger]
 	}
 	if entry, found := set.steps[name]; found {
 		return entry

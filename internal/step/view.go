@@ -30,6 +30,7 @@ type View struct {
 	workload  workloadReadings
 	apiServer apiServerReadings
 	leases    leaseReadings
+	group     reading[teardown.Group]
 	wishes    wishes
 	// authorisedAt is when the latest reading began that allowed the run to act. replies has that reading's answers, so
 	// that what directly follows it need not ask for the same objects, or for the stop switch, again.

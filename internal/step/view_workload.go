@@ -130,7 +130,7 @@ func (v *View) NextWave(ctx context.Context, node *corev1.Node) (drain.Wave, err
 
 // OwnMarks returns the marks that decom has put on the Node for this Machine.
 func (v *View) OwnMarks(node *corev1.Node) drain.Marks {
-	return drain.MarksByMachine(node)[v.Machine.Target.UID]
+	return drain.MarksByOwner(node)[v.Machine.Target.UID]
 }
 
 // Lacks reports whether one of the marks is to be put on the Node. A drain insists only on the cordon: it asks for another

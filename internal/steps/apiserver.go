@@ -40,7 +40,7 @@ func MayStopAPIServer(v *step.View) bool {
 func (b Balancer) StopAPIServer(ctx context.Context, v *step.View) step.Decision {
 	stop, now := v.Inventory.APIServerStop, time.Now()
 	switch lapsed := stop.Lapsed(now); {
-	case !MayStopAPIServer(v) || !v.Machine.Holds.Drained || stop.GaveUp != "":
+	case !MayStopAPIServer(v) || !v.Machine.Holds.Drained && v.Trigger != teardown.PlannedReboot || stop.GaveUp != "":
 		return step.Decision{}
 	case stop.Tries <= 0, lapsed && stop.Tries < teardown.MostStopTries:
 		return b.beginStop(ctx, v)
@@ -194,7 +194,7 @@ func (b Balancer) stopTarget(ctx context.Context, v *step.View) (_ *corev1.Node,
 	}
 	// The kubelet may need this API server for whatever those hooks still do on the Node.
 	foreign := slices.DeleteFunc(slices.Clone(m.Holds.OthersTerminate), func(hook string) bool { return hook == m.Cluster.Owner().Hook })
-	if len(foreign) > 0 {
+	if len(foreign) > 0 && m.Deleting() {
 		return nil, none, teardown.ForeignHooks("pre-terminate", foreign)
 	}
 	return node, *server, nil

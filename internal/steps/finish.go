@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/step"
@@ -64,6 +65,9 @@ func closeRecord(v *step.View, record *teardown.Record) {
 		record.VMGone = v.Machine.ProviderID
 	}
 	switch completed := v.Input().Completed; {
+	case v.Trigger.Planned():
+		record.Inventory, record.Job, record.Remediation = teardown.Inventory{}, teardown.Job{}, teardown.RemediationState{}
+		record.Maintenance, record.DrainStarted, record.VolumesStarted = teardown.MaintenanceState{}, time.Time{}, time.Time{}
 	case v.Trigger == teardown.Remediation:
 		// The Machine may live for years, in which its Node and member can change.
 		record.Inventory, record.Job = teardown.Inventory{}, teardown.Job{}

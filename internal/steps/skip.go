@@ -34,7 +34,7 @@ func (b Balancer) SkipDetach(ctx context.Context, v *step.View, by string) step.
 	c.LastBackend = refusal
 	var backends []string
 	// A machine that is to be rebooted belongs there.
-	if v.Trigger != teardown.Remediation {
+	if !v.Trigger.Reboots() {
 		for _, pool := range teardown.AttachedIDs(pools) {
 			backends = append(backends, pool+"/"+v.Inventory.Instance.ID)
 		}

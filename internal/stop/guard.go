@@ -2,13 +2,14 @@ package stop
 
 import (
 	"context"
+	"time"
 
 	"github.com/decom/decom/internal/machines"
 	"github.com/decom/decom/internal/teardown"
 )
 
-// refusal returns nil when a run may change something in a namespace.
-func (s Switch) refusal(ctx context.Context, namespace string) error {
+// Refusal returns nil when a run may change something in a namespace.
+func (s Switch) Refusal(ctx context.Context, namespace string) error {
 	state, err := s.Read(ctx)
 	switch {
 	case err != nil:
@@ -20,7 +21,7 @@ func (s Switch) refusal(ctx context.Context, namespace string) error {
 }
 
 func (s Switch) unlessOn(ctx context.Context, namespace string, change func() error) error {
-	if err := s.refusal(ctx, namespace); err != nil {
+	if err := s.Refusal(ctx, namespace); err != nil {
 		return err
 	}
 	return change()
@@ -41,7 +42,7 @@ func (g guardedMachines) Read(ctx context.Context, target teardown.Target) (tear
 		// No run may change this one anyway.
 		return m, nil
 	}
-	if refusal := g.guard.refusal(ctx, target.Namespace); refusal != nil {
+	if refusal := g.guard.Refusal(ctx, target.Namespace); refusal != nil {
 		return teardown.Machine{}, refusal
 	}
 	return m, err
@@ -97,9 +98,34 @@ type guardedClusters struct {
 
 func (g guardedClusters) ReadControlPlane(ctx context.Context, cluster teardown.ClusterRef) (teardown.ControlPlane, error) {
 	controlPlane, err := g.Clusters.ReadControlPlane(ctx, cluster)
-	if refusal := g.guard.refusal(ctx, cluster.Namespace); refusal != nil {
+	if refusal := g.guard.Refusal(ctx, cluster.Namespace); refusal != nil {
 		// A sweep does not wait: the Schedule brings the next one.
 		return teardown.ControlPlane{}, &teardown.Stop{Why: refusal.Error()}
 	}
 	return controlPlane, err
+}
+
+// GuardFleets makes planned runs obey the switch. It returns nil for nil.
+func (s Switch) GuardFleets(fleets machines.Fleets) machines.Fleets {
+	if fleets == nil {
+		return nil
+	}
+	return guardedFleets{fleets, s}
+}
+
+type guardedFleets struct {
+	machines.Fleets
+	guard Switch
+}
+
+func (g guardedFleets) LeaveSet(ctx context.Context, m teardown.Machine, newest time.Time) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Fleets.LeaveSet(ctx, m, newest) })
+}
+
+func (g guardedFleets) RejoinSet(ctx context.Context, m teardown.Machine, surplus *teardown.Machine) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Fleets.RejoinSet(ctx, m, surplus) })
+}
+
+func (g guardedFleets) DeleteReplaced(ctx context.Context, m teardown.Machine) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Fleets.DeleteReplaced(ctx, m) })
 }

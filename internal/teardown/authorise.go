@@ -12,11 +12,16 @@ func (m Machine) Unserved() (Trigger, bool) {
 	case m.Deleting():
 		// While a hook of ours remains the deletion is not served, whatever the record says.
 		return Deletion, m.Held() || !slices.Contains(m.Record.Served, Deletion)
+	case m.Record.Open.Planned():
+		// Such a run gives way to any other by itself, once it has undone its marks.
+		return m.Record.Open, true
 	case infraDeleted && !slices.Contains(m.Record.Served, InfraDeletion):
 		return InfraDeletion, true
 	case m.Health.Request != "" || m.Record.Open == Remediation:
 		// A run stays open for as long as its request stands, and after that until it has undone its marks.
 		return Remediation, true
+	case m.Assignment.Trigger != "":
+		return m.Assignment.Trigger, true
 	case infraDeleted:
 		return InfraDeletion, false
 	}
@@ -32,7 +37,7 @@ func (m Machine) OptedIn() bool {
 // Authorise decides from a fresh reading whether a run may act. It returns nil, a Stop or a Blocker. In a removal, a
 // Machine that is gone passes, because each step decides for itself what it may still do then.
 func Authorise(m Machine, trigger Trigger) error {
-	if m.Gone && trigger == Remediation {
+	if m.Gone && trigger.OfLiveMachine() {
 		return &Stop{Why: "the Machine is gone"}
 	}
 	if m.Gone && m.Record.Open == Deletion && trigger != Deletion {
@@ -41,7 +46,7 @@ func Authorise(m Machine, trigger Trigger) error {
 	}
 	if !m.Gone {
 		if why := m.refusal(trigger); why != "" {
-			return &Stop{Why: why, Takeover: trigger == Remediation && m.refusal(Deletion) == ""}
+			return &Stop{Why: why, Takeover: trigger.OfLiveMachine() && m.refusal(Deletion) == ""}
 		}
 		if m.BadRecord != nil {
 			return m.BadRecord
@@ -100,7 +105,7 @@ func (m Machine) refusal(trigger Trigger) string {
 // Overtaken reports whether a change that was decided on one reading must be decided again on a later one.
 func Overtaken(was, now Machine, trigger Trigger) bool {
 	return now.Gone != was.Gone || now.Revision != was.Revision || now.ProviderID != was.ProviderID ||
-		trigger == Remediation && now.Health.Request != was.Health.Request ||
+		trigger.OfLiveMachine() && now.Health.Request != was.Health.Request || now.Assignment != was.Assignment ||
 		now.Holds.Drain != was.Holds.Drain || now.Holds.Terminate != was.Holds.Terminate || now.HasOwnersHook() != was.HasOwnersHook() ||
 		now.Infra.Ref != was.Infra.Ref || now.Infra.PausedByDecom != was.Infra.PausedByDecom ||
 		len(now.Holds.OthersTerminate) > len(was.Holds.OthersTerminate) || now.deletingPeers() > was.deletingPeers()

@@ -79,7 +79,7 @@ func Cause(err error) string {
 // Stop ends a run that has no right, or no reason, to go on.
 type Stop struct {
 	Why string
-	// Takeover ends only a remediation: the same run goes on to serve the Machine's deletion.
+	// Takeover ends only the steps for a live Machine: the same run goes on to serve the Machine's deletion.
 	Takeover bool
 }
 

@@ -34,6 +34,12 @@ type Machine struct {
 	FailureDomain string
 	Addresses     []string
 
+	// TopOwner is the owner that people edit: a MachineSet's MachineDeployment, or else the Machine's own.
+	TopOwner string
+	// Available is Cluster API's word that the machine can take work, and Outdated that its owner's template has changed.
+	Available, Outdated bool
+
+	CreatedAt time.Time
 	DeletedAt time.Time
 	// Moving means that the Machine is being handed to another management cluster: its VM lives on.
 	Moving bool
@@ -49,6 +55,9 @@ type Machine struct {
 	// BadRecord is set when the record could not be read.
 	BadRecord error
 
+	Set SetMarks
+	// Assignment is read only by a planned run, and is empty once its request is withdrawn.
+	Assignment Assignment
 	// NativeSays is Cluster API's own account of the deletion.
 	NativeSays string
 	// OpenShift and Gardener are set for the machine API of that name.
@@ -136,6 +145,8 @@ type Peer struct {
 	Served bool
 	// Paused means that an operator has paused its run, which then lets later deletions pass.
 	Paused bool
+	// CheckFailed means that a health check has found it unhealthy.
+	CheckFailed bool
 	// RebootingUntil is when the timeout ends of a reboot that has been sent, and has brought no new boot yet.
 	RebootingUntil time.Time
 }

@@ -96,6 +96,15 @@ type EtcdFacts struct {
 	Members       []MemberFacts `json:"members"`
 }
 
+// Membership returns as much of the membership as the quorum guard needs.
+func (f EtcdFacts) Membership() Membership {
+	ms := Membership{ClusterID: f.Cluster}
+	for _, m := range f.Members {
+		ms.Members = append(ms.Members, Member{ID: m.ID, Name: m.Name, Health: m.Health, Leader: m.Leader, Learner: m.Learner})
+	}
+	return ms
+}
+
 // MemberFacts are one etcd member.
 type MemberFacts struct {
 	ID      string `json:"id"`
@@ -105,18 +114,18 @@ type MemberFacts struct {
 	Learner bool   `json:"learner,omitempty"`
 }
 
-// Facts returns the numbers that the quorum guard uses: those for a reboot in a Remediation, and otherwise those for a
-// removal.
+// Facts returns the numbers that the quorum guard uses: those for a reboot if the trigger may bring one, and otherwise
+// those for a removal.
 func (r MemberRemoval) Facts(trigger Trigger) *EtcdFacts {
 	var leaving []string
-	if trigger != Remediation {
+	if !trigger.Reboots() {
 		leaving = r.uncounted()
 	}
 	t := count(r.Membership, r.Member.ID, leaving)
 	facts := &EtcdFacts{Cluster: r.Membership.ClusterID, Member: r.Member.ID, Voters: t.voters, HealthyOthers: len(t.healthy)}
 	switch {
 	case r.Member.ID == "" || r.Member.Learner || r.Machine.Target.API != ClusterAPI:
-	case trigger == Remediation:
+	case trigger.Reboots():
 		facts.Needed = Quorum(t.voters)
 	default:
 		facts.Needed = Quorum(t.voters - 1)
@@ -152,6 +161,8 @@ type Budget struct {
 	Healthy int      `json:"healthy"`
 	Needed  int      `json:"needed"`
 	Allowed int      `json:"allowed"`
+	// Unowned counts those of the Pods that no controller would replace.
+	Unowned int `json:"unowned,omitempty"`
 	// Blocks means that the budget would refuse an eviction even after the evicted Pods have been replaced.
 	Blocks bool `json:"blocks,omitempty"`
 }

@@ -35,6 +35,17 @@ func NoReboot(c RebootCase) string {
 		return fmt.Sprintf("the %s that the policy allows did not help", Count(policy.MaxReboots, "reboot"))
 	case tries == 0 && !m.Record.LastReboot.IsZero() && sinceLast < policy.Cooldown:
 		return fmt.Sprintf("it failed again %s after a reboot, within the cool-down of %s", sinceLast.Round(time.Second), policy.Cooldown)
+	case c.obstacle() != "":
+		return c.obstacle()
+	case c.Quorum != nil && c.VM != PowerOff:
+		return "a reboot could cost quorum: " + Cause(c.Quorum)
+	}
+	return ""
+}
+
+// obstacle says why decom cannot carry out a reboot of the machine, or prove one, or returns "".
+func (c RebootCase) obstacle() string {
+	switch m := c.Machine; {
 	case m.Infra.Going():
 		return "there is no VM: " + m.Infra.Ref.String() + " is deleted"
 	case c.Instance.ID == "":
@@ -43,12 +54,8 @@ func NoReboot(c RebootCase) string {
 		return "it never got a Node, so nothing could prove a reboot"
 	case NoVM(c.VM):
 		return "there is no VM: the cloud does not list " + c.Instance.ID
-	case c.Restarts.Obstacle != "":
-		return c.Restarts.Obstacle
-	case c.Quorum != nil && c.VM != PowerOff:
-		return "a reboot could cost quorum: " + Cause(c.Quorum)
 	}
-	return ""
+	return c.Restarts.Obstacle
 }
 
 // NoVM reports whether the cloud shows nothing that could be restarted.

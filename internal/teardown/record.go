@@ -32,6 +32,8 @@ type Record struct {
 	// Remediation is the state of the remediation under way. LastReboot is kept after it ends, for the cool-down.
 	Remediation RemediationState `json:"treatment,omitzero"`
 	LastReboot  time.Time        `json:"lastReboot,omitzero"`
+	// Maintenance is the state of the planned run under way.
+	Maintenance MaintenanceState `json:"maintenance,omitzero"`
 	// Approved is the UID of the remediation request that an operator approved.
 	Approved string `json:"approved,omitempty"`
 	// Paused is set from an operator's pause until the run has its turn back.

@@ -88,6 +88,11 @@ func (s RemediationState) UnderWay(now time.Time) bool {
 	return s.Tries > 0 && !s.Booted && now.Before(s.Sent.Add(s.Timeout))
 }
 
+// ProvenBy reports whether a reading of the Node is the first to show that the latest restart took place.
+func (s RemediationState) ProvenBy(node NodeState) bool {
+	return s.Tries > 0 && !s.Booted && s.BootID != "" && node.BootID != "" && node.BootID != s.BootID
+}
+
 // NodeState is one reading of a Machine's Node.
 type NodeState struct {
 	Exists, Ready bool

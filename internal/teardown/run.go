@@ -29,20 +29,34 @@ func WorkflowIDPrefix(parts ...string) string {
 // Trigger is the request in Kubernetes that a run serves.
 type Trigger string
 
-// InfraDeletion is the deletion of an InfraMachine whose Machine lives on.
+// InfraDeletion is the deletion of an InfraMachine whose Machine lives on. PlannedReboot and Replacement are what a
+// Maintenance asks for.
 const (
 	Deletion      Trigger = "deletion"
 	InfraDeletion Trigger = "infra-deletion"
 	Remediation   Trigger = "remediation"
+	PlannedReboot Trigger = "planned-reboot"
+	Replacement   Trigger = "replacement"
 )
 
 // Known reports whether this decom has a run for the trigger.
-func (t Trigger) Known() bool { return t == Deletion || t == InfraDeletion || t == Remediation }
+func (t Trigger) Known() bool { return t == Deletion || t == InfraDeletion || t.OfLiveMachine() }
+
+// Planned reports whether the trigger is a Maintenance's.
+func (t Trigger) Planned() bool { return t == PlannedReboot || t == Replacement }
+
+// OfLiveMachine reports whether the trigger's run may leave the machine in service. A deletion takes such a run over.
+func (t Trigger) OfLiveMachine() bool { return t == Remediation || t.Planned() }
+
+// Reboots reports whether the trigger's run may restart the VM.
+func (t Trigger) Reboots() bool { return t == Remediation || t == PlannedReboot }
 
 // Request starts a run.
 type Request struct {
 	Machine Target  `json:"machine"`
 	Trigger Trigger `json:"trigger"`
+	// Maintenance names the object in the Machine's namespace in which a planned run looks for its request.
+	Maintenance string `json:"maintenance,omitempty"`
 	// Installation is the one whose workers may act. A run that names none is any worker's.
 	Installation Installation `json:"installation,omitzero"`
 }
@@ -78,7 +92,7 @@ type StepResult struct {
 	VM        Power     `json:"vm,omitempty"`
 	// Stop says that the run may not go on; the outcome gives the reason.
 	Stop bool `json:"stop,omitempty"`
-	// Takeover says that the Machine of a remediation is deleting now.
+	// Takeover says that the Machine of a remediation or of a planned run is deleting now.
 	Takeover bool `json:"takeover,omitempty"`
 	// Unfinished is set instead of an outcome when an intervention interrupted the step. The next activity resumes from
 	// this progress.

@@ -42,6 +42,8 @@ func MaySkip(c SkipCase) error {
 		return err
 	}
 	switch {
+	case c.Trigger == PlannedReboot && (c.Step == Drain || c.Step == Reboot):
+		return refuseSkip(c.Step, "a planned reboot can wait, so it keeps to the Pods' budgets and to its proof", "delete its Maintenance, which puts the machine back")
 	case !slices.Contains(StepsOf(c.Trigger), c.Step), c.Step == Reboot && c.Trigger != Remediation, c.Step == Drain && c.Trigger != Deletion:
 		return refuseSkip(c.Step, fmt.Sprintf("it does nothing in this %s", c.Trigger), "let it end by itself")
 	case c.Step == DetachLB && c.LastBackend != nil:
@@ -105,7 +107,7 @@ func refuseSkip(step Step, why, instead string) error {
 
 // SkipHelps reports whether a skip is worth offering against a blocker. MaySkip may still refuse it.
 func SkipHelps(step Step, trigger Trigger, api MachineAPI, reason Reason) bool {
-	if step == Drain && (trigger != Deletion || api != ClusterAPI) {
+	if step == Drain && (trigger != Deletion || api != ClusterAPI) || step == Reboot && trigger == PlannedReboot {
 		return false
 	}
 	return slices.Contains(rowOf(step).skipHelps, reason)

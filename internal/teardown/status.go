@@ -41,6 +41,9 @@ func blockedAt(step Step, reason Reason) string {
 	return fmt.Sprintf("blocked at %s (%s): ", step, reason)
 }
 
+// ShowsBlocker reports whether a Machine's status is a blocker's.
+func ShowsBlocker(status string) bool { return strings.HasPrefix(status, "blocked at ") }
+
 // StallIn returns the step and the blocker of a Machine whose status shows a stalled removal, and otherwise nil.
 func StallIn(status string, t Target) (Step, *Blocker) {
 	for _, step := range Steps() {

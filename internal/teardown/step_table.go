@@ -25,6 +25,12 @@ const (
 	AwaitWithdrawal Step = "await-withdrawal"
 )
 
+// The steps that only a planned run has.
+const (
+	Admit   Step = "admit"
+	Replace Step = "replace"
+)
+
 // Finish is the activity that ends every run by removing decom's marks.
 const Finish Step = "finish"
 
@@ -32,8 +38,7 @@ const Finish Step = "finish"
 type row struct {
 	step Step
 	// purpose labels the step's activity in the Temporal UI.
-	purpose              string
-	removal, remediation bool
+	purpose string
 	// oftenIdle marks a step that has nothing to do in most removals of a worker machine.
 	oftenIdle bool
 	// skipHelps are the blockers against which a skip is worth offering.
@@ -45,43 +50,49 @@ type row struct {
 
 const statusCommand = "STATUS"
 
-// table lists every step, in the order of a run.
+// table lists every step.
 func table() []row {
 	const resolve = "resolve what " + statusCommand + " shows"
 	cloud := []Reason{ReasonCloudUnavailable, ReasonCloudDenied, ReasonCloudRefused}
 	return []row{{
-		step: MarkDeleting, removal: true, purpose: "Record the machine, and wait for its turn",
+		step: MarkDeleting, purpose: "Record the machine, and wait for its turn",
 		unskippable: "it records which VM this is, and holds a control plane for the quorum guard", instead: resolve,
 	}, {
-		step: Assess, remediation: true, purpose: "Choose between reboot and replacement",
+		step: Assess, purpose: "Choose between reboot and replacement",
 		unskippable: "it holds the quorum guard, the storm limits and the approval",
 		instead:     resolve + "; to have the machine replaced, delete the Machine",
 	}, {
-		step: DetachLB, removal: true, remediation: true, oftenIdle: true, purpose: "Take it out of the API load balancers", skipHelps: cloud,
+		step: DetachLB, oftenIdle: true, purpose: "Take it out of the API load balancers", skipHelps: cloud,
 	}, {
-		step: Reboot, removal: true, remediation: true, oftenIdle: true, purpose: "Reboot it, if that can cure it", skipHelps: cloud,
+		step: Reboot, oftenIdle: true, purpose: "Reboot it, if that can cure it", skipHelps: cloud,
 	}, {
-		step: Drain, removal: true, purpose: "Move its Pods and volumes away",
+		step: Drain, purpose: "Move its Pods and volumes away",
 		skipHelps: []Reason{ReasonEviction, ReasonVolumes, ReasonWorkloadAPI},
 	}, {
-		step: LeaveEtcd, removal: true, oftenIdle: true, purpose: "Take its member out of etcd, and release the last hook",
+		step: LeaveEtcd, oftenIdle: true, purpose: "Take its member out of etcd, and release the last hook",
 		unskippable: "it holds the quorum guard, and the last hook", instead: resolve,
 	}, {
-		step: DestroyVM, removal: true, purpose: "See its VM gone", skipHelps: cloud,
+		step: DestroyVM, purpose: "See its VM gone", skipHelps: cloud,
 	}, {
-		step: DeleteNICs, removal: true, oftenIdle: true, purpose: "See its network interfaces gone", skipHelps: cloud,
+		step: DeleteNICs, oftenIdle: true, purpose: "See its network interfaces gone", skipHelps: cloud,
 	}, {
-		step: PruneEtcd, removal: true, oftenIdle: true, purpose: "Confirm that etcd no longer lists it",
+		step: PruneEtcd, oftenIdle: true, purpose: "Confirm that etcd no longer lists it",
 		skipHelps: []Reason{ReasonWorkloadAPI, ReasonEtcdUnreachable, ReasonQuorum},
 	}, {
-		step: HandOver, remediation: true, purpose: "Have it replaced, if it is still unhealthy",
+		step: HandOver, purpose: "Have it replaced, if it is still unhealthy",
 		unskippable: "the request would only start another run", instead: "delete the Machine to replace it, or repair it",
 	}, {
-		step: Restore, remediation: true, purpose: "Put it back in service", skipHelps: append(cloud, ReasonNotServing),
+		step: Restore, purpose: "Put it back in service", skipHelps: append(cloud, ReasonNotServing),
 	}, {
-		step: AwaitWithdrawal, remediation: true, purpose: "Wait for the health check to withdraw its request",
+		step: AwaitWithdrawal, purpose: "Wait for the health check to withdraw its request",
 		unskippable: "the next run would take the standing request for a relapse",
 		instead:     "wait for the health check, or delete the MachineRemediation",
+	}, {
+		step: Admit, purpose: "Check that it can be spared, and wait for its turn",
+		unskippable: "it holds the quorum guard", instead: resolve + ", or delete the Maintenance",
+	}, {
+		step: Replace, purpose: "Have its owner replace it",
+		unskippable: "the machine would go before its replacement is available", instead: resolve + ", or delete the Maintenance",
 	}}
 }
 
@@ -99,13 +110,16 @@ func (s Step) Purpose() string { return rowOf(s).purpose }
 
 // StepsOf returns, in order, the steps of the run that serves a trigger.
 func StepsOf(trigger Trigger) []Step {
-	var steps []Step
-	for _, r := range table() {
-		if trigger == Remediation && r.remediation || trigger != Remediation && r.removal {
-			steps = append(steps, r.step)
-		}
+	switch trigger {
+	case Remediation:
+		return []Step{Assess, DetachLB, Reboot, HandOver, Restore, AwaitWithdrawal}
+	case PlannedReboot:
+		return []Step{Admit, DetachLB, Drain, Reboot, Restore}
+	case Replacement:
+		return []Step{Admit, Replace}
+	default:
+		return []Step{MarkDeleting, DetachLB, Reboot, Drain, LeaveEtcd, DestroyVM, DeleteNICs, PruneEtcd}
 	}
-	return steps
 }
 
 // Steps returns the steps of a removal.
@@ -114,13 +128,16 @@ func Steps() []Step { return StepsOf(Deletion) }
 // OftenIdleAfter returns the steps that directly follow one in a removal, as far as a worker machine may well have no
 // need of them. It returns none after such a step, which may run beside the next.
 func OftenIdleAfter(step Step) []Step {
-	var steps []Step
-	rows := slices.DeleteFunc(table(), func(r row) bool { return !r.removal })
-	at := slices.IndexFunc(rows, func(r row) bool { return r.step == step })
-	for next := at + 1; at >= 0 && !rows[at].oftenIdle && next < len(rows) && rows[next].oftenIdle; next++ {
-		steps = append(steps, rows[next].step)
+	order := Steps()
+	at := slices.Index(order, step)
+	if at < 0 || rowOf(step).oftenIdle {
+		return nil
 	}
-	return steps
+	end := at + 1
+	for end < len(order) && rowOf(order[end]).oftenIdle {
+		end++
+	}
+	return order[at+1 : end]
 }
 
 // RemediationSteps returns the steps of a remediation. A deletion ends them, and Steps follow.

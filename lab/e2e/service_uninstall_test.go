@@ -53,7 +53,7 @@ func (c *cluster) testUninstall(t *testing.T) {
 	// One Node outlived its Machine under decom's cordon, and one is under somebody else's.
 	c.cordon(t, plane.NodeName, `{"decom.dev/cordoned-for":"a-vanished-machine"}`)
 	c.cordon(t, c.Worker(6).NodeName, `{}`)
-	c.mark(t, plane.NodeName, drain.AllMarks, "a-vanished-machine")
+	c.mark(t, plane.NodeName, drain.RunMarks, "a-vanished-machine")
 	c.mark(t, c.Worker(6).NodeName, drain.Exclusion, "a-vanished-machine")
 	c.mark(t, draining.NodeName, drain.OutOfService, draining.target.UID)
 

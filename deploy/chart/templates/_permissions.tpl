@@ -53,11 +53,17 @@ The end-to-end tests run under these rules, and fail on any request that they re
 - {to: {{ $everyone }}, in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [get, list]}
 - {to: [starter, worker], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [create, update, delete]}
 - {to: [uninstall, operator], in: {{ $served }}, group: coordination.k8s.io, resources: [leases], verbs: [delete]}
-# Remediation. A Machine is deleted only under the policy deleteOwnerless.
+# Remediation. A Machine is deleted only under the policy deleteOwnerless, or by a Maintenance that replaces it.
 - {to: {{ $readers }}, in: {{ $served }}, group: decom.dev, resources: [machineremediations], verbs: [get, list, watch]}
 - {to: [worker], in: {{ $served }}, group: decom.dev, resources: [machineremediations/status], verbs: [update]}
 - {to: [starter, worker], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machines/status], verbs: [patch]}
 - {to: [worker], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machines], verbs: [delete]}
+# Planned maintenance.
+- {to: {{ $everyone }}, in: {{ $served }}, group: decom.dev, resources: [maintenances], verbs: [get, list, watch]}
+- {to: [worker, uninstall, operator], in: {{ $served }}, group: decom.dev, resources: [maintenances], verbs: [patch]}
+- {to: [worker, uninstall, operator], in: {{ $served }}, group: decom.dev, resources: [maintenances/status], verbs: [update]}
+- {to: [operator], in: {{ $served }}, group: decom.dev, resources: [maintenances], verbs: [create, delete]}
+- {to: [worker, uninstall, operator, planner], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machinesets, machinedeployments], verbs: [get]}
 # `decom check` and `decom uninstall` name the health checks that count on decom.
 - {to: [uninstall, operator, planner], in: {{ $served }}, group: cluster.x-k8s.io, resources: [machinehealthchecks], verbs: [list]}
 

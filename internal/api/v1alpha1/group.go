@@ -16,7 +16,8 @@ var GroupVersion = schema.GroupVersion{Group: "decom.dev", Version: "v1alpha1"}
 // AddToScheme registers these kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
-		&MachineRemediation{}, &MachineRemediationList{}, &MachineRemediationTemplate{}, &MachineRemediationTemplateList{})
+		&MachineRemediation{}, &MachineRemediationList{}, &MachineRemediationTemplate{}, &MachineRemediationTemplateList{},
+		&Maintenance{}, &MaintenanceList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

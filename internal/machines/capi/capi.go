@@ -31,7 +31,7 @@ const (
 	deleteForMoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
 )
 
-// API implements machines.Adapter and machines.Remediator.
+// API implements machines.Adapter, machines.Remediator and machines.Fleets.
 type API struct {
 	*base.Machines[*clusterv1.Machine]
 	requestCRD requestCRD

@@ -23,6 +23,7 @@ import (
 type controlPlane struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
+		Replicas          int `json:"replicas"`
 		KubeadmConfigSpec struct {
 			ClusterConfiguration struct {
 				Etcd struct {
@@ -36,7 +37,8 @@ type controlPlane struct {
 		} `json:"serverConfig"`
 	} `json:"spec"`
 	Status struct {
-		ExternalManagedControlPlane bool `json:"externalManagedControlPlane"`
+		ExternalManagedControlPlane bool               `json:"externalManagedControlPlane"`
+		Conditions                  []metav1.Condition `json:"conditions"`
 	} `json:"status"`
 }
 

@@ -18,8 +18,13 @@ func apply(edit machines.Edit, object *clusterv1.Machine) error {
 	if edit.Status != "" {
 		claim(blockMoveAnnotation)
 	}
-	if edit.Unmark && machine.Annotations[blockMoveAnnotation] == ours {
-		delete(machine.Annotations, blockMoveAnnotation)
+	if edit.SkipRemediation {
+		claim(clusterv1.MachineSkipRemediationAnnotation)
+	}
+	for _, key := range []string{blockMoveAnnotation, clusterv1.MachineSkipRemediationAnnotation} {
+		if edit.Unmark && machine.Annotations[key] == ours {
+			delete(machine.Annotations, key)
+		}
 	}
 	if edit.Hold || edit.HoldDrain {
 		metav1.SetMetaDataAnnotation(machine, drainHook, hookValue)

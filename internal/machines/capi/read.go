@@ -53,7 +53,13 @@ func describe(machine *clusterv1.Machine, m *teardown.Machine) error {
 	m.NodeName, m.ProviderID, m.Addresses = machine.Status.NodeRef.Name, machine.Spec.ProviderID, addresses(machine)
 	m.FailureDomain = machine.Spec.FailureDomain
 	m.Moving = has(deleteForMoveAnnotation)
-	m.Health = describeHealth(machine)
+	m.Health, m.Set, m.CreatedAt = describeHealth(machine), describeSet(machine), machine.CreationTimestamp.Time
+	m.TopOwner = m.Health.Owner
+	if deployment := machine.Labels[clusterv1.MachineDeploymentNameLabel]; deployment != "" && m.TopOwner != "" {
+		m.TopOwner = "MachineDeployment " + deployment
+	}
+	m.Available = meta.IsStatusConditionTrue(machine.Status.Conditions, clusterv1.MachineAvailableCondition)
+	m.Outdated = meta.IsStatusConditionFalse(machine.Status.Conditions, clusterv1.MachineUpToDateCondition)
 	m.Drain = teardown.DrainSettings{
 		SkipPods:       has(clusterv1.ExcludeNodeDrainingAnnotation),
 		SkipVolumes:    has(clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation),
@@ -63,7 +69,7 @@ func describe(machine *clusterv1.Machine, m *teardown.Machine) error {
 	m.Infra = teardown.Infra{Ref: objectRef(machine.Namespace, machine.Spec.InfrastructureRef)}
 	m.InfraByStatus = infraByStatus(machine, m.Infra.Ref)
 	m.Holds, m.NativeSays = describeHolds(machine), describeDeletion(machine)
-	m.Marked = m.Marked || machine.Annotations[blockMoveAnnotation] == ours
+	m.Marked = m.Marked || machine.Annotations[blockMoveAnnotation] == ours || machine.Annotations[clusterv1.MachineSkipRemediationAnnotation] == ours
 	if has(clusterv1.PausedAnnotation) {
 		m.Paused = "Machine " + m.Target.String()
 	}
@@ -134,6 +140,7 @@ func describePeer(machine *clusterv1.Machine) teardown.Peer {
 	peer := base.NewPeer(machine)
 	peer.NodeName, peer.ProviderID, peer.Addresses = machine.Status.NodeRef.Name, machine.Spec.ProviderID, addresses(machine)
 	peer.Infra = objectRef(machine.Namespace, machine.Spec.InfrastructureRef)
+	peer.CheckFailed = describeHealth(machine).CheckFailed
 	return peer
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -58,31 +57,10 @@ func (a *API) editConditions(ctx context.Context, m teardown.Machine, change fun
 
 // DeleteOwnerless implements machines.Remediator.
 func (a *API) DeleteOwnerless(ctx context.Context, m teardown.Machine) error {
-	machine, err := a.stillLive(ctx, m)
-	if err != nil {
-		return err
-	}
-	if health := describeHealth(machine); health.Owner != "" || !health.CheckFailed {
-		return teardown.ErrChanged
-	}
-	err = a.Client.Delete(ctx, machine, client.Preconditions{UID: &machine.UID, ResourceVersion: &machine.ResourceVersion})
-	return kube.Failed("deleting Machine "+m.Target.String(), err)
-}
-
-func (a *API) stillLive(ctx context.Context, m teardown.Machine) (*clusterv1.Machine, error) {
-	var machine clusterv1.Machine
-	err := a.Client.Get(ctx, client.ObjectKey{Namespace: m.Target.Namespace, Name: m.Target.Name}, &machine)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, kube.Failed("reading Machine "+m.Target.String(), err)
-	}
-	now, err := a.Convert(&machine)
-	if err != nil {
-		return nil, err
-	}
-	if now.Target != m.Target || now.Revision != m.Revision || now.Deleting() || now.Moving {
-		return nil, teardown.ErrChanged
-	}
-	return &machine, nil
+	return a.deleteIf(ctx, m, func(machine *clusterv1.Machine) bool {
+		health := describeHealth(machine)
+		return health.Owner == "" && health.CheckFailed
+	})
 }
 
 // SetStatus implements machines.Remediator.

@@ -29,7 +29,10 @@ func slim(object any) (any, error) {
 }
 
 func slimMachine(machine *clusterv1.Machine) {
-	read := []string{clusterv1.MachineDeletingCondition, clusterv1.MachineHealthCheckSucceededCondition, clusterv1.MachineOwnerRemediatedCondition}
+	read := []string{
+		clusterv1.MachineDeletingCondition, clusterv1.MachineHealthCheckSucceededCondition, clusterv1.MachineOwnerRemediatedCondition,
+		clusterv1.MachineUpToDateCondition,
+	}
 	var conditions []metav1.Condition
 	for _, condition := range machine.Status.Conditions {
 		if slices.Contains(read, condition.Type) {
@@ -40,7 +43,7 @@ func slimMachine(machine *clusterv1.Machine) {
 	if info := machine.Status.NodeInfo; info != nil {
 		*info = corev1.NodeSystemInfo{BootID: info.BootID}
 	}
-	machine.Labels = only(machine.Labels, clusterv1.MachineControlPlaneLabel, clusterv1.MachinePoolNameLabel)
+	machine.Labels = only(machine.Labels, clusterv1.MachineControlPlaneLabel, clusterv1.MachinePoolNameLabel, clusterv1.MachineDeploymentNameLabel)
 	machine.Spec.Bootstrap, machine.Spec.ReadinessGates = clusterv1.Bootstrap{}, nil
 }
 

@@ -131,3 +131,10 @@ func (r *Registry) WatchInfraDeletion(ctx context.Context, m teardown.Machine, c
 		adapter.WatchInfraDeletion(ctx, m, changed)
 	}
 }
+
+// Fleets returns Cluster API, which alone a Maintenance works on, or nil if the cluster lacks it.
+func (r *Registry) Fleets() machines.Fleets {
+	adapter, _ := r.lookup(teardown.ClusterAPI)
+	fleets, _ := adapter.(machines.Fleets)
+	return fleets
+}

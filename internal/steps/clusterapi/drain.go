@@ -88,6 +88,18 @@ func drainNode(ctx context.Context, v *step.View) step.Decision {
 	return step.Do(step.Edit(release, pass.saveClocks)).AndEnd(teardown.Did(teardown.Decom, summary))
 }
 
+// Vacate drains the Node of a machine that stays, and lets its caller go on once it is empty. The Machine's timeouts and
+// exclusions are for its deletion, so they do not cut this drain short.
+func Vacate(ctx context.Context, v *step.View) step.Decision {
+	v.Machine.Drain = teardown.DrainSettings{}
+	pass := newDrainPass(v)
+	d := pass.vacate(ctx)
+	if !d.Decided() {
+		return d
+	}
+	return d.Catch(pass.wait)
+}
+
 // drainPass is one look at the Pods and then the volumes, with the clocks of the Machine's two timeouts. The clocks
 // are read first, so that they run while the workload API is down.
 type drainPass struct {
@@ -141,6 +153,11 @@ func (p *drainPass) interrupted(err error, release machines.Edit) step.Decision 
 		release.SkipNativeDrain = release.SkipNativeDrain || errors.Is(err, errNodeReplaced)
 		return step.Do(step.Edit(release, p.saveClocks)).AndEnd(teardown.Skip(err.Error()))
 	}
+	return p.wait(err)
+}
+
+// wait keeps the clocks for a later pass.
+func (p *drainPass) wait(err error) step.Decision {
 	if errors.As(err, new(*teardown.Stop)) {
 		return step.Wait(err)
 	}

@@ -43,14 +43,14 @@ func assess(ctx context.Context, v *step.View) step.Decision {
 	m.Record.Remediation = state
 	c := teardown.RebootCase{Machine: m, Now: time.Now()}
 	if err := gatherFacts(ctx, v, &c); err != nil {
-		return waitWithoutLeases(err)
+		return steps.WaitWithoutLeases(err)
 	}
 	state.NoReboot = teardown.NoReboot(c)
 	if d := awaitApproval(v, state.NoReboot); d.Decided() {
 		return d
 	}
 	if state.NoReboot != "" {
-		return step.Do(saveState(v, state)).AndEnd(teardown.Did(teardown.Decom, "no reboot: "+state.NoReboot))
+		return step.Do(steps.SaveReboot(v, state)).AndEnd(teardown.Did(teardown.Decom, "no reboot: "+state.NoReboot))
 	}
 	if d := admitReboot(ctx, v, c.VM); d.Decided() {
 		return d
@@ -60,12 +60,12 @@ func assess(ctx context.Context, v *step.View) step.Decision {
 
 // awaitUnhealthy lets its caller go on only for a machine that still needs help. A health check lags behind a recovery.
 func awaitUnhealthy(ctx context.Context, v *step.View) step.Decision {
-	node, err := nodeState(ctx, v)
+	node, err := steps.NodeState(ctx, v)
 	if err := unlessRescue(ctx, v, err); err != nil {
-		return waitWithoutLeases(err)
+		return steps.WaitWithoutLeases(err)
 	}
 	if judgeNode(v, node) != teardown.NodeUnhealthy {
-		return waitWithoutLeases(forHealthCheck("the health check to withdraw its request, since the Node is Ready")).Assuming(requestIsWithdrawn)
+		return steps.WaitWithoutLeases(forHealthCheck("the health check to withdraw its request, since the Node is Ready")).Assuming(requestIsWithdrawn)
 	}
 	return step.Decision{}
 }
@@ -117,7 +117,7 @@ func doubtQuorum(v *step.View, why error, timeout time.Duration) error {
 func prepareReboot(ctx context.Context, v *step.View, state teardown.RemediationState) step.Decision {
 	if v.Machine.Health.Request == "" {
 		// The run only has its marks to undo, which nothing may hold up.
-		return step.Do(saveState(v, state))
+		return step.Do(steps.SaveReboot(v, state))
 	}
 	if _, err := v.Instance(ctx); err != nil {
 		return step.Wait(err)
@@ -125,12 +125,12 @@ func prepareReboot(ctx context.Context, v *step.View, state teardown.Remediation
 	state.Detached = state.Detached || state.NoReboot == "" && !state.Cured && steps.HasBalancer(v)
 	infra := v.Machine.Infra
 	if !state.Detached || infra.PausedByDecom || infra.Going() {
-		return step.Do(saveState(v, state))
+		return step.Do(steps.SaveReboot(v, state))
 	}
-	d := step.Do(saveState(v, state), step.Pause(infra.Ref))
+	d := step.Do(steps.SaveReboot(v, state), step.Pause(infra.Ref))
 	if state.Tries == 0 {
 		// Nothing is disrupted yet, so other machines need not wait for a pause that is refused.
-		return d.Catch(waitWithoutLeases)
+		return d.Catch(steps.WaitWithoutLeases)
 	}
 	return d
 }

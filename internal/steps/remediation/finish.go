@@ -29,6 +29,6 @@ func verdictIsStale(ctx context.Context, v *step.View) bool {
 		return false
 	}
 	// A Node that cannot be read must not keep the run from removing its marks.
-	node, err := nodeState(ctx, v)
+	node, err := steps.NodeState(ctx, v)
 	return err == nil && node.Ready
 }

@@ -4,34 +4,10 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/steps"
 	"github.com/decom/decom/internal/teardown"
 )
-
-// nodeState reads the Machine's Node.
-func nodeState(ctx context.Context, v *step.View) (teardown.NodeState, error) {
-	return readNodeState(ctx, v, v.Node)
-}
-
-func readNodeState(ctx context.Context, v *step.View, read func(context.Context, string) (*corev1.Node, error)) (teardown.NodeState, error) {
-	if v.Machine.NodeName == "" {
-		return teardown.NodeState{}, nil
-	}
-	node, err := read(ctx, v.Machine.NodeName)
-	if node == nil || !v.Machine.OwnsNode(node.Spec.ProviderID) {
-		return teardown.NodeState{}, err
-	}
-	state := teardown.NodeState{Exists: true, BootID: node.Status.NodeInfo.BootID}
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-			state.Ready, state.ReadySince = true, condition.LastTransitionTime.Time
-		}
-	}
-	return state, nil
-}
 
 func judgeNode(v *step.View, node teardown.NodeState) teardown.NodeHealth {
 	return teardown.JudgeNode(v.Machine.Health, node, time.Now())
@@ -49,7 +25,7 @@ func forHealthCheck(awaited string) error {
 // confirmNode looks at the Node again right before a disruption. Probes take seconds, and when a storm ends, the
 // breaker closes at the very moment that Nodes recover.
 func confirmNode(ctx context.Context, v *step.View, was teardown.NodeState) error {
-	now, err := readNodeState(ctx, v, v.NodeAgain)
+	now, err := steps.ReadNodeState(ctx, v, v.NodeAgain)
 	if err != nil {
 		return unlessRescue(ctx, v, err)
 	}
@@ -89,7 +65,7 @@ func awaitApproval(v *step.View, noReboot string) step.Decision {
 		plan = "have it replaced, since " + noReboot
 	}
 	if unapproved := v.Obstacle(teardown.AwaitApproval(v.Machine, plan)); unapproved != nil {
-		return waitWithoutLeases(unapproved)
+		return steps.WaitWithoutLeases(unapproved)
 	}
 	return step.Decision{}
 }
@@ -98,7 +74,7 @@ func awaitApproval(v *step.View, noReboot string) step.Decision {
 // A run never waits for one of the two Leases while it holds the other.
 func admitReboot(ctx context.Context, v *step.View, vm teardown.Power) step.Decision {
 	if err := unlessRescue(ctx, v, breaker(ctx, v)); err != nil {
-		return waitWithoutLeases(err)
+		return steps.WaitWithoutLeases(err)
 	}
 	if !v.HoldsPermit() {
 		return step.Do(step.TakePermit()).Catch(steps.WaitWithoutSlot)

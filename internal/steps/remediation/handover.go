@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/steps"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -28,7 +29,7 @@ func askForReplacement(ctx context.Context, v *step.View) step.Decision {
 	if m.Health.Request == "" {
 		return step.Do(step.Retract()).AndEnd(teardown.Skip("the request was withdrawn"))
 	}
-	node, err := nodeState(ctx, v)
+	node, err := steps.NodeState(ctx, v)
 	switch verdict := judgeNode(v, node); {
 	case err != nil:
 		return step.Wait(err)
@@ -57,7 +58,7 @@ func askForReplacement(ctx context.Context, v *step.View) step.Decision {
 	switch {
 	case m.Health.Owner != "":
 		state.HandedOver = true
-		return awaitOwner(m.Health).After(saveState(v, state), step.AskOwner(m.Health.Owner, whyReplace(state)))
+		return awaitOwner(m.Health).After(steps.SaveReboot(v, state), step.AskOwner(m.Health.Owner, whyReplace(state)))
 	case m.Health.Policy.DeleteOwnerless:
 		return step.Do(step.DeleteOwnerless())
 	}
@@ -99,7 +100,7 @@ func awaitWithdrawal(ctx context.Context, v *step.View) step.Decision {
 	if v.Machine.Health.Request == "" {
 		return step.End(teardown.Did(teardown.Native, "the request is withdrawn"))
 	}
-	node, err := nodeState(ctx, v)
+	node, err := steps.NodeState(ctx, v)
 	switch {
 	case err != nil:
 		return step.Wait(err)

@@ -18,14 +18,12 @@ func reboot(ctx context.Context, v *step.View) step.Decision {
 	if state.Cured || state.NoReboot != "" {
 		return step.End(rebootOutcome(state))
 	}
-	node, nodeErr := nodeState(ctx, v)
+	node, nodeErr := steps.NodeState(ctx, v)
 	if nodeErr == nil {
 		v.WatchNode()
 	}
-	if state.Tries > 0 && !state.Booted && state.BootID != "" && node.BootID != "" && node.BootID != state.BootID {
-		state.Booted = true
-		state.Proven++
-		return step.Do(saveState(v, state))
+	if d := steps.ProveBoot(v, node); d.Decided() {
+		return d
 	}
 	verdict := judgeNode(v, node)
 	deadline := state.Sent.Add(cmp.Or(health.Policy.RebootTimeout, state.Timeout))
@@ -63,7 +61,7 @@ func rebootOutcome(state teardown.RemediationState) teardown.Outcome {
 }
 
 func endReboot(v *step.View, state teardown.RemediationState) step.Decision {
-	return step.Do(saveState(v, state)).AndEnd(rebootOutcome(state))
+	return step.Do(steps.SaveReboot(v, state)).AndEnd(rebootOutcome(state))
 }
 
 func stopRebooting(v *step.View, state teardown.RemediationState, why string) step.Decision {
@@ -83,24 +81,14 @@ func awaitBoot(ctx context.Context, v *step.View, state teardown.RemediationStat
 			return d
 		}
 	}
-	v.LookAgainBy(deadline)
 	awaited := "a new boot ID"
 	if state.Booted {
 		awaited = "the Node to be healthy"
 	}
-	until := deadline.UTC().Round(time.Second).Format(time.TimeOnly + " MST")
 	policy := v.Machine.Health.Policy
-	// This wait ends at its deadline, however long the policy has made it.
-	waiting := &teardown.Waiting{For: fmt.Sprintf("%s after %s (try %d), until %s", awaited, state.Way.InWords(), state.Tries, until),
-		StallsAfter: deadline.Sub(state.Sent) + time.Minute}
-	d := step.Wait(waiting).
-		Assuming((*step.Assumptions).RebootCures).
+	return steps.AwaitRestart(v, awaited, deadline).
 		Saying(fmt.Sprintf("wait %s for a cure; the policy allows %s", policy.RebootTimeout, teardown.Count(policy.MaxReboots, "reboot"))).
 		Noting("This plan takes it that the reboot cures the machine. Otherwise hand-over would have it replaced.")
-	if v.HasJob(teardown.Reboot) {
-		return d.After(step.PollRestart(state.Way))
-	}
-	return d
 }
 
 // nextRestart decides afresh, since a reboot may come minutes after the run was admitted.

@@ -3,10 +3,8 @@
 package remediation
 
 import (
-	"context"
-	"time"
-
 	"github.com/decom/decom/internal/step"
+	"github.com/decom/decom/internal/steps"
 	"github.com/decom/decom/internal/teardown"
 )
 
@@ -19,25 +17,9 @@ func Set() (step.Set, error) {
 		teardown.DetachLB:        {Decide: detach, Skip: balancer().SkipDetach, Readmit: readmitDetach},
 		teardown.Reboot:          {Decide: reboot, Skip: skipReboot},
 		teardown.HandOver:        {Decide: handOver, TakenOver: handedOver, Passed: machineIsDeleted},
-		teardown.Restore:         {Decide: restore, Skip: skipRestore},
+		teardown.Restore:         {Decide: restore, Skip: steps.SkipRestore},
 		teardown.AwaitWithdrawal: {Decide: awaitWithdrawal},
 		teardown.Finish:          {Decide: finish},
 	}
-	for name, entry := range entries {
-		entry.KeepsLeases = restartUnderWay
-		entries[name] = entry
-	}
-	return step.NewSet(teardown.Remediation, step.KeepingOrder(keepPause, entries))
+	return step.NewSet(teardown.Remediation, step.KeepingOrder(keepPause, step.KeepingLeases(steps.RestartUnderWay, entries)))
 }
-
-func restartUnderWay(_ context.Context, v *step.View) bool {
-	return v.Machine.Record.Remediation.UnderWay(time.Now())
-}
-
-// saveState makes state the remediation's.
-func saveState(v *step.View, state teardown.RemediationState) step.Action {
-	return step.Mark(v, func(record *teardown.Record) { record.Remediation = state })
-}
-
-// waitWithoutLeases lets other machines be repaired while this one waits.
-func waitWithoutLeases(why error) step.Decision { return step.Do(step.ReleaseLeases()).AndWait(why) }
