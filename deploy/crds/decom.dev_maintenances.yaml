@@ -248,6 +248,11 @@ spec:
           status:
             description: MaintenanceStatus is how far a Maintenance has come.
             properties:
+              completionTime:
+                description: completionTime is when the Maintenance came to one of
+                  its ends.
+                format: date-time
+                type: string
               conditions:
                 description: conditions hold Complete, which is True once the phase
                   is Done.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,10 +21,18 @@ func completeMachines(g *globals) cobra.CompletionFunc {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
+		return completeSet(g)(command, args, typed)
+	}
+}
+
+// completeSet offers the namespace's Machines that the command line does not name yet.
+func completeSet(g *globals) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		newCommandLogger(command.ErrOrStderr())
 		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 		defer cancel()
-		return g.machinesStartingWith(ctx, typed), cobra.ShellCompDirectiveNoFileComp
+		named := func(name string) bool { return slices.Contains(args, name) }
+		return slices.DeleteFunc(g.machinesStartingWith(ctx, typed), named), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 

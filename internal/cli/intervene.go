@@ -105,7 +105,7 @@ func newIntervention(g *globals, action teardown.Action, success string, command
 
 func stepNames(wanted func(teardown.Step) bool) []string {
 	var names []string
-	for _, step := range slices.Concat(teardown.Steps(), teardown.RemediationSteps()) {
+	for _, step := range slices.Concat(teardown.Steps(), teardown.RemediationSteps(), teardown.StepsOf(teardown.Replacement)) {
 		if wanted(step) && !slices.Contains(names, string(step)) {
 			names = append(names, string(step))
 		}

@@ -32,3 +32,10 @@ func writeJSON[Value any](out io.Writer, value Value) error {
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
+
+// writeJSONLine writes one value of a stream.
+func writeJSONLine[Value any](out io.Writer, value Value) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

@@ -77,7 +77,7 @@ func TestAPlanOrAFindingCannotControlTheTerminal(t *testing.T) {
 func TestPlanAndCheckNameAMistakeOnTheCommandLine(t *testing.T) {
 	isolate(t)
 	for line, want := range map[string]string{
-		"plan":                         "the name of one Machine",
+		"plan":                         "the name of a Machine",
 		"plan prod/cp-1":               "give its namespace with -n",
 		"plan cp-1 -o yaml":            `--output "yaml"`,
 		"check --timeout 0s":           "longer than zero",

@@ -23,6 +23,8 @@ type noMachineError struct {
 	what string
 	// fix, if set, is the advice for when nothing better is found.
 	fix string
+	// arg is the argument's place on the command line.
+	arg int
 }
 
 func (e noMachineError) Error() string { return strings.TrimSuffix(e.what+". Fix: "+e.fix, ". Fix: ") }
@@ -36,7 +38,7 @@ const (
 	withRuns
 )
 
-// pointing makes a command whose first argument is a Machine answer a slip with the command that was probably meant.
+// pointing makes a command whose arguments name Machines answer a slip with the command that was probably meant.
 // The command still fails: it never acts on a guess.
 func (g *globals) pointing(from sources, command *cobra.Command) *cobra.Command {
 	run := command.RunE
@@ -68,17 +70,18 @@ func (g *globals) point(command *cobra.Command, args []string, from sources, mis
 	}
 	if !hasRuns {
 		if unknown, ok := errors.AsType[noNamespaceError](cluster.requireNamespace(ctx, namespace)); ok {
-			missing = noMachineError{what: unknown.what(), fix: unknown.fix()}
+			missing.what, missing.fix = unknown.what(), unknown.fix()
 		}
 	}
-	matches := match(args[0], namespace, known)
+	matches := match(args[missing.arg], namespace, known)
 	if len(matches) == 0 {
 		return missing
 	}
 	var reasons, commands []string
 	for _, m := range matches[:min(len(matches), pointersShown)] {
 		reasons = append(reasons, m.reason)
-		commands = append(commands, "`"+commandLine(command, m.target, args[1:])+"`")
+		meant := slices.Replace(slices.Clone(args), missing.arg, missing.arg+1, m.target.Name)
+		commands = append(commands, "`"+commandLine(command, m.target.Namespace, meant)+"`")
 	}
 	if more := len(matches) - pointersShown; more > 0 {
 		reasons = append(reasons, fmt.Sprintf("%d more match as well", more))
@@ -127,12 +130,17 @@ func hasRuns(ctx context.Context, temporal temporalConnection, namespace string)
 	return found || err != nil
 }
 
-// commandLine repeats a command for another Machine, with the flags that it was given.
-func commandLine(command *cobra.Command, machine teardown.Target, rest []string) string {
-	words := append([]string{"decom", command.Name(), "-n", machine.Namespace, machine.Name}, rest...)
+// commandLine repeats a command for other Machines, with the flags that it was given.
+func commandLine(command *cobra.Command, namespace string, args []string) string {
+	words := append([]string{"decom", command.Name(), "-n", namespace}, args...)
 	command.Flags().Visit(func(flag *pflag.Flag) {
+		repeated, repeats := flag.Value.(pflag.SliceValue)
 		switch value := flag.Value.String(); {
 		case flag.Name == "namespace":
+		case repeats:
+			for _, value := range repeated.GetSlice() {
+				words = append(words, "--"+flag.Name, value)
+			}
 		case flag.NoOptDefVal == "":
 			words = append(words, "--"+flag.Name, value)
 		case flag.NoOptDefVal == value:

@@ -73,13 +73,7 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	for _, i := range run.Interventions {
 		interventions = append(interventions, []string{clock(i.At), i.Who, strings.TrimSpace(string(i.Action) + " " + string(i.Step)), reasonAndAnswer(i)})
 	}
-	if err := table(out, steps); err != nil {
-		return err
-	}
-	if err := table(out, interventions); err != nil {
-		return err
-	}
-	return table(out, blockers)
+	return tables(out, steps, interventions, blockers)
 }
 
 // forced is shown as the state of a drain that was ended before it was complete.
@@ -129,50 +123,16 @@ func reasonAndAnswer(i teardown.Intervention) string {
 }
 
 func describeTrigger(run runs.Run) string {
-	if run.Observed {
+	switch {
+	case run.Observed:
 		return string(run.Trigger) + ", only observed: decom changed nothing"
+	case run.Maintenance != "":
+		return string(run.Trigger) + ", for Maintenance " + run.Maintenance
 	}
 	return string(run.Trigger)
 }
 
 func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-func writeRuns(out io.Writer, all []runs.Run, now time.Time) error {
-	if len(all) == 0 {
-		_, err := fmt.Fprintln(out, "No runs. Deleting a Machine of a Cluster labelled decom.dev/mode=enforce starts one.")
-		return err
-	}
-	rows := [][]string{{"NAMESPACE", "CLUSTER", "MACHINE", "TRIGGER", "STATE", "STEP", "TIME", "DETAIL"}}
-	for _, run := range blockedFirst(all) {
-		step, detail := "", run.Stopped
-		if current := run.Current(); current != nil {
-			step, detail = string(current.Step), current.Summary
-			switch blocker := current.Blocker; {
-			case blocker == nil:
-			case blocker.Reason == teardown.ReasonUnexpected:
-				// The summary has the attempt count of an activity that keeps failing.
-				detail = sentences(detail, blocker.What)
-			default:
-				detail = blocker.What
-			}
-		} else if unserved(run) {
-			detail = "waiting for a worker"
-		} else if left := run.Leftovers(); len(left) > 0 {
-			detail = "left over: " + teardown.Some(left)
-		}
-		rows = append(rows, []string{
-			run.Machine.Namespace, run.Machine.Cluster, run.Machine.Name, string(run.Trigger), string(run.State), step,
-			elapsed(run.Started, endOr(run.Finished, now)), sentences(teardown.Clip(detail, 100), teardown.Clip(describeForced(run), 100)),
-		})
-	}
-	return table(out, rows)
-}
-
-// blockedFirst puts the blocked runs first and the paused ones next, and keeps the order otherwise.
-func blockedFirst(all []runs.Run) []runs.Run {
-	rank := map[runs.State]int{runs.Blocked: -2, runs.Paused: -1}
-	return slices.SortedStableFunc(slices.Values(all), func(a, b runs.Run) int { return rank[a.State] - rank[b.State] })
-}
 
 func unserved(run runs.Run) bool {
 	return run.Open() && len(run.Steps) > 0 && run.Steps[0].State == teardown.Pending

@@ -62,9 +62,9 @@ func TestOutputMatchesItsGoldenFile(t *testing.T) {
 		"blocked.txt":    func(out io.Writer) error { return writeRun(out, blocked, now) },
 		"left-over.txt":  func(out io.Writer) error { return writeRun(out, leftOver, now) },
 		"unserved.txt":   func(out io.Writer) error { return writeRun(out, unserved, now) },
-		"list.txt":       func(out io.Writer) error { return writeRuns(out, []runs.Run{blocked, unserved, leftOver}, now) },
+		"list.txt":       func(out io.Writer) error { return writeRuns(out, nil, []runs.Run{blocked, unserved, leftOver}, now) },
 		"history.txt":    func(out io.Writer) error { return writeHistory(out, []runs.Run{leftOver, blocked}) },
-		"no-runs.txt":    func(out io.Writer) error { return writeRuns(out, nil, now) },
+		"no-runs.txt":    func(out io.Writer) error { return writeRuns(out, nil, nil, now) },
 		"blocked.json":   func(out io.Writer) error { return writeJSON(out, blocked) },
 		"left-over.json": func(out io.Writer) error { return writeJSON(out, []runs.Run{leftOver}) },
 	})
@@ -74,7 +74,7 @@ func TestTextFromOutsideCannotControlTheTerminal(t *testing.T) {
 	run := blockedBy("a\x1bb\rc\nd\te\u009bf\u202eg\x00h")
 	var one, list strings.Builder
 	require.NoError(t, writeRun(&one, run, noon))
-	require.NoError(t, writeRuns(&list, []runs.Run{run}, noon))
+	require.NoError(t, writeRuns(&list, nil, []runs.Run{run}, noon))
 	assert.Contains(t, one.String(), "a b c d e f g h\n")
 	assert.Contains(t, list.String(), "a b c d e f g h\n")
 }
@@ -116,7 +116,7 @@ func TestAForcedDrainIsShownAsForcedWithItsPods(t *testing.T) {
 	require.NoError(t, err, "the exit code is that of a run that is done")
 	assert.Regexp(t, `drain +forced +the drain timed out after 5m; abandoned shop/db-0, shop/db-1`, watched)
 	matchGoldenFiles(t, map[string]func(io.Writer) error{"forced.txt": func(out io.Writer) error {
-		return errors.Join(writeRun(out, run, noon), writeRuns(out, []runs.Run{run}, noon), writeHistory(out, []runs.Run{run}))
+		return errors.Join(writeRun(out, run, noon), writeRuns(out, nil, []runs.Run{run}, noon), writeHistory(out, []runs.Run{run}))
 	}})
 }
 
@@ -124,6 +124,6 @@ func TestAListShowsTheAttemptOfAnActivityThatKeepsFailing(t *testing.T) {
 	run := blockedBy("activity drain keeps failing with PanicError: nil map")
 	run.Steps[3].Summary, run.Steps[3].Blocker.Reason = "attempt 9", teardown.ReasonUnexpected
 	var list strings.Builder
-	require.NoError(t, writeRuns(&list, []runs.Run{run}, noon))
+	require.NoError(t, writeRuns(&list, nil, []runs.Run{run}, noon))
 	assert.Contains(t, list.String(), "attempt 9; activity drain keeps failing with PanicError: nil map")
 }

@@ -126,6 +126,7 @@ From then on, deleting a Machine starts a run.`,
 	root.AddCommand(newRun(g), newStarter(g), newWorker(g), newRelease(g), newStopAPIServer())
 	root.AddCommand(seeingCommands(g)...)
 	root.AddCommand(previewCommands(g)...)
+	root.AddCommand(maintenanceCommands(g)...)
 	root.AddCommand(interventionCommands(g)...)
 	root.AddCommand(installationCommands(g)...)
 	return root

@@ -30,6 +30,16 @@ func table(out io.Writer, rows [][]string) error {
 	return err
 }
 
+// tables writes several tables, each with columns of its own.
+func tables(out io.Writer, all ...[][]string) error {
+	for _, rows := range all {
+		if err := table(out, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // align does without text/tabwriter, which would count a colour's codes as text.
 func align(rows [][]string, colour bool) string {
 	widths := map[int]int{}
@@ -66,7 +76,7 @@ func paint(cell string, colour bool) string {
 		return cell
 	}
 	switch runs.State(cell) {
-	case runs.Blocked, runs.Aborted:
+	case runs.Blocked, runs.Aborted, failed, refused:
 		return red + cell + reset
 	case runs.LeftOver, runs.Paused, runs.Stopped, forced:
 		return yellow + cell + reset

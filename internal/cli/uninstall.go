@@ -1,18 +1,14 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/release"
@@ -55,8 +51,8 @@ To have decom take over again, run decom start.`,
 
 func (u *uninstallCommand) run(command *cobra.Command, _ []string) error {
 	ctx, asks := command.Context(), !u.yes && !u.dryRun
-	if stdin, ok := command.InOrStdin().(*os.File); asks && (!ok || !term.IsTerminal(int(stdin.Fd()))) {
-		return usagef("uninstall asks first, but standard input is not a terminal. Fix: pass --yes")
+	if err := canAsk(command); asks && err != nil {
+		return err
 	}
 	cluster, err := u.connectManagement(command)
 	if err != nil {
@@ -169,23 +165,4 @@ func uninstallQuestion(host, namespace string, marked []teardown.Machine, listEr
 		lines = append(lines, fmt.Sprintf("There may be more: %v", listErr))
 	}
 	return strings.Join(slices.Concat(lines, unguardedDeletions(marked), []string{"Uninstall? [y/N] "}), "\n")
-}
-
-// agrees asks a question. Anything but a yes is a no, and so is an interrupt.
-func agrees(ctx context.Context, in io.Reader, out io.Writer, question string) bool {
-	if _, err := io.WriteString(out, printable(question)); err != nil {
-		return false
-	}
-	answered := make(chan string, 1)
-	go func() {
-		lines := bufio.NewScanner(in)
-		lines.Scan()
-		answered <- strings.ToLower(strings.TrimSpace(lines.Text()))
-	}()
-	select {
-	case <-ctx.Done():
-		return false
-	case answer := <-answered:
-		return answer == "y" || answer == "yes"
-	}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,8 +18,9 @@ const watchInterval = 300 * time.Millisecond
 
 // watcher prints a run's changes until it ends.
 type watcher struct {
-	out, notes io.Writer
-	json       bool
+	out   io.Writer
+	notes notes
+	json  bool
 	// get returns the Machine's latest run.
 	get func(context.Context) (runs.Run, error)
 	now func() time.Time
@@ -29,7 +29,6 @@ type watcher struct {
 
 	last  runs.Run
 	shown map[moment]bool
-	note  string
 }
 
 func (s *statusCommand) watchRun(ctx context.Context, command *cobra.Command, temporal temporalConnection, name string) error {
@@ -43,7 +42,7 @@ func (s *statusCommand) watchRun(ctx context.Context, command *cobra.Command, te
 		id = earlier[0].WorkflowID
 	}
 	w := &watcher{
-		out: command.OutOrStdout(), notes: command.ErrOrStderr(), json: s.output.isJSON(), now: time.Now,
+		out: command.OutOrStdout(), notes: notes{out: command.ErrOrStderr()}, json: s.output.isJSON(), now: time.Now,
 		awaitNext: m.Target.UID != "" && (!m.Deleting() || m.Held()),
 		get:       func(ctx context.Context) (runs.Run, error) { return runs.Get(ctx, temporal, id, "") },
 	}
@@ -66,9 +65,9 @@ func (w *watcher) watch(ctx context.Context, waiting string) error {
 		switch {
 		case ctx.Err() != nil:
 		case errors.Is(err, runs.ErrNone), err == nil && run.RunID == past:
-			w.say(waiting)
+			w.notes.say(waiting)
 		case err != nil:
-			w.say("Temporal does not answer; still watching")
+			w.notes.say("Temporal does not answer; still watching")
 		default:
 			if err := w.show(run); err != nil {
 				return err
@@ -77,36 +76,25 @@ func (w *watcher) watch(ctx context.Context, waiting string) error {
 				return verdict(run)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !pause(ctx, watchInterval) {
 			return errors.New("stopped watching; the run is not affected")
-		case <-time.After(watchInterval):
 		}
 	}
-}
-
-func (w *watcher) say(note string) {
-	if note != w.note {
-		_, _ = fmt.Fprintln(w.notes, oneLine(note))
-	}
-	w.note = note
 }
 
 func (w *watcher) show(run runs.Run) error {
 	begun := w.last.RunID != ""
 	if unserved(run) && w.now().Sub(run.Started) > temporalTimeout {
-		w.say(noWorker)
+		w.notes.say(noWorker)
 	} else {
-		w.note = ""
+		w.notes.clear()
 	}
 	if reflect.DeepEqual(run, w.last) {
 		return nil
 	}
 	w.last = run
 	if w.json {
-		encoder := json.NewEncoder(w.out)
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(run)
+		return writeJSONLine(w.out, run)
 	}
 	colour := wantsColour(isTerminal(w.out))
 	for _, m := range timeline(run) {

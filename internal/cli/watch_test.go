@@ -24,7 +24,7 @@ type reading struct {
 // watchThrough watches readings, of which the last must end the watch.
 func watchThrough(t *testing.T, w watcher, readings ...reading) (out, notes string, err error) {
 	var stdout, stderr strings.Builder
-	w.out, w.notes, w.now = &stdout, &stderr, func() time.Time { return noon }
+	w.out, w.notes.out, w.now = &stdout, &stderr, func() time.Time { return noon }
 	w.get = func(context.Context) (runs.Run, error) {
 		next := readings[0]
 		readings = readings[1:]

@@ -32,7 +32,7 @@ func TestOnlyDecomsMarksAreLifted(t *testing.T) {
 			before.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
 		}
 		if theirs.Has(OutOfService) {
-			before.Spec.Taints = append(before.Spec.Taints, outOfServiceTaint)
+			before.Spec.Taints = append(before.Spec.Taints, corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute})
 		}
 		f.patch(t, before)
 

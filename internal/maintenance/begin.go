@@ -35,7 +35,7 @@ func (p *pass) beginNext(ctx context.Context) error {
 		return nil
 	}
 	for _, entry := range due {
-		entry.Phase, entry.Message, entry.Began = v1alpha1.MachineBegun, "", p.stamp()
+		entry.Phase, entry.Message, entry.Began = v1alpha1.MachineBegun, "", stamp()
 		entry.Try++
 	}
 	p.showUnderWay(p.busy(), "")
@@ -63,7 +63,7 @@ func (p *pass) mayBegin(windows Windows) bool {
 		p.status.NextWindow = timeOrNil(next)
 	}
 	if !p.object.Spec.Paused {
-		phase, why = v1alpha1.MaintenanceWaiting, "the next window opens at "+next.Format("2006-01-02 15:04 MST")
+		phase, why = v1alpha1.MaintenanceWaiting, "the next window opens at "+next.Format(WindowLayout)
 		rest = min(rest, max(next.Sub(now), time.Second))
 	}
 	if busy := p.busy(); len(busy) > 0 {

@@ -43,7 +43,7 @@ func (p *pass) followRemoval(entry *v1alpha1.MaintainedMachine, m teardown.Machi
 	case !entry.ControlPlane || p.controlPlaneIsWhole():
 		entry.Move(v1alpha1.MachineDone, "replaced")
 	case entry.Gone == nil:
-		entry.Gone, entry.Message = p.stamp(), "waiting for its replacement to be available"
+		entry.Gone, entry.Message = stamp(), "waiting for its replacement to be available"
 	case p.now.Sub(entry.Gone.Time) >= timeout:
 		entry.Move(v1alpha1.MachineFailed, fmt.Sprintf("it is gone, and the control plane did not have all its replicas available within %s", timeout))
 	}

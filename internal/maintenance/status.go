@@ -59,11 +59,7 @@ func names(entries []*v1alpha1.MaintainedMachine) (names []string) {
 
 // tally words the end of a Maintenance that has come to every machine.
 func (p *pass) tally() string {
-	verb := "rebooted "
-	if p.object.Spec.Action == v1alpha1.Replace {
-		verb = "replaced "
-	}
-	text := verb + teardown.Count(len(p.status.In(v1alpha1.MachineDone)), "machine")
+	text := p.object.Spec.Action.Past() + " " + teardown.Count(len(p.status.In(v1alpha1.MachineDone)), "machine")
 	for _, phase := range []v1alpha1.MachinePhase{v1alpha1.MachineSkipped, v1alpha1.MachineFailed} {
 		if entries := p.status.In(phase); len(entries) > 0 {
 			text += fmt.Sprintf("; %s: %s", strings.ToLower(string(phase)), teardown.Some(names(entries)))
@@ -72,8 +68,8 @@ func (p *pass) tally() string {
 	return text
 }
 
-// stamp returns the pass's time as the API server stores it.
-func (p *pass) stamp() *metav1.Time { return timeOrNil(time.Now().Truncate(time.Second)) }
+// stamp returns the time as the API server stores it.
+func stamp() *metav1.Time { return timeOrNil(time.Now().Truncate(time.Second)) }
 
 func timeOrNil(t time.Time) *metav1.Time {
 	if t.IsZero() {
@@ -88,6 +84,9 @@ func summarise(status *v1alpha1.MaintenanceStatus, generation int64) {
 	status.ObservedGeneration, status.Total, status.UnderWay = generation, int32(len(status.Machines)), names(status.In(v1alpha1.MachineBegun))
 	status.Done, status.Skipped, status.Failed = count(v1alpha1.MachineDone), count(v1alpha1.MachineSkipped), count(v1alpha1.MachineFailed)
 	status.Message = teardown.Clip(teardown.OneLine(status.Message), 2000)
+	if status.CompletionTime = cmp.Or(status.CompletionTime, stamp()); !status.Phase.Ended() {
+		status.CompletionTime = nil
+	}
 	complete := metav1.Condition{Type: v1alpha1.CompleteCondition, Status: metav1.ConditionFalse, Reason: string(status.Phase), ObservedGeneration: generation}
 	if status.Phase == v1alpha1.MaintenanceDone {
 		complete.Status = metav1.ConditionTrue

@@ -13,6 +13,9 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
+// WindowLayout is how an opening is shown, by the clock of its own zone.
+const WindowLayout = "Mon 2006-01-02 15:04 MST"
+
 // Windows are the times in which a machine may be begun. With none, any time will do.
 //
 // A window opens by the clock of its zone, and lasts for real time. So an opening that a change of the clocks skips does not

@@ -57,15 +57,6 @@ func (r Run) Current() *teardown.Outcome {
 	return nil
 }
 
-// Leftovers returns the IDs of all that the run left behind.
-func (r Run) Leftovers() []string {
-	var ids []string
-	for _, step := range r.Steps {
-		ids = append(ids, step.Leftovers...)
-	}
-	return ids
-}
-
 // Forced returns the drain that a timeout or an operator ended before it was complete, or nil.
 func (r Run) Forced() *teardown.Outcome {
 	if i := slices.IndexFunc(r.Steps, func(o teardown.Outcome) bool { return o.Forced }); i >= 0 {

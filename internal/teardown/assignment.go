@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// OnlyClusterAPI is why a Maintenance is refused on the other machine APIs.
+const OnlyClusterAPI = "a Maintenance works only on Cluster API, whose owners and health checks decom knows how to steer"
+
 // Assignment is what a Maintenance asks for one Machine, while its status lists that Machine's UID as begun.
 type Assignment struct {
 	AssignmentID

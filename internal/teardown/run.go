@@ -171,3 +171,12 @@ const (
 	// OtherInstallation has reached a worker of another installation.
 	OtherInstallation = "OtherInstallation"
 )
+
+// Leftovers returns the IDs of all that the run left behind.
+func (r Report) Leftovers() []string {
+	var ids []string
+	for _, step := range r.Steps {
+		ids = append(ids, step.Leftovers...)
+	}
+	return ids
+}

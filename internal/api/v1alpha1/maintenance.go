@@ -15,6 +15,14 @@ const (
 	Reboot  MaintenanceAction = "Reboot"
 )
 
+// Past returns the word for a machine to which the action has been done.
+func (a MaintenanceAction) Past() string {
+	if a == Replace {
+		return "replaced"
+	}
+	return "rebooted"
+}
+
 // MaintenanceSpec says what to do to which machines, and when. A machine is selected if it meets every criterion that is
 // set.
 //

@@ -86,6 +86,9 @@ type MaintenanceStatus struct {
 	// +optional
 	NextWindow *metav1.Time `json:"nextWindow,omitempty"`
 
+	// completionTime is when the Maintenance came to one of its ends.
+	// +optional
+	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
 	// hasTurn is set while this Maintenance has or claims its cluster's turn. Only one at a time begins machines.
 	// +optional
 	HasTurn bool `json:"hasTurn,omitempty"`

@@ -46,7 +46,7 @@ func unlessUnfit(ctx context.Context, v *step.View) step.Decision {
 func Unfit(ctx context.Context, v *step.View) (why string, err error) {
 	switch {
 	case v.Machine.Target.API != teardown.ClusterAPI:
-		return "a Maintenance works only on Cluster API, whose owners and health checks decom knows how to steer", nil
+		return teardown.OnlyClusterAPI, nil
 	case v.Machine.Pooled:
 		return "it belongs to a pool, whose scaling group ends it regardless of holds", nil
 	case v.Trigger == teardown.Replacement:
