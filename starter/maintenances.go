@@ -41,6 +41,9 @@ type signalled struct {
 	generation int64
 }
 
+// gone is the generation of an object that has been removed.
+const gone = -1
+
 // follow looks at every change, and at intervals for as long as some workflow must be open.
 func (m *maintenances) follow(ctx context.Context) {
 	if wait.PollUntilContextCancel(ctx, crdCheck, true, func(context.Context) (bool, error) {
@@ -103,14 +106,24 @@ func (m *maintenances) look(ctx context.Context, told map[types.UID]signalled) e
 		}
 	}
 	for uid, last := range told {
-		// A Maintenance that is gone may have lost its finalizer by force, and have marks left.
-		if !listed[uid] {
-			if _, err := m.ensureWorkflow(ctx, last.ref, true); err == nil {
-				delete(told, uid)
-			}
+		if listed[uid] {
+			continue
+		}
+		// A Maintenance that is gone may have lost its finalizer by force, and has marks until its workflow has completed.
+		if m.completed(ctx, last.ref) || m.uninstalled(ctx, last.ref.Namespace) {
+			delete(told, uid)
+		} else if sent, _ := m.ensureWorkflow(ctx, last.ref, last.generation != gone); sent {
+			told[uid] = signalled{last.ref, gone}
 		}
 	}
 	return faults
+}
+
+func (m *maintenances) completed(ctx context.Context, ref teardown.MaintenanceRef) bool {
+	ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+	defer cancel()
+	description, err := m.Temporal.DescribeWorkflow(ctx, ref.WorkflowID(), "")
+	return err == nil && description.Status == enums.WORKFLOW_EXECUTION_STATUS_COMPLETED
 }
 
 // ensureWorkflow starts or signals the workflow if it is not open, or if its object has changed, and reports whether it did.

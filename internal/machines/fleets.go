@@ -19,6 +19,8 @@ type Fleets interface {
 	LeaveSet(ctx context.Context, m teardown.Machine, newest time.Time) error
 	// RejoinSet undoes LeaveSet. surplus, if set, is the Machine that the set is then to delete, which may be m itself.
 	RejoinSet(ctx context.Context, m teardown.Machine, surplus *teardown.Machine) error
+	// KeepInSet takes back the choice of a surplus Machine that the set has not needed to delete.
+	KeepInSet(ctx context.Context, m teardown.Machine) error
 	// DeleteReplaced deletes a control-plane Machine, or a worker machine that is outside its set's selector.
 	DeleteReplaced(ctx context.Context, m teardown.Machine) error
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
+	"github.com/decom/decom/internal/assignment"
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/teardown"
@@ -44,17 +45,39 @@ func (p *pass) wantedMarks(goesOn bool) nodeMarks {
 	return wanted
 }
 
-// markNodes gives each Node just the wanted marks of this Maintenance's. A cluster may refuse them, since they only steer
-// the scheduler and the autoscaler.
+// markNodes gives each Node just the wanted marks of this Maintenance's. A pass that Temporal has given up on may place one
+// after the Maintenance has ended, so whoever has placed one looks again.
 func (p *pass) markNodes(ctx context.Context, wanted nodeMarks) error {
+	placed, fault := p.patchNodes(ctx, wanted)
+	if !placed {
+		return fault
+	}
+	// Such a pass has been cancelled by now.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), step.PassTimeout)
+	defer cancel()
+	now, err := assignment.Get(ctx, p.Runner.Management, p.ref.Namespace, p.ref.Name)
+	if err != nil || now != nil && string(now.UID) == p.ref.UID && !now.Status.Phase.Ended() {
+		return cmp.Or(fault, err)
+	}
+	if now != nil && now.ResourceVersion == p.object.ResourceVersion {
+		// This very pass has an ended Maintenance go on.
+		return fault
+	}
+	_, err = p.patchNodes(ctx, nil)
+	return cmp.Or(err, teardown.ErrChanged)
+}
+
+// patchNodes reports whether it may have placed a mark. A cluster may refuse them, since they only steer the scheduler and
+// the autoscaler.
+func (p *pass) patchNodes(ctx context.Context, wanted nodeMarks) (placed bool, _ error) {
 	if p.fleet.Cluster.Gone || p.fleet.Cluster.Deleting {
-		return nil
+		return false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, step.PassTimeout)
 	defer cancel()
 	cluster, err := p.Runner.Dial(ctx, p.cluster)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer cluster.Close()
 
@@ -71,13 +94,18 @@ func (p *pass) markNodes(ctx context.Context, wanted nodeMarks) error {
 		if refused {
 			put = 0
 		}
-		if fault != nil || lift|put == 0 {
+		var stale string
+		if fault == nil {
+			stale, fault = p.staleRun(ctx, node)
+		}
+		if fault != nil || lift|put == 0 && stale == "" {
 			return
 		}
 		if fault = p.halted(ctx); fault != nil {
 			return
 		}
-		switch err := cluster.Drain(teardown.Machine{}, node, false).Patch(ctx, put.PutOn(lift.LiftedFrom(node, p.ref.UID), p.ref.UID)); {
+		placed = placed || put != 0
+		switch err := cluster.Drain(teardown.Machine{}, node, false).Patch(ctx, put.PutOn(lift.LiftedFrom(drain.RunMarks.LiftedFrom(node, stale), p.ref.UID), p.ref.UID)); {
 		case errors.Is(err, teardown.ErrChanged):
 			raced = err
 		case lift == 0 && errors.As(err, new(*drain.Refusal)):
@@ -86,5 +114,23 @@ func (p *pass) markNodes(ctx context.Context, wanted nodeMarks) error {
 			fault = err
 		}
 	})
-	return cmp.Or(fault, err, raced)
+	return placed, cmp.Or(fault, err, raced)
+}
+
+// staleRun returns the UID of a Machine that stays, if its run has ended and the Node has that run's marks all the same. A
+// late attempt at a drain can place them.
+func (p *pass) staleRun(ctx context.Context, node *corev1.Node) (string, error) {
+	idle := func(m teardown.Machine) bool {
+		return m.Target.UID != "" && !m.Gone && !m.Deleting() && m.Record.Open == "" && m.BadRecord == nil
+	}
+	for uid := range drain.MarksByOwner(node) {
+		if m := p.machines[uid]; idle(m) && p.status.Machine(uid) != nil {
+			// Only a reading that is later than the Node's shows that no new run has placed them.
+			if now, err := p.Runner.Machines.Read(ctx, m.Target); err != nil || !idle(now) {
+				return "", err
+			}
+			return uid, nil
+		}
+	}
+	return "", nil
 }

@@ -69,6 +69,9 @@ func (p *pass) run(ctx context.Context) error {
 		if err == nil {
 			err = p.markNodes(ctx, nil)
 		}
+		if err == nil {
+			err = p.settleSets(ctx)
+		}
 		p.result.Ended = err == nil
 		return err
 	}
@@ -198,6 +201,9 @@ func (p *pass) windDown(ctx context.Context, phase v1alpha1.MaintenancePhase, wh
 	busy := p.busy()
 	switch {
 	case len(busy) == 0:
+		if err := p.settleSets(ctx); err != nil {
+			return err
+		}
 		p.show(phase, why)
 	case phase == v1alpha1.MaintenanceDone:
 		p.showUnderWay(busy, "")

@@ -121,6 +121,13 @@ func (p *pass) hold(ctx context.Context) error {
 
 // letGo takes the finalizer off a Maintenance that has ended, so that it can be deleted when no decom runs.
 func (p *pass) letGo(ctx context.Context) error {
+	if !controllerutil.ContainsFinalizer(p.object, v1alpha1.MaintenanceFinalizer) {
+		return nil
+	}
+	// A late pass that has marked a Node just before the end was stored could not see that coming.
+	if err := p.markNodes(ctx, nil); err != nil {
+		return err
+	}
 	return editFinalizer(ctx, p.Runner.Management, p.object, controllerutil.RemoveFinalizer)
 }
 

@@ -126,6 +126,10 @@ func (g guardedFleets) RejoinSet(ctx context.Context, m teardown.Machine, surplu
 	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Fleets.RejoinSet(ctx, m, surplus) })
 }
 
+func (g guardedFleets) KeepInSet(ctx context.Context, m teardown.Machine) error {
+	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Fleets.KeepInSet(ctx, m) })
+}
+
 func (g guardedFleets) DeleteReplaced(ctx context.Context, m teardown.Machine) error {
 	return g.guard.unlessOn(ctx, m.Target.Namespace, func() error { return g.Fleets.DeleteReplaced(ctx, m) })
 }

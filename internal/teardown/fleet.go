@@ -50,14 +50,26 @@ func (m Machine) MayReplace(left Machine) bool {
 	return m.Target != left.Target && (m.CreatedAt.After(left.Set.Newest) || m.CreatedAt.Equal(left.Set.Newest) && m.NodeName == "")
 }
 
-// Available counts the machines in service that the owner itself can see.
+// Available counts the machines in service that the owner itself can see, and is not about to delete.
 func (g Group) Available() (n int) {
+	scalesDown := g.ScalesDown()
 	for _, m := range g.Machines {
-		if m.InService() && !m.Set.Outside {
+		if m.InService() && !m.Set.Outside && (!m.Set.GoesFirst || !scalesDown) {
 			n++
 		}
 	}
 	return n
+}
+
+// ScalesDown reports whether the owner sees more live Machines than it wants.
+func (g Group) ScalesDown() bool {
+	live := 0
+	for _, m := range g.Machines {
+		if !m.Deleting() && !m.Set.Outside {
+			live++
+		}
+	}
+	return live > g.Replicas
 }
 
 // Newest returns the creation time of the newest Machine.

@@ -97,6 +97,20 @@ func (a *API) markSurplus(ctx context.Context, surplus teardown.Machine, run tea
 	return kube.Failed("marking Machine "+surplus.Target.String()+" for its MachineSet's scale-down", a.Patch(ctx, before, machine))
 }
 
+// KeepInSet implements machines.Fleets.
+func (a *API) KeepInSet(ctx context.Context, m teardown.Machine) error {
+	machine, err := a.stillLive(ctx, m)
+	if err != nil {
+		return err
+	}
+	if set := describeSet(machine); set.Left || set.GoesFor != m.Set.GoesFor {
+		return teardown.ErrChanged
+	}
+	before := machine.DeepCopy()
+	delete(machine.Annotations, clusterv1.DeleteMachineAnnotation)
+	return kube.Failed("taking the mark for a scale-down off Machine "+m.Target.String(), a.Patch(ctx, before, machine))
+}
+
 // DeleteReplaced implements machines.Fleets.
 func (a *API) DeleteReplaced(ctx context.Context, m teardown.Machine) error {
 	return a.deleteIf(ctx, m, func(machine *clusterv1.Machine) bool { return m.ControlPlane || describeSet(machine).Outside })

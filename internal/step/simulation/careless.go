@@ -96,7 +96,7 @@ func (s *simulation) deleteNode(m *steptest.Machine) bool {
 }
 
 func (s *simulation) recreateNode(m *steptest.Machine) bool {
-	return when(m.VM.Power == teardown.PowerOn, func() { s.Register(m, pick(s, m.ProviderID, m.ProviderID, "")) })
+	return when(m.VM.Power == teardown.PowerOn && m.NodeName != "", func() { s.Register(m, pick(s, m.ProviderID, m.ProviderID, "")) })
 }
 
 func (s *simulation) deleteInfra(m *steptest.Machine) bool {

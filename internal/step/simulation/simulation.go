@@ -5,6 +5,7 @@ package simulation
 import (
 	"math/rand/v2"
 
+	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/step/steptest"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -13,6 +14,8 @@ import (
 type Result struct {
 	// Runs counts the workflow runs, and Blocked those that were still open at the end.
 	Runs, Blocked int
+	// Maintenances counts those objects by the phase in which they were in the end.
+	Maintenances map[v1alpha1.MaintenancePhase]int
 	// Faults counts the faults by kind.
 	Faults map[string]int
 	// Planned means that a plan was compared with its run, and Stock that the world was also played without decom.
@@ -41,6 +44,9 @@ type simulation struct {
 
 // Play plays one seed. It must be called in a testing/synctest bubble of its own.
 func Play(seed uint64) Result {
+	if seed%8 == 7 {
+		return PlayMaintenance(seed)
+	}
 	s := newSimulation(seed)
 	switch s.random.IntN(8) {
 	case 0, 1:
@@ -121,16 +127,21 @@ func (s *simulation) playFaults() Result {
 	if s.config.API == teardown.Gardener {
 		s.holdUpCleanUp()
 	}
-	for s.Run(); len(s.pending) > 0; s.Run() {
-		s.firePending()
-	}
-	s.faultsLeft = 0
-	s.Run()
+	s.playOut()
 	if len(s.Judge()) == 0 && s.open() > 0 {
 		s.checkSpare()
 		s.resolve()
 	}
 	return s.conclude()
+}
+
+// playOut lets every event come, and then leaves the world in peace until it is at rest.
+func (s *simulation) playOut() {
+	for s.Run(); len(s.pending) > 0; s.Run() {
+		s.firePending()
+	}
+	s.faultsLeft = 0
+	s.Run()
 }
 
 func (s *simulation) open() (n int) {

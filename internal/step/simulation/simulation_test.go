@@ -15,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/decom/decom/internal/api/v1alpha1"
 )
 
 var (
@@ -31,6 +33,7 @@ type totals struct {
 	mu                                                 sync.Mutex
 	seeds, runs, blocked, plans, stock, failed, broken int
 	faults                                             map[string]int
+	maintenances                                       map[v1alpha1.MaintenancePhase]int
 }
 
 func (sum *totals) add(t *testing.T, seed uint64, result Result) {
@@ -47,6 +50,9 @@ func (sum *totals) add(t *testing.T, seed uint64, result Result) {
 	}
 	for kind, n := range result.Faults {
 		sum.faults[kind] += n
+	}
+	for phase, n := range result.Maintenances {
+		sum.maintenances[phase] += n
 	}
 	if len(result.Violations) == 0 {
 		return
@@ -72,7 +78,7 @@ func playSeeds(t *testing.T, play func(uint64) Result, count uint64) {
 		assert.Empty(t, result.Violations)
 		return
 	}
-	sum, began := &totals{faults: map[string]int{}}, time.Now()
+	sum, began := &totals{faults: map[string]int{}, maintenances: map[v1alpha1.MaintenancePhase]int{}}, time.Now()
 	var taken atomic.Uint64
 	var cores sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
@@ -90,6 +96,7 @@ func playSeeds(t *testing.T, play func(uint64) Result, count uint64) {
 	fmt.Printf("%d simulated runs from seed %d in %s: %d violations in %d of them\n", sum.seeds, *firstSeed, time.Since(began).Round(time.Millisecond), sum.broken, sum.failed)
 	fmt.Printf("  %d workflow runs, %d of them still blocked at the end; %d plans compared with their runs, and %d worlds with stock's\n",
 		sum.runs, sum.blocked, sum.plans, sum.stock)
+	fmt.Printf("  Maintenances by their last phase: %v\n", sum.maintenances)
 	for _, kind := range slices.Sorted(maps.Keys(sum.faults)) {
 		fmt.Printf("  %-24s %d\n", kind, sum.faults[kind])
 	}
@@ -106,6 +113,8 @@ func TestRareRaces(t *testing.T) {
 		assert.Empty(t, playSeed(t, Play, seed).Violations, race)
 	}
 }
+
+func TestMaintenances(t *testing.T) { playSeeds(t, PlayMaintenance, *runs/4) }
 
 func TestDecomIsNeverWorseThanStock(t *testing.T) { playSeeds(t, PlayAgainstStock, *runs/2) }
 

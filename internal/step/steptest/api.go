@@ -105,8 +105,12 @@ func (w *World) edit(who Actor, m *Machine, edit machines.Edit) error {
 	if edit.Status != "" {
 		m.Status = w.shown(edit.Status)
 	}
+	if edit.SkipRemediation && !m.SkipsRemediation {
+		m.SkipsRemediation = true
+		w.change(who, "keeps the health check off %s", m.Name)
+	}
 	if edit.Unmark {
-		m.Status = ""
+		m.Status, m.SkipsRemediation = "", false
 	}
 	if was := m.Holds; edit.Hold && (m.API == teardown.ClusterAPI || !m.deleting()) {
 		w.hold(m)

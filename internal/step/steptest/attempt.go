@@ -28,6 +28,8 @@ type attempt struct {
 	fault   Fault
 	result  teardown.StepResult
 	err     error
+	// coordinated takes the place of result in the attempt of a Maintenance's own workflow.
+	coordinated teardown.CoordinateResult
 
 	// zombie means that Temporal has given up on the attempt, and ignores its heartbeats and its result.
 	zombie bool
@@ -49,14 +51,25 @@ func (w *World) begin(r *Run, t *task) *attempt {
 			t.heartbeat = progress
 		}
 	})
+	return a.making(w, func() {
+		if why := a.input.Refusal(a.run.workflowID); why != "" {
+			a.result, a.err = teardown.StepResult{Outcome: teardown.Skip(why), Stop: true}, nil
+		} else {
+			a.result, a.err = x.Pass(context.Background())
+		}
+	})
+}
+
+// making gives the attempt the pass that it repeats.
+func (a *attempt) making(w *World, pass func()) *attempt {
 	a.next, a.stop = iter.Pull(func(yield func(struct{}) bool) {
 		a.yield = yield
-		a.loop(w, x)
+		a.loop(w, pass)
 	})
 	return a
 }
 
-func (a *attempt) loop(w *World, x *execution) {
+func (a *attempt) loop(w *World, pass func()) {
 	defer func() {
 		// Any other panic is a fault of the step's.
 		if cause := recover(); cause != nil && cause != any(errKilled) {
@@ -66,11 +79,7 @@ func (a *attempt) loop(w *World, x *execution) {
 	}()
 	for {
 		a.midPass, a.accidents, a.reattached, a.meddled = true, w.accidents, a.run.Machine.reattached, a.run.Machine.meddled
-		if why := a.input.Refusal(a.run.workflowID); why != "" {
-			a.result, a.err = teardown.StepResult{Outcome: teardown.Skip(why), Stop: true}, nil
-		} else {
-			a.result, a.err = x.Pass(context.Background())
-		}
+		pass()
 		a.midPass = false
 		if !a.yield(struct{}{}) {
 			return

@@ -45,6 +45,8 @@ type Cloud struct {
 	WrongScope bool
 	// NoReboot, if set, is why a restart would do harm.
 	NoReboot string
+	// NeverJoins keeps each Machine that a MachineSet creates from getting a Node.
+	NeverJoins bool
 	// Unsupported means that Gardener's controller cannot delete this cloud's VMs.
 	Unsupported bool
 	provider    Provider

@@ -139,7 +139,7 @@ func (w *World) runOwner(m *Machine) {
 	switch health := &m.Health; {
 	case health.Owner == "" || m.Moving || m.Paused || w.Cluster.Deleting || w.Cluster.Gone:
 	case m.Gone:
-		if w.config.Replaces && !m.replaced && (!m.ControlPlane || deleting == 0 && w.hasQuorum()) {
+		if w.config.Replaces && !m.replaced && (!m.ControlPlane && len(w.sets) == 0 || m.ControlPlane && deleting == 0 && (w.hasQuorum() || w.Cluster.ExternalEtcd)) {
 			m.replaced = true
 			w.createMachine(Owner, m.ControlPlane)
 		}

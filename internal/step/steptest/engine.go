@@ -7,10 +7,7 @@ import (
 	"github.com/decom/decom/internal/steps/sets"
 )
 
-type (
-	engine    = step.Runner
-	execution = step.Execution
-)
+type engine = step.Runner
 
 func newEngine(w *World, adapters Adapters, logger *slog.Logger) *engine {
 	all, err := sets.All()
@@ -19,7 +16,7 @@ func newEngine(w *World, adapters Adapters, logger *slog.Logger) *engine {
 	}
 	return &engine{
 		Sets: all, Installation: installation{w}, Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
-		Clouds: adapters.Clouds, Dial: adapters.Dial, IsOpen: w.isOpen, Logger: logger,
+		Fleets: adapters.Fleets, Clouds: adapters.Clouds, Dial: adapters.Dial, IsOpen: w.isOpen, Logger: logger,
 		DetachSettle: detachSettle, ProviderGrace: providerGrace, ConcurrentReboots: w.config.ConcurrentReboots,
 		ServiceDrainTime: w.config.ServiceDrainTime, HelperImage: "decom", HelperNamespace: "kube-system",
 	}

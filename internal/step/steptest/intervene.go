@@ -69,6 +69,11 @@ func (w *World) Crash() {
 			t.dropAttempt()
 		}
 	}
+	for _, mt := range w.Maintenances {
+		if mt.coordinate != nil {
+			mt.coordinate.dropAttempt()
+		}
+	}
 }
 
 // Duplicate starts a second attempt at the Machine's step, which runs first. The suspended pass then goes on.

@@ -17,6 +17,8 @@ type history struct {
 	ordered bool
 	// remediated and approved are set once the Machine has had a remediation request, and an approval.
 	remediated, approved bool
+	// planned is set once a Maintenance has begun its reboot.
+	planned bool
 	// failed is set once its VM or its Node has failed, and raced once two attempts or runs may have overlapped.
 	failed, raced bool
 	// steppedBack is set once an operator has paused its run, and forged once somebody has made up its input.
@@ -45,7 +47,7 @@ type history struct {
 }
 
 func (m *Machine) doomed() bool    { return m.deleting() && !m.Moving }
-func (m *Machine) requested() bool { return m.doomed() || m.Infra.going() || m.remediated }
+func (m *Machine) requested() bool { return m.doomed() || m.Infra.going() || m.remediated || m.planned }
 
 // losingVM reports whether nothing keeps the provider from destroying the VM before its member has left.
 func (m *Machine) losingVM() bool {
@@ -195,7 +197,7 @@ func (m *Machine) tookSlot(w *World) bool {
 }
 
 func (w *World) judgeCordon(m *Machine) {
-	w.judgeTarget(m, "cordons the Node", m.doomed())
+	w.judgeTarget(m, "cordons the Node", w.vacates(m))
 	// The drain counts on the slot that mark-deleting took, which a late attempt of a terminated run no longer has.
 	if m.Member.votes() && !m.Member.Hidden && !m.failed && !m.raced && w.guardsMember(m) {
 		w.judgeTurn(m, "cordons the Node")
@@ -204,7 +206,11 @@ func (w *World) judgeCordon(m *Machine) {
 
 // judgeLifting checks that a mark which decom takes off a Node has the annotation of the run's own Machine.
 func (w *World) judgeLifting(n *Node, mark string) {
-	if a := w.current; a == nil || n.Annotations["decom.dev/"+mark+"-for"] != a.run.Machine.UID {
+	owner := n.Annotations["decom.dev/"+mark+"-for"]
+	if w.tidiesAfter(n.machine) && owner == n.machine.UID {
+		return
+	}
+	if a := w.current; a == nil || owner != a.run.Machine.UID {
 		w.violate("decom undoes that somebody else has marked Node %s as %s", n.Name, mark)
 	}
 }
@@ -234,7 +240,7 @@ func (w *World) judgeReplacement(n *Node, owner string) {
 
 func (w *World) judgeEviction(n *Node, pod *Pod) {
 	m := n.machine
-	w.judgeTarget(m, "evicts a Pod", m.doomed())
+	w.judgeTarget(m, "evicts a Pod", w.vacates(m))
 	if pod.Protected && (!w.Policy.ForceDrainWhenOff || !m.VM.Power.Down() && !w.surprised()) {
 		w.violate("decom deletes Pod %s against its budget", pod.Name)
 	}
@@ -303,11 +309,15 @@ func (w *World) judgeLeaving(m *Machine) {
 
 func (w *World) judgeRestart(vm *VM) {
 	m := vm.machine
-	w.judgeTarget(m, "restarts the VM", m.remediated)
+	planned := w.current.run.Trigger == teardown.PlannedReboot
+	w.judgeTarget(m, "restarts the VM", m.remediated && !planned || w.asks(m, teardown.PlannedReboot))
+	if planned {
+		w.judgePlannedRestart(m)
+	}
 	if vm.Restarts > 0 && vm.Boots == m.bootsThen && time.Since(m.restarted) < w.Policy.RebootTimeout {
 		w.violate("decom restarts %s again, while the last restart may still be under way", vm.ID)
 	}
-	if w.Policy.RequireApproval && !m.approved {
+	if w.Policy.RequireApproval && !m.approved && !planned {
 		w.violate("decom restarts %s without an approval", vm.ID)
 	}
 	m.restarted, m.bootsThen = time.Now(), vm.Boots

@@ -12,7 +12,7 @@ const longestStop = 5 * time.Minute
 
 // judgeHelper checks what must hold when decom asks for a machine's API server to be stopped.
 func (w *World) judgeHelper(m *Machine, helper apiserver.Helper) {
-	w.judgeTarget(m, "stops the API server", m.doomed() && m.ControlPlane && w.Cluster.StopAPIServer == "true")
+	w.judgeTarget(m, "stops the API server", w.vacates(m) && m.ControlPlane && w.Cluster.StopAPIServer == "true")
 	if time.Until(helper.Order.Deadline) > longestStop {
 		w.violate("decom stops the API server of %s until %s", m.Name, helper.Order.Deadline)
 	}
@@ -26,9 +26,9 @@ func (w *World) judgeHelper(m *Machine, helper apiserver.Helper) {
 	switch {
 	case !slices.ContainsFunc(w.Machines, stays):
 		w.violate("decom stops the API server of %s, the last that serves", m.Name)
-	case !m.Holds.Drained:
+	case m.deleting() && !m.Holds.Drained, !m.deleting() && len(m.Node.Pods) > 0:
 		w.violate("decom stops the API server of %s before its drain is confirmed", m.Name)
-	case len(without(m.Holds.OthersTerminate, w.ownersHook())) > 0:
+	case m.deleting() && len(without(m.Holds.OthersTerminate, w.ownersHook())) > 0:
 		w.violate("decom stops the API server of %s under another party's hook", m.Name)
 	case w.takesTraffic(m) && w.current.reattached == m.reattached:
 		w.violate("decom stops the API server of %s while it is in the load balancer", m.Name)

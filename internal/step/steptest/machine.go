@@ -12,7 +12,11 @@ import (
 	"github.com/decom/decom/internal/teardown"
 )
 
-const operatorHook = "EtcdQuorumOperator"
+const (
+	operatorHook = "EtcdQuorumOperator"
+	setOwner     = "MachineSet demo-md"
+	kubeadmOwner = "KubeadmControlPlane demo-kcp"
+)
 
 // Machine is a Machine object, and what it really consists of.
 type Machine struct {
@@ -20,7 +24,7 @@ type Machine struct {
 	ControlPlane         bool
 	NodeName, ProviderID string
 	Address              string
-	DeletedAt            time.Time
+	CreatedAt, DeletedAt time.Time
 	Gone, Paused, Moving bool
 	// ForeignFinalizer keeps the object after every controller has let go.
 	ForeignFinalizer bool
@@ -32,6 +36,9 @@ type Machine struct {
 	Drain       teardown.DrainSettings
 	Health      teardown.MachineHealth
 	Infra       InfraMachine
+	Set         teardown.SetMarks
+	// SkipsRemediation is decom's annotation that keeps a health check off the Machine.
+	SkipsRemediation bool
 	// Stage and Failure are the state of Gardener's machine controller.
 	Stage   teardown.Stage
 	Failure string
@@ -116,16 +123,16 @@ func (w *World) addMachine(controlPlane bool) *Machine {
 	m := &Machine{
 		Target:       teardown.Target{Namespace: namespace, Name: name, UID: "uid-" + name, Cluster: clusterName, API: w.config.API},
 		ControlPlane: controlPlane, NodeName: name, ProviderID: "cloud:///vm-" + name, Address: "10.0.0." + strconv.Itoa(len(w.Machines)+1),
-		Infra: InfraMachine{UID: "uid-infra-" + name, InstanceID: "vm-" + name},
+		Infra: InfraMachine{UID: "uid-infra-" + name, InstanceID: "vm-" + name}, CreatedAt: w.birthday(),
 	}
 	m.SetRecord("")
 	switch {
 	case !controlPlane:
-		m.Health.Owner = "MachineSet demo-md"
+		m.Health.Owner = setOwner
 	case w.config.API == teardown.OpenShift:
 		m.Holds.OthersDrain = []string{operatorHook}
 	case w.config.Kubeadm:
-		m.Health.Owner, m.Holds.OthersTerminate = "KubeadmControlPlane demo-kcp", []string{kubeadmHook}
+		m.Health.Owner, m.Holds.OthersTerminate = kubeadmOwner, []string{kubeadmHook}
 	}
 	m.VM = w.Cloud.launch(m)
 	m.Node = &Node{Name: name, ProviderID: m.ProviderID, machine: m}
@@ -170,6 +177,7 @@ func (w *World) describe(m *Machine) teardown.Machine {
 	read := teardown.Machine{
 		Target: m.Target, ControlPlane: m.ControlPlane && !m.Unlabelled, Provisioned: m.ProviderID != "", NodeName: m.NodeName, ProviderID: m.ProviderID,
 		Addresses: []string{m.Address}, DeletedAt: m.DeletedAt, Moving: m.Moving, Health: m.Health, Drain: m.Drain,
+		CreatedAt: m.CreatedAt, Set: m.Set, Available: w.available(m),
 		Infra: teardown.Infra{Ref: teardown.ObjectRef{Group: "infrastructure", Kind: "InfraMachine", Namespace: m.Namespace, Name: m.Name}},
 	}
 	if m.Paused {
@@ -202,7 +210,7 @@ func (m *Machine) describeInfra() teardown.Infra {
 }
 
 func describeMarks(m *Machine, read *teardown.Machine) {
-	read.Holds, read.Status, read.Marked = m.Holds, m.Status, m.Status != ""
+	read.Holds, read.Status, read.Marked = m.Holds, m.Status, m.Status != "" || m.SkipsRemediation
 	read.Revision, read.Record, read.BadRecord = m.revision, m.Record(), m.badRecord
 }
 
@@ -229,7 +237,7 @@ func (w *World) peers(except *Machine) []teardown.Peer {
 		if m.ControlPlane && !m.Gone && m != except {
 			peer := teardown.Peer{Name: m.Name, NodeName: m.NodeName, ProviderID: m.ProviderID, Addresses: []string{m.Address}, DeletedAt: m.DeletedAt}
 			if m.API == teardown.ClusterAPI {
-				peer.Infra = m.describeInfra().Ref
+				peer.Infra, peer.CheckFailed = m.describeInfra().Ref, m.Health.CheckFailed
 			}
 			peers = append(peers, peer.WithRecord(m.record))
 		}

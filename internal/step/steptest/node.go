@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/internal/workload"
 )
@@ -24,7 +25,9 @@ type Node struct {
 	Excluded, OutOfService bool
 	// RefusesMarks is an admission rule that allows no change to its labels and taints.
 	RefusesMarks bool
-	// Annotations are decom's.
+	// Awaiting and NoScaleDown are the UIDs of the Maintenances that have set those marks.
+	Awaiting, NoScaleDown string
+	// Annotations are those of decom's runs.
 	Annotations map[string]string
 	// excludedAt is when decom set the label, if it did.
 	excludedAt time.Time
@@ -125,6 +128,12 @@ func (n *Node) object() *corev1.Node {
 	node.Spec.ProviderID, node.Spec.Unschedulable = n.ProviderID, n.Cordoned
 	node.Status.NodeInfo.BootID = "boot-" + strconv.Itoa(vm.Boots)
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: n.readiness(), LastTransitionTime: metav1.NewTime(vm.upSince)}}
+	if n.Awaiting != "" {
+		node = drain.Awaiting.PutOn(node, n.Awaiting)
+	}
+	if n.NoScaleDown != "" {
+		node = drain.NoScaleDown.PutOn(node, n.NoScaleDown)
+	}
 	return node
 }
 

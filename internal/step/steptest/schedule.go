@@ -85,7 +85,7 @@ func (w *World) RunFor(quiet time.Duration) {
 
 // idle reports whether nothing is left that the clock could set off.
 func (w *World) idle() bool {
-	return len(w.timers) == 0 && !slices.ContainsFunc(w.Machines, func(m *Machine) bool {
+	return len(w.timers) == 0 && !w.maintains() && !slices.ContainsFunc(w.Machines, func(m *Machine) bool {
 		return m.run != nil && !m.run.Closed || !m.Gone && (m.deleting() || m.Health.Request != "")
 	})
 }
@@ -125,6 +125,14 @@ func (w *World) round() (busy bool) {
 	}
 	if !down && w.acts(Starter) && !w.Cluster.Rival {
 		w.findOrphans()
+	}
+	for _, mt := range w.Maintenances {
+		if !down && w.acts(Starter) && w.acts(Temporal) && !w.Cluster.Rival {
+			w.openWorkflow(mt)
+		}
+		if mt.coordinate != nil && w.acts(Workers) && w.acts(Temporal) && w.runMaintenance(mt) {
+			busy = true
+		}
 	}
 	for _, r := range w.Runs {
 		if w.acts(Workers) && w.acts(Temporal) && w.runWorkflow(r) {
@@ -173,12 +181,15 @@ func (w *World) runControllers() {
 		if w.acts(Owner) {
 			w.runOwner(m)
 		}
-		if m.checked && !m.Gone && !m.deleting() && !m.Paused && w.acts(HealthCheck) {
+		if m.checked && !m.Gone && !m.deleting() && !m.Paused && !m.SkipsRemediation && w.acts(HealthCheck) {
 			w.runHealthCheck(m)
 		}
 		if m.deleting() && !m.letGo && !m.Paused && w.acts(MachineController) {
 			w.runMachineController(m)
 		}
+	}
+	if len(w.sets) > 0 && !w.ending() && w.acts(Owner) {
+		w.runDeployment()
 	}
 	if w.config.Kubeadm && w.acts(ControlPlaneController) {
 		w.runKubeadm()

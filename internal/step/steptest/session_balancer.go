@@ -89,7 +89,7 @@ func (s *session) Attach(ctx context.Context, op *cloud.Operation, pools []teard
 			return err
 		}
 		if !slices.Contains(vm.In, pool.ID) && vm.Exists() {
-			w.judgeTarget(vm.machine, "attaches the VM", vm.machine.remediated)
+			w.judgeTarget(vm.machine, "attaches the VM", vm.machine.remediated || vm.machine.planned)
 			vm.In = append(slices.Clone(vm.In), pool.ID)
 			vm.machine.reattached++
 			w.change(decom, "attaches %s to %s", vm.ID, pool.ID)

@@ -85,6 +85,9 @@ func (w *World) Judge() []string {
 			w.judgeFinal(m)
 		}
 	}
+	for _, mt := range w.Maintenances {
+		w.judgeMaintenance(mt)
+	}
 	for _, lease := range w.leases {
 		if m := w.Machine(holderOf(lease)); m.run == nil || m.run.Closed {
 			w.violate("Lease %s is left behind by %s", lease.Name, m.Name)
@@ -113,7 +116,10 @@ func (w *World) judgeMarks(m *Machine) {
 	if m.deleting() && (m.Holds.Drain || m.Holds.Terminate || m.Holds.Finalizer) {
 		w.violate("decom holds %s, which has no run", m.Name)
 	}
-	if !m.deleting() && len(m.Node.Annotations) > 0 {
+	if !m.deleting() {
+		w.judgeSetMarks(m)
+	}
+	if !m.deleting() && w.HasNode(m) && len(m.Node.Annotations) > 0 {
 		w.violate("decom's marks are left on Node %s", m.NodeName)
 	}
 }
@@ -181,7 +187,10 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 	case teardown.ReasonVolumes:
 		return len(m.Node.volumes()) > 0
 	case teardown.ReasonQuorum:
-		return m.Member.listed() && w.quorumAtRisk(m)
+		// A replacement that nothing forces waits until every other control plane votes.
+		return m.Member.listed() && (w.quorumAtRisk(m) || r.Trigger == teardown.Replacement && others(func(other *Machine) bool {
+			return other.ControlPlane && (!other.Member.votes() || other.Member.Hidden)
+		}))
 	case teardown.ReasonSlot:
 		return m.ControlPlane && others(func(other *Machine) bool {
 			cordoned := m.API == teardown.OpenShift && w.HasNode(other) && other.Node.Cordoned

@@ -33,9 +33,10 @@ type Run struct {
 	meddled             int
 	withoutControlPlane bool
 
-	workflowID string
-	inventory  teardown.Inventory
-	vm         teardown.Power
+	workflowID  string
+	maintenance string
+	inventory   teardown.Inventory
+	vm          teardown.Power
 	// rest are the steps to come. Those in one entry run side by side.
 	rest    [][]teardown.Step
 	tasks   []*task
@@ -63,14 +64,20 @@ type task struct {
 }
 
 func stepsOf(trigger teardown.Trigger) [][]teardown.Step {
-	if trigger == teardown.Remediation {
+	switch trigger {
+	case teardown.Remediation:
 		return [][]teardown.Step{
 			{teardown.Assess}, {teardown.DetachLB}, {teardown.Reboot}, {teardown.HandOver}, {teardown.Restore}, {teardown.AwaitWithdrawal}, {teardown.Finish},
 		}
-	}
-	return [][]teardown.Step{
-		{teardown.MarkDeleting}, {teardown.DetachLB}, {teardown.Reboot}, {teardown.Drain}, {teardown.LeaveEtcd}, {teardown.DestroyVM},
-		{teardown.DeleteNICs, teardown.PruneEtcd}, {teardown.Finish},
+	case teardown.PlannedReboot:
+		return [][]teardown.Step{{teardown.Admit}, {teardown.DetachLB}, {teardown.Drain}, {teardown.Reboot}, {teardown.Restore}, {teardown.Finish}}
+	case teardown.Replacement:
+		return [][]teardown.Step{{teardown.Admit}, {teardown.Replace}, {teardown.Finish}}
+	default:
+		return [][]teardown.Step{
+			{teardown.MarkDeleting}, {teardown.DetachLB}, {teardown.Reboot}, {teardown.Drain}, {teardown.LeaveEtcd}, {teardown.DestroyVM},
+			{teardown.DeleteNICs, teardown.PruneEtcd}, {teardown.Finish},
+		}
 	}
 }
 
@@ -134,6 +141,9 @@ func (w *World) runStarter(m *Machine) {
 
 func (w *World) start(who Actor, m *Machine, trigger teardown.Trigger) *Run {
 	m.run = &Run{Machine: m, Trigger: trigger, workflowID: m.WorkflowID(), rest: stepsOf(trigger)}
+	if trigger.Planned() {
+		m.run.maintenance = m.record.Maintenance.Name
+	}
 	w.Runs = append(w.Runs, m.run)
 	w.change(who, "starts a run for the %s of %s", string(trigger), m.Name)
 	return m.run
@@ -175,7 +185,7 @@ func (r *Run) nextSteps() {
 // schedule gives the task the input of a new activity.
 func (r *Run) schedule(t *task) {
 	t.input = teardown.StepInput{
-		Request: teardown.Request{Machine: r.Machine.Target, Trigger: r.Trigger}, Inventory: r.inventory, VM: r.vm, Skipped: r.skipped,
+		Request: teardown.Request{Machine: r.Machine.Target, Trigger: r.Trigger, Maintenance: r.maintenance}, Inventory: r.inventory, VM: r.vm, Skipped: r.skipped,
 		Progress: t.heartbeat, Completed: t.step == teardown.Finish && r.Stopped == "", Intervention: t.order, LookAhead: true,
 	}
 	if t.order == nil {

@@ -83,10 +83,14 @@ func (c workloadCluster) EachNode(ctx context.Context, visit func(*corev1.Node),
 		return err
 	}
 	selector := new(client.ListOptions).ApplyOptions(options).LabelSelector
+	var page []*corev1.Node
 	for _, n := range c.w.Nodes {
 		if node := n.object(); selector == nil || selector.Matches(labels.Set(node.Labels)) {
-			visit(node)
+			page = append(page, node)
 		}
+	}
+	for _, node := range page {
+		visit(node)
 	}
 	return nil
 }
@@ -208,8 +212,9 @@ func (d nodeDrain) Patch(ctx context.Context, changed *corev1.Node) error {
 		return teardown.ErrChanged
 	}
 	_, excluded := changed.Labels[corev1.LabelNodeExcludeBalancers]
-	tainted := len(changed.Spec.Taints) > 0
-	if n.RefusesMarks && (excluded != n.Excluded || tainted != n.OutOfService) {
+	tainted := slices.ContainsFunc(changed.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService })
+	awaiting, noScaleDown, rest := splitMarks(changed)
+	if n.RefusesMarks && (excluded != n.Excluded || tainted != n.OutOfService || awaiting != n.Awaiting) {
 		return &drain.Refusal{Err: teardown.Block(teardown.ReasonWorkloadAPI, "a policy denies the request", "change the policy")}
 	}
 	// A label that comes or goes with the cordon has no line of its own.
@@ -241,11 +246,42 @@ func (d nodeDrain) Patch(ctx context.Context, changed *corev1.Node) error {
 		w.judgeLifting(n, "out-of-service")
 		w.change(decom, "takes its taint off Node %s", n.Name)
 	}
-	n.Cordoned, n.Excluded, n.OutOfService, n.Annotations = changed.Spec.Unschedulable, excluded, tainted, maps.Clone(changed.Annotations)
+	w.markForMaintenance(n, &n.Awaiting, awaiting, "the taint of a Maintenance")
+	w.markForMaintenance(n, &n.NoScaleDown, noScaleDown, "scale-down-disabled")
+	n.Cordoned, n.Excluded, n.OutOfService, n.Annotations = changed.Spec.Unschedulable, excluded, tainted, maps.Clone(rest.Annotations)
 	delete(n.Annotations, workload.MachineAnnotation)
 	n.version++
 	changed.ResourceVersion = strconv.Itoa(n.version)
 	return w.reply(PatchNode)
+}
+
+// splitMarks returns the owners of a Node's two Maintenance marks, and the Node without those.
+func splitMarks(node *corev1.Node) (awaiting, noScaleDown string, rest *corev1.Node) {
+	rest = node
+	for owner, marks := range drain.MarksByOwner(node) {
+		if marks.Has(drain.Awaiting) {
+			awaiting = owner
+		}
+		if marks.Has(drain.NoScaleDown) {
+			noScaleDown = owner
+		}
+		if marks.Has(drain.MaintenanceMarks) {
+			rest = drain.MaintenanceMarks.LiftedFrom(rest, owner)
+		}
+	}
+	return awaiting, noScaleDown, rest
+}
+
+func (w *World) markForMaintenance(n *Node, owner *string, now, mark string) {
+	w.judgeMaintenanceMark(n, *owner, now)
+	switch {
+	case now == *owner:
+	case now == "":
+		w.change(decom, "takes %s off Node %s", mark, n.Name)
+	default:
+		w.change(decom, "puts %s on Node %s", mark, n.Name)
+	}
+	*owner = now
 }
 
 func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (evictions drain.Evictions, _ error) {

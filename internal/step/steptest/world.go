@@ -51,6 +51,8 @@ type Config struct {
 	StopAPIServer bool
 	// Replaces makes owners create a Machine for each that they lose.
 	Replaces bool
+	// MachineDeployment puts the worker machines under one that counts them, rolls out and scales.
+	MachineDeployment bool
 	// Mode is the cluster's opt-in label, and enforce if it is empty.
 	Mode teardown.Mode
 	// ConcurrentReboots is 1 if it is 0.
@@ -80,6 +82,8 @@ type World struct {
 	Members  []*Member
 	// Runs are all runs so far, oldest first.
 	Runs []*Run
+	// Maintenances are all so far, oldest first.
+	Maintenances []*Maintenance
 	// Policy is that of each new remediation request.
 	Policy teardown.Policy
 	// NoSystemNamespace keeps runs from storing an authority, as under the roles of the first release.
@@ -97,6 +101,10 @@ type World struct {
 	timers  []timer
 	serials map[string]int
 
+	// sets are the MachineDeployment's, oldest first. rescaled is set once a person has changed its replicas or its template.
+	sets     []*machineSet
+	replicas int
+	rescaled bool
 	// current is the attempt that is making a call, and zombies are those that Temporal has given up on.
 	current *attempt
 	zombies []*attempt
@@ -113,6 +121,7 @@ type World struct {
 type Adapters struct {
 	Machines   machines.API
 	Remedies   machines.Remediator
+	Fleets     machines.Fleets
 	Events     machines.Events
 	Clusters   machines.Clusters
 	Management client.Client
@@ -146,6 +155,9 @@ func New(config Config) *World {
 			w.hold(m)
 		}
 	}
+	if config.MachineDeployment {
+		w.sets, w.replicas = []*machineSet{{name: setOwner, replicas: config.Workers}}, config.Workers
+	}
 	if len(w.Members) > 0 {
 		w.leader = w.Members[len(w.Members)-1]
 	}
@@ -157,7 +169,7 @@ func New(config Config) *World {
 // Adapters returns the interfaces through which decom reaches the world.
 func (w *World) Adapters() Adapters {
 	api := machineAPI{w}
-	adapters := Adapters{Machines: api, Remedies: api, Events: api, Clusters: api, Management: leaseClient{w: w}, Dial: w.dial}
+	adapters := Adapters{Machines: api, Remedies: api, Fleets: api, Events: api, Clusters: api, Management: managementClient{leaseClient{w: w}}, Dial: w.dial}
 	switch {
 	case w.config.API == teardown.Gardener:
 		adapters.Clouds = []cloud.Provider{gardenerAdapter{cloudAdapter{w}}}
@@ -173,6 +185,9 @@ func (w *World) Close() {
 		for _, t := range r.tasks {
 			t.dropAttempt()
 		}
+	}
+	for _, mt := range w.Maintenances {
+		w.endWorkflow(mt)
 	}
 	for _, zombie := range w.zombies {
 		zombie.kill()
