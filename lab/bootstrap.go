@@ -101,12 +101,13 @@ func (c *Cluster) ownedMachine(owner *clusterv1.Machine, ip netip.Addr) *Machine
 		Name: owner.Name, VMName: owner.Spec.InfrastructureRef.Name,
 		ControlPlane: metav1.HasLabel(owner.ObjectMeta, clusterv1.MachineControlPlaneLabel),
 	}
+	c.mu.Lock()
 	if spec.ControlPlane {
-		c.mu.Lock()
-		spec.Join = c.nextJoin
-		c.nextJoin = FullJoin
-		c.mu.Unlock()
+		spec.Join, c.nextJoin = c.nextJoin, FullJoin
+	} else {
+		spec.Stage = c.workersStage
 	}
+	c.mu.Unlock()
 	m := &Machine{MachineSpec: spec.withDefaults(), IP: ip, cluster: c}
 	m.NodeName = c.nodeName(m)
 	return m

@@ -55,10 +55,11 @@ type Cluster struct {
 	cleanups         cleanups
 	startControllers func() error
 
-	mu       sync.Mutex
-	machines []*Machine
-	nextJoin Join
-	vms      map[string]bool // by ID; includes those that the provider deployed by itself
+	mu           sync.Mutex
+	machines     []*Machine
+	nextJoin     Join
+	workersStage Stage
+	vms          map[string]bool // by ID; includes those that the provider deployed by itself
 }
 
 // NewCluster starts a cluster, and returns when Cluster API has matched every Machine with its Node.

@@ -40,6 +40,13 @@ func (m *Machine) SetReachable(ctx context.Context, reachable bool) error {
 // Hang sets the Node's Ready to Unknown and kills all that runs on the VM, while the cloud still says Running.
 func (m *Machine) Hang(ctx context.Context, cure Cure) error { return HangTogether(ctx, cure, m) }
 
+// BreakAtNextBoot leaves the machine as it is until it boots, and from then on it StaysBroken.
+func (m *Machine) BreakAtNextBoot() {
+	m.guest.mu.Lock()
+	defer m.guest.mu.Unlock()
+	m.guest.cure = StaysBroken
+}
+
 // HangTogether hangs several machines at the same time.
 func HangTogether(ctx context.Context, cure Cure, machines ...*Machine) error {
 	// Every Node is marked first, because once the control planes are down, there may be no API to write to.

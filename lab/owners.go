@@ -72,6 +72,15 @@ func (c *Cluster) SetNextJoin(join Join) {
 	c.nextJoin = join
 }
 
+// SetWorkersJoin decides whether the worker machines that the MachineDeployment creates from now on get a Node.
+func (c *Cluster) SetWorkersJoin(join bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.workersStage = NoNode; join {
+		c.workersStage = Joined
+	}
+}
+
 // MachineNamed returns the machine of a Machine object, or nil if an owner's Machine has no VM yet.
 func (c *Cluster) MachineNamed(name string) *Machine {
 	for _, m := range slices.Backward(c.Machines()) {

@@ -41,11 +41,16 @@ func readHistory(ctx context.Context, server temporalclient.Client, workflowID, 
 // recordHistory writes a run's history as NAME.json, if recordVariable is set.
 func recordHistory(t *testing.T, name string, run runs.Run) {
 	t.Helper()
+	recordHistoryOf(t, temporal, name, run)
+}
+
+func recordHistoryOf(t *testing.T, server temporalclient.Client, name string, run runs.Run) {
+	t.Helper()
 	dir := os.Getenv(recordVariable)
 	if dir == "" {
 		return
 	}
-	history, err := readHistory(t.Context(), temporal, run.WorkflowID, run.RunID)
+	history, err := readHistory(t.Context(), server, run.WorkflowID, run.RunID)
 	require.NoError(t, err)
 	require.NoError(t, protorange.Range(history.ProtoReflect(), hideHost))
 	text, err := temporalproto.CustomJSONMarshalOptions{Indent: " "}.Marshal(history)

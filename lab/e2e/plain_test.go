@@ -17,6 +17,9 @@ import (
 func TestOnAProviderWithNoAdapter(t *testing.T) {
 	parallel(t)
 	c := startCloudCluster(t, lab.Plain, 2, func(machine) []string { return nil })
+	refused := decom(t, "reboot", "-n", c.Namespace, c.Worker(1).Name, "--yes")
+	require.Equal(t, 1, refused.ExitCode)
+	require.Contains(t, refused.Stderr, "cannot reboot Machine "+c.Worker(1).Name+": decom cannot reboot it")
 	c.runEveryCloudsCases(t, everyCloud{
 		remediateWorker: c.requireReplacedWithoutReboot,
 		remediatePlane:  c.requireReplacedWithoutReboot,
