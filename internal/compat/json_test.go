@@ -19,6 +19,7 @@ import (
 	"github.com/decom/decom/internal/cloud/aws"
 	"github.com/decom/decom/internal/cloud/hetzner"
 	"github.com/decom/decom/internal/cloud/stackit"
+	"github.com/decom/decom/internal/maintenance"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/workflows"
@@ -74,6 +75,8 @@ func TestReleasedDocumentsKeepTheirJSON(t *testing.T) {
 		"annotation decom.dev/record":         reflect.TypeFor[teardown.Record](),
 		"output of status, list and history":  reflect.TypeFor[runs.Run](),
 		"output of plan":                      reflect.TypeFor[teardown.Plan](),
+		"output of plan for a set":            reflect.TypeFor[maintenance.SetPlan](),
+		"v1alpha1 Maintenance":                reflect.TypeFor[v1alpha1.Maintenance](),
 		"output of check":                     reflect.TypeFor[check.Finding](),
 		"v1alpha1 MachineRemediation":         reflect.TypeFor[v1alpha1.MachineRemediation](),
 		"v1alpha1 MachineRemediationTemplate": reflect.TypeFor[v1alpha1.MachineRemediationTemplate](),

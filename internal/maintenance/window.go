@@ -42,7 +42,7 @@ func ParseWindows(specs []v1alpha1.Window) (Windows, error) {
 }
 
 func parseWindow(spec v1alpha1.Window) (w window, err error) {
-	const cronFix = `give minute, hour, day of the month, month and day of the week, as in "0 2 * * 6"`
+	const cronFix = `give minute, hour, day of the month, month and day of the week (0 to 6, from Sunday), as in "0 2 * * 6"`
 	text, zone := strings.TrimSpace(spec.Cron), strings.TrimSpace(spec.TimeZone)
 	bad := func(fault, fix string) (window, error) {
 		return window{}, teardown.Block(teardown.ReasonBadInput, fmt.Sprintf("window %q %s", teardown.Clip(text, 200), fault), fix)

@@ -198,7 +198,7 @@ func (c *cluster) testScaleDownInMidReplacement(t *testing.T) {
 	taken.annotate(t, "cluster.x-k8s.io/delete-machine")
 	require.NoError(t, c.Scale(t.Context(), lab.WorkerRole, len(old)-1))
 	taken.awaitAbsent(t, taken.Object())
-	require.False(t, begun.touched())
+	require.Contains(t, namesOf(c.liveWorkers(t)), begun.Name)
 	stuck.delete(t)
 	mt.await(t, v1alpha1.MaintenanceDone, "replaced 2 machines; skipped: "+taken.Name)
 	c.requireUnmarked(t)

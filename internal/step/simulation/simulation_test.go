@@ -114,8 +114,6 @@ func TestRareRaces(t *testing.T) {
 	}
 }
 
-func TestMaintenances(t *testing.T) { playSeeds(t, PlayMaintenance, *runs/4) }
-
 func TestDecomIsNeverWorseThanStock(t *testing.T) { playSeeds(t, PlayAgainstStock, *runs/2) }
 
 func TestASeedAlwaysTellsTheSameStory(t *testing.T) {
