@@ -143,7 +143,7 @@ func pathsOf(t *testing.T, history *historypb.History) []string {
 		paths = append(paths, kind+" continued")
 	case enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
 		paths = append(paths, kind+" completed")
-		if kind == workflows.DecommissionName {
+		if kind == workflows.DecommissionName || kind == workflows.MaintainMachineName {
 			var report teardown.Report
 			require.NoError(t, json.Unmarshal(last.GetWorkflowExecutionCompletedEventAttributes().GetResult().GetPayloads()[0].GetData(), &report))
 			paths = append(paths, pathsIn(report, activities)...)
@@ -205,12 +205,13 @@ func TestEveryPathHasAHistory(t *testing.T) {
 	want := []string{
 		"Decommission completed", "Decommission cancelled", "Observe completed", "SweepClusters completed", "SweepMembers completed", "SweepMembers continued",
 		"deletion", "infra-deletion", "remediation until await-withdrawal", "taken over at reboot", "taken over at hand-over", "stopped", "left-over",
+		"Maintain completed", "Maintain continued", "planned-reboot", "replacement", "signal " + workflows.MaintenanceChangedSignal,
 		"on " + string(teardown.ClusterAPI), "on " + string(teardown.OpenShift), "on " + string(teardown.Gardener),
 		"approve", "retry", "skip", "pause", "resume", "refused", "signal " + teardown.BlockerSignal, "signal " + workflows.NodeGoneSignal,
 	}
 	for _, step := range []teardown.Step{
 		teardown.MarkDeleting, teardown.DetachLB, teardown.Drain, teardown.LeaveEtcd, teardown.DestroyVM, teardown.DeleteNICs,
-		teardown.Assess, teardown.Reboot, teardown.HandOver, teardown.Restore, teardown.AwaitWithdrawal,
+		teardown.Assess, teardown.Reboot, teardown.HandOver, teardown.Restore, teardown.AwaitWithdrawal, teardown.Replace,
 	} {
 		want = append(want, "open at "+string(step))
 	}

@@ -34,7 +34,7 @@ func TestPlannedReboots(t *testing.T) {
 			s.Lead(s.cp)
 			s.Watch(s.cp)
 			s.shows(s.Maintain(v1alpha1.MaintenanceSpec{Action: v1alpha1.Reboot, MaxUnavailable: 3}, s.worker, s.cp, s.cp2), v1alpha1.MaintenanceDone, "rebooted 3 machines")
-			s.saw("restarts vm-cp-2", "attaches vm-cp-2", "detaches vm-cp-1", "moves etcd's leadership", "helper's Pod on cp-1", "restarts vm-cp-1", "cordons Node worker-1")
+			s.saw("restarts vm-cp-2", "attaches vm-cp-2", "detaches vm-cp-1", "moves etcd's leadership", "health check off cp-1", "helper's Pod on cp-1", "restarts vm-cp-1", "cordons Node worker-1")
 			s.never("requests the remediation")
 			s.intact(s.cp)
 		}},

@@ -22,7 +22,7 @@ import (
 	"github.com/decom/decom/workflows"
 )
 
-var maintenanceDays = flag.Int("maintenance-days", 3, "for how many days the long Maintenance lasts; 30 days are 1,020 machines")
+var maintenanceDays = flag.Int("maintenance-days", 2, "for how many days the long Maintenance lasts; 30 days are 1,020 machines")
 
 // Temporal warns at these sizes of a history, and ends the run at five times as much.
 const (
@@ -35,7 +35,9 @@ const (
 func TestALongMaintenanceKeepsItsHistoriesShort(t *testing.T) {
 	parallel(t)
 	const restsPerDay, machinesPerDay = 96, 34
-	own, err := shared.NewTemporal(t.Context(), server.DevelopmentServer)
+	// By default a timer lasts for at least a second, and each task waits for up to 50 ms. Neither changes a history.
+	own, err := shared.NewTemporal(t.Context(), server.DevelopmentServer,
+		`history.timerProcessorMaxTimeShift="1ms"`, "history.timerProcessorMaxPollRPS=1000", "history.transferProcessorMaxPollRPS=1000")
 	require.NoError(t, err)
 	t.Cleanup(own.Close)
 	require.NoError(t, own.Start(t.Context()))

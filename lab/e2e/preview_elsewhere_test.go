@@ -23,6 +23,9 @@ func (s *shoot) testPlanAndCheck(t *testing.T) {
 	found.require(t, check.Cloud, check.Passed, "")
 	plan := planWith(t, s.seed.Decom, m.run.target, 0)
 	require.Equal(t, m.nics(), plan.VM.NICs)
+	refused := decomWith(t, s.seed.Decom, "replace", "-n", s.Namespace, m.run.target.Name, "--yes")
+	require.Equal(t, 1, refused.ExitCode)
+	require.Contains(t, refused.Stderr, "works only on Cluster API")
 	m.delete(t)
 	requirePlanAgrees(t, plan, m.awaitRemoved(t, runs.Done))
 	require.Empty(t, m.changed())
@@ -40,5 +43,6 @@ func (c openShiftCluster) testPlanAndCheck(t *testing.T) {
 	require.Equal(t, teardown.DetachLB, blocked.Step)
 	require.Equal(t, teardown.ReasonEtcdOperator, blocked.Blocker.Reason)
 	require.Contains(t, blocked.Blocker.What, "until a replacement votes")
+	require.Contains(t, decomWith(t, c.Decom, "reboot", "-n", m.run.target.Namespace, m.run.target.Name, "--yes").Stderr, "works only on Cluster API")
 	require.False(t, m.disrupted())
 }

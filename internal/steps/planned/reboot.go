@@ -143,7 +143,7 @@ func stillLacks(ctx context.Context, v *step.View, node teardown.NodeState) (str
 func restart(ctx context.Context, v *step.View) step.Decision {
 	for _, before := range []step.Func{
 		func(context.Context, *step.View) step.Decision { return unlessOver(v) },
-		vacate, unlessUnfit, admitControlPlane, balancer().StayDetached, handOverLeadership, balancer().StopAPIServer,
+		vacate, unlessUnfit, admitControlPlane, balancer().StayDetached, handOverLeadership, stopAPIServer,
 	} {
 		if d := before(ctx, v); d.Decided() {
 			return d
@@ -156,7 +156,7 @@ func restart(ctx context.Context, v *step.View) step.Decision {
 	next := v.Machine.Record.Remediation
 	next.Way, next.BootID, next.Timeout = nextWay(ctx, v), node.BootID, v.Machine.Assignment.Timeout
 	next.Tries++
-	return step.Do(step.Edit(machines.Edit{SkipRemediation: true}, nil), step.Restart(next)).Catch(func(err error) step.Decision {
+	return step.Do(keepHealthCheckOff(), step.Restart(next)).Catch(func(err error) step.Decision {
 		if errors.As(err, new(step.RefusedError)) {
 			if teardown.Elapsed(&v.Clocks.RebootRefused) >= next.Timeout {
 				return conclude(v, teardown.ResultFailed, "the cloud refuses to reboot it: "+teardown.Cause(err))
@@ -166,6 +166,17 @@ func restart(ctx context.Context, v *step.View) step.Decision {
 		}
 		return step.Wait(err)
 	})
+}
+
+func keepHealthCheckOff() step.Action { return step.Edit(machines.Edit{SkipRemediation: true}, nil) }
+
+// stopAPIServer may silence the Node already, since a kubelet of kubeadm's reports through its own API server.
+func stopAPIServer(ctx context.Context, v *step.View) step.Decision {
+	d := balancer().StopAPIServer(ctx, v)
+	if d.Decided() {
+		return d.After(keepHealthCheckOff())
+	}
+	return d
 }
 
 // nextWay goes by the readings that Unfit has made.
