@@ -34,13 +34,10 @@ func (l *listCommand) follow(command *cobra.Command, found listing, look func(co
 		ctx, cancel := context.WithTimeout(command.Context(), commandTimeout)
 		next, err := look(ctx)
 		cancel()
-		switch gap = max(progressInterval, lookShare*time.Since(began)); {
-		case command.Context().Err() != nil:
-			return nil
-		case err != nil:
-			found.note, gap = "Temporal does not answer, so this list is out of date; still watching", progressInterval
-		default:
-			found = next
+		if gap = progressInterval; err == nil {
+			found, gap = next, max(gap, lookShare*time.Since(began))
+		} else if command.Context().Err() == nil {
+			found.note = "Temporal does not answer, so this list is out of date; still watching"
 		}
 	}
 }

@@ -24,8 +24,9 @@ const (
 	// NoScaleDown is the annotation that keeps the cluster autoscaler from removing the Node.
 	NoScaleDown
 
-	// RunMarks are set for a Machine, and MaintenanceMarks for a Maintenance. That is the mark's owner.
-	RunMarks         = Cordon | Exclusion | OutOfService
+	// RunMarks are owned by a Machine.
+	RunMarks = Cordon | Exclusion | OutOfService
+	// MaintenanceMarks are owned by a Maintenance.
 	MaintenanceMarks = Awaiting | NoScaleDown
 )
 

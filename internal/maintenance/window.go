@@ -44,26 +44,26 @@ func ParseWindows(specs []v1alpha1.Window) (Windows, error) {
 func parseWindow(spec v1alpha1.Window) (w window, err error) {
 	const cronFix = `give minute, hour, day of the month, month and day of the week (0 to 6, from Sunday), as in "0 2 * * 6"`
 	text, zone := strings.TrimSpace(spec.Cron), strings.TrimSpace(spec.TimeZone)
-	bad := func(fault, fix string) (window, error) {
-		return window{}, teardown.Block(teardown.ReasonBadInput, fmt.Sprintf("window %q %s", teardown.Clip(text, 200), fault), fix)
+	bad := func(fault, fix string) error {
+		return teardown.Block(teardown.ReasonBadInput, fmt.Sprintf("window %q %s", teardown.Clip(text, 200), fault), fix)
 	}
 	// Local would be the zone of whichever worker looks.
 	if w.zone, err = time.LoadLocation(zone); err != nil || zone == "Local" {
-		return bad(fmt.Sprintf("has the unknown time zone %q", teardown.Clip(zone, 64)), "give a name such as Europe/Berlin or UTC")
+		return w, bad(fmt.Sprintf("has the unknown time zone %q", teardown.Clip(zone, 64)), "give a name such as Europe/Berlin or UTC")
 	}
 	switch {
 	case strings.Contains(text, "TZ="):
-		return bad("has a time zone in its cron text", "give the zone by itself")
+		return w, bad("has a time zone in its cron text", "give the zone by itself")
 	case strings.HasPrefix(text, "@every"):
-		return bad("is tied to no time of day", cronFix)
+		return w, bad("is tied to no time of day", cronFix)
 	case spec.Duration.Duration <= 0:
-		return bad("has no duration", "give one such as 4h")
+		return w, bad("has no duration", "give one such as 4h")
 	}
 	if w.opens, err = cron.ParseStandard(text); err != nil {
-		return bad("has a bad cron text: "+teardown.Clip(err.Error(), 200), cronFix)
+		return w, bad("has a bad cron text: "+teardown.Clip(err.Error(), 200), cronFix)
 	}
 	if w.duration = spec.Duration.Duration; w.next(time.Now()).IsZero() {
-		return bad("never opens", "give a day that exists")
+		return w, bad("never opens", "give a day that exists")
 	}
 	return w, nil
 }

@@ -79,9 +79,9 @@ func TestALongMaintenanceKeepsItsHistoriesShort(t *testing.T) {
 	var chain, children int
 	var events, bytes int64
 	for ; runID != ""; chain++ {
-		description, err := client.DescribeWorkflowExecution(t.Context(), "long", runID)
+		description, err := client.DescribeWorkflow(t.Context(), "long", runID)
 		require.NoError(t, err)
-		info := description.GetWorkflowExecutionInfo()
+		info := description.RawResponse.GetWorkflowExecutionInfo()
 		events, bytes = max(events, info.GetHistoryLength()), max(bytes, info.GetHistorySizeBytes())
 		history, err := readHistory(t.Context(), client, "long", runID)
 		require.NoError(t, err)

@@ -274,9 +274,9 @@ func splitMarks(node *corev1.Node) (awaiting, noScaleDown string, rest *corev1.N
 
 func (w *World) markForMaintenance(n *Node, owner *string, now, mark string) {
 	w.judgeMaintenanceMark(n, *owner, now)
-	switch {
-	case now == *owner:
-	case now == "":
+	switch now {
+	case *owner:
+	case "":
 		w.change(decom, "takes %s off Node %s", mark, n.Name)
 	default:
 		w.change(decom, "puts %s on Node %s", mark, n.Name)
