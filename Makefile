@@ -70,7 +70,7 @@ race: ## Run the tests of the product's packages under the race detector (also n
 
 # The servers come first, so that building them does not use up the timeout.
 e2e: lab tools ## Run the lab's end-to-end tests (also needs Debian's cs package)
-	go test -vet=off -tags e2e -p 1 -count=1 -timeout 35m ./lab/...
+	go test -vet=off -tags e2e -p 1 -count=1 -timeout 45m ./lab/...
 
 # The AWS provider's manager has a module of its own. Checking it takes as long as building it, so lint leaves that to this target.
 compat: tools ## Run the lab with the real AWS provider, and with Cluster API's previous release

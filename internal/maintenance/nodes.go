@@ -10,6 +10,7 @@ import (
 	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/assignment"
 	"github.com/decom/decom/internal/drain"
+	"github.com/decom/decom/internal/remote"
 	"github.com/decom/decom/internal/step"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -45,44 +46,21 @@ func (p *pass) wantedMarks(goesOn bool) nodeMarks {
 	return wanted
 }
 
-// markNodes gives each Node just the wanted marks of this Maintenance's. A pass that Temporal has given up on may place one
-// after the Maintenance has ended, so whoever has placed one looks again.
+// markNodes gives each Node just the wanted marks of this Maintenance's. A cluster may refuse them, since they only steer
+// the scheduler and the autoscaler.
 func (p *pass) markNodes(ctx context.Context, wanted nodeMarks) error {
-	placed, fault := p.patchNodes(ctx, wanted)
-	if !placed {
-		return fault
-	}
-	// Such a pass has been cancelled by now.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), step.PassTimeout)
-	defer cancel()
-	now, err := assignment.Get(ctx, p.Runner.Management, p.ref.Namespace, p.ref.Name)
-	if err != nil || now != nil && string(now.UID) == p.ref.UID && !now.Status.Phase.Ended() {
-		return cmp.Or(fault, err)
-	}
-	if now != nil && now.ResourceVersion == p.object.ResourceVersion {
-		// This very pass has an ended Maintenance go on.
-		return fault
-	}
-	_, err = p.patchNodes(ctx, nil)
-	return cmp.Or(err, teardown.ErrChanged)
-}
-
-// patchNodes reports whether it may have placed a mark. A cluster may refuse them, since they only steer the scheduler and
-// the autoscaler.
-func (p *pass) patchNodes(ctx context.Context, wanted nodeMarks) (placed bool, _ error) {
 	if p.fleet.Cluster.Gone || p.fleet.Cluster.Deleting {
-		return false, nil
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, step.PassTimeout)
 	defer cancel()
 	cluster, err := p.Runner.Dial(ctx, p.cluster)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer cluster.Close()
-
 	var fault, raced error
-	refused := false
+	placed, refused := map[string]drain.Marks{}, false
 	err = cluster.EachNode(ctx, func(node *corev1.Node) {
 		var want drain.Marks
 		if w := wanted[node.Name]; w.machine.OwnsNode(node.Spec.ProviderID) {
@@ -104,8 +82,10 @@ func (p *pass) patchNodes(ctx context.Context, wanted nodeMarks) (placed bool, _
 		if fault = p.halted(ctx); fault != nil {
 			return
 		}
-		placed = placed || put != 0
-		switch err := cluster.Drain(teardown.Machine{}, node, false).Patch(ctx, put.PutOn(lift.LiftedFrom(drain.RunMarks.LiftedFrom(node, stale), p.ref.UID), p.ref.UID)); {
+		if put != 0 {
+			placed[node.Name] = put
+		}
+		switch err := patch(ctx, cluster, node, put.PutOn(lift.LiftedFrom(drain.RunMarks.LiftedFrom(node, stale), p.ref.UID), p.ref.UID)); {
 		case errors.Is(err, teardown.ErrChanged):
 			raced = err
 		case lift == 0 && errors.As(err, new(*drain.Refusal)):
@@ -114,7 +94,36 @@ func (p *pass) patchNodes(ctx context.Context, wanted nodeMarks) (placed bool, _
 			fault = err
 		}
 	})
-	return placed, cmp.Or(fault, err, raced)
+	return cmp.Or(fault, err, raced, p.confirmMarks(ctx, cluster, placed))
+}
+
+func patch(ctx context.Context, cluster remote.Cluster, node, changed *corev1.Node) error {
+	return cluster.Drain(teardown.Machine{}, node, false).Patch(ctx, changed)
+}
+
+// confirmMarks takes back what the pass has just placed, unless the Maintenance is seen to go on. A pass that Temporal has
+// given up on may place a mark after the end, when no other pass will come. This only undoes, so it needs no stop switch.
+func (p *pass) confirmMarks(ctx context.Context, cluster remote.Cluster, placed map[string]drain.Marks) error {
+	if len(placed) == 0 {
+		return nil
+	}
+	// Such a pass has been cancelled by now.
+	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), step.PassTimeout)
+	defer cancel()
+	now, unknown := assignment.Get(reading, p.Runner.Management, p.ref.Namespace, p.ref.Name)
+	// A Maintenance that has failed may be about to go on through this very pass.
+	if now != nil && string(now.UID) == p.ref.UID && (!now.Status.Phase.Ended() || now.ResourceVersion == p.object.ResourceVersion) {
+		return nil
+	}
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), step.PassTimeout)
+	defer cancel()
+	var fault error
+	err := cluster.EachNode(ctx, func(node *corev1.Node) {
+		if marks := placed[node.Name] & drain.MarksByOwner(node)[p.ref.UID]; marks != 0 {
+			fault = cmp.Or(fault, patch(ctx, cluster, node, marks.LiftedFrom(node, p.ref.UID)))
+		}
+	})
+	return cmp.Or(unknown, err, fault, teardown.ErrChanged)
 }
 
 // staleRun returns the UID of a Machine that stays, if its run has ended and the Node has that run's marks all the same. A

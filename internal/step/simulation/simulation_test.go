@@ -107,8 +107,9 @@ func TestSimulation(t *testing.T) { playSeeds(t, Play, *runs) }
 // Each of these seeds needs a late attempt at one exact call, which a scenario cannot arrange.
 func TestRareRaces(t *testing.T) {
 	for race, seed := range map[string]uint64{
-		"a late attempt leaves an authority after the deletion was served": 30860,
-		"a late attempt reads a newer authority in the middle of its pass": 58490,
+		"a late attempt leaves an authority after the deletion was served":            30860,
+		"a late attempt reads a newer authority in the middle of its pass":            58490,
+		"a late pass taints a Node, and cannot find out that its Maintenance is gone": 54167,
 	} {
 		assert.Empty(t, playSeed(t, Play, seed).Violations, race)
 	}

@@ -187,6 +187,10 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 	case teardown.ReasonVolumes:
 		return len(m.Node.volumes()) > 0
 	case teardown.ReasonQuorum:
+		if r.Trigger == teardown.PlannedReboot && !w.SurvivesLoss(m) {
+			// A member that reboots still counts towards the quorum.
+			return true
+		}
 		// A replacement that nothing forces waits until every other control plane votes.
 		return m.Member.listed() && (w.quorumAtRisk(m) || r.Trigger == teardown.Replacement && others(func(other *Machine) bool {
 			return other.ControlPlane && (!other.Member.votes() || other.Member.Hidden)
