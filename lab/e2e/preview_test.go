@@ -119,7 +119,7 @@ func (c *cluster) testBlockedWorkersPlan(t *testing.T) {
 	budget, err := c.AddBudget(t.Context(), "ledger", 1)
 	require.NoError(t, err)
 	plan := m.plan(t, 3)
-	require.Equal(t, []teardown.Budget{{Name: "default/ledger", Pods: []string{pod}, Healthy: 1, Needed: 1, Blocks: true}}, plan.Drain.Budgets)
+	require.Equal(t, []teardown.Budget{{Name: "default/ledger", Pods: []string{pod}, Healthy: 1, Needed: 1, Unowned: 1, Blocks: true}}, plan.Drain.Budgets)
 
 	m.delete(t)
 	foreseen := plan.FirstBlocked()
