@@ -134,7 +134,8 @@ func (r *run) returned(ctx workflow.Context, t *task) {
 	case err != nil && t.interrupted && ctx.Err() == nil:
 		result = r.interruptedResult(t, err)
 	case err != nil:
-		r.err = err
+		// An attempt that is parked or times out while it is being cancelled ends with that failure, which must not fail the run.
+		r.err = cmp.Or(ctx.Err(), err)
 		result = teardown.StepResult{Outcome: teardown.Skip("the run was cancelled"), Inventory: r.inventory, Stop: true}
 	}
 	r.inventory, r.vm = result.Inventory, cmp.Or(result.VM, r.vm)

@@ -3,7 +3,11 @@
 package e2e
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -24,6 +28,9 @@ import (
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/workflows"
+	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/activity"
+	sdktemporal "go.temporal.io/sdk/temporal"
 )
 
 // awaitActivity waits until the run's one pending activity passes check.
@@ -129,6 +136,55 @@ func (c *cluster) testCancelledRun(t *testing.T) {
 
 	allowDrain()
 	m.awaitRemoved(t)
+}
+
+// Temporal retries no activity that it has been asked to cancel, so the attempt's own failure reaches the workflow. The
+// activities here are stand-ins, since a real step meets a cancellation in this way only by chance.
+func TestARunEndsAsCancelledHoweverItsStepEnds(t *testing.T) {
+	parallel(t)
+	cases := subtests{}
+	for name, end := range map[string]error{
+		"parked": sdktemporal.NewApplicationError("blocked", teardown.Parked),
+		"killed": activity.ErrResultPending,
+	} {
+		cases[name] = func(t *testing.T) {
+			target := teardown.Target{Namespace: "cancelled-and-" + name, Name: name, UID: "uid", Cluster: "none"}
+			began, asked := make(chan struct{}), make(chan struct{})
+			begin := sync.OnceFunc(func() { close(began) })
+			worker := temporalworker.New(temporal, target.Namespace, temporalworker.Options{})
+			workflows.Register(worker)
+			worker.RegisterActivityWithOptions(func(ctx context.Context, _ teardown.StepInput) error {
+				begin()
+				select {
+				case <-asked:
+				case <-ctx.Done():
+				}
+				return end
+			}, activity.RegisterOptions{Name: string(teardown.MarkDeleting)})
+			worker.RegisterActivityWithOptions(func(teardown.StepInput) error { return nil }, activity.RegisterOptions{Name: string(teardown.Finish)})
+			require.NoError(t, worker.Start())
+			defer worker.Stop()
+
+			options := temporalclient.StartWorkflowOptions{ID: target.WorkflowID(), TaskQueue: target.Namespace}
+			started, err := temporal.ExecuteWorkflow(t.Context(), options, workflows.DecommissionName, teardown.Request{Machine: target, Trigger: teardown.Deletion})
+			require.NoError(t, err)
+			run := runs.Run{WorkflowID: started.GetID(), RunID: started.GetRunID()}
+			awaitSignal(t, "the step begins", began)
+			require.NoError(t, temporal.CancelWorkflow(t.Context(), run.WorkflowID, run.RunID))
+			eventually(t, "the step is asked to cancel", func() error {
+				history, err := readHistory(t.Context(), temporal, run.WorkflowID, run.RunID)
+				return cmp.Or(err, expect(slices.ContainsFunc(history.GetEvents(), func(event *historypb.HistoryEvent) bool {
+					return event.GetEventType() == enums.EVENT_TYPE_ACTIVITY_TASK_CANCEL_REQUESTED
+				}), "it is not"))
+			})
+			close(asked)
+
+			err = started.Get(t.Context(), nil)
+			require.True(t, sdktemporal.IsCanceledError(err), "the run ended with: %v", err)
+			require.Equal(t, 1, activitiesOf(t, run, teardown.Finish))
+		}
+	}
+	together(t, cases)
 }
 
 func TestASweepLooksAgainForANodeThatWentMeanwhile(t *testing.T) {
