@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -91,20 +92,24 @@ func (m machine) watchHandOver(t *testing.T) (handedOver func() bool) {
 	return seen.Load
 }
 
-// deleteInOneSecond deletes Machines in this order, and so that their timestamps tie.
-func deleteInOneSecond(t *testing.T, machines ...machine) {
+// deleteTogether deletes Machines against the order of their names, and returns them in the order in which they must go:
+// by deletion timestamp, and then by name. It begins with a new second, so the timestamps tie unless the computer is slow.
+func deleteTogether(t *testing.T, machines ...machine) []machine {
 	t.Helper()
+	machines = slices.SortedFunc(slices.Values(machines), func(a, b machine) int { return cmp.Compare(a.Name, b.Name) })
 	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
-	var stamps []time.Time
-	for _, m := range machines {
+	for _, m := range slices.Backward(machines) {
 		m.delete(t)
 	}
+	deleted := map[string]time.Time{}
 	for _, m := range machines {
 		object, err := m.Get(t.Context())
 		require.NoError(t, err)
-		stamps = append(stamps, object.DeletionTimestamp.Time)
+		deleted[m.Name] = object.DeletionTimestamp.Time
 	}
-	require.Len(t, slices.CompactFunc(stamps, time.Time.Equal), 1, "the deletions took more than a second")
+	t.Logf("deleted at %v", deleted)
+	slices.SortStableFunc(machines, func(a, b machine) int { return deleted[a.Name].Compare(deleted[b.Name]) })
+	return machines
 }
 
 // requireOneByOne fails unless the second machine was first disturbed when the VM of the first was gone.

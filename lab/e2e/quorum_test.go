@@ -71,9 +71,14 @@ func TestThreeControlPlanesDeletedAtOnce(t *testing.T) {
 	parallel(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "at-once", ControlPlanes: 3, Workers: 1})
 	planes := c.livePlanes(t)
+	allowDestroy := map[string]func(){}
+	for _, m := range planes {
+		allowDestroy[m.Name] = m.annotate(t, foreignTerminateHook)
+	}
+	planes = deleteTogether(t, planes...)
 	first, second, last := planes[0], planes[1], planes[2]
-	allowDestroy := first.annotate(t, foreignTerminateHook)
-	deleteInOneSecond(t, last, second, first)
+	allowDestroy[second.Name]()
+	allowDestroy[last.Name]()
 
 	inOrder(t, "keep their turns when a run is terminated", func(t *testing.T) {
 		first.awaitBlocked(t, teardown.DestroyVM, teardown.ReasonForeignHook)
@@ -84,7 +89,7 @@ func TestThreeControlPlanesDeletedAtOnce(t *testing.T) {
 		second.requireUntouched(t)
 	})
 	inOrder(t, "go one by one and the last voter stays", func(t *testing.T) {
-		allowDestroy()
+		allowDestroy[first.Name]()
 		// With every control plane deleting, Cluster API leaves their Nodes.
 		second.awaitAbsent(t, second.Object())
 		requireOneByOne(t, first, second)

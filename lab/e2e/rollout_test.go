@@ -146,16 +146,17 @@ func TestPairsOfDeletionsBesideKubeadmControlPlane(t *testing.T) {
 	parallel(t)
 	c := startCluster(t, lab.ClusterSpec{Name: "pairs", ControlPlanes: 5, Owners: true})
 
-	inOrder(t, "two of five deleted in one second go one by one, by name", func(t *testing.T) {
-		first, second := c.pair(t)
-		deleteInOneSecond(t, second, first)
+	inOrder(t, "two of five deleted together go one by one, in their owner's order", func(t *testing.T) {
+		first, second := c.deletePair(t)
 		c.scalePlanes(t, 3)
 		c.awaitPairRemoved(t, first, second)
 	})
 	inOrder(t, "two of three are blocked until the owner's hook is lifted", func(t *testing.T) {
-		first, second := c.pair(t)
-		deleteInOneSecond(t, second, first)
+		// One of three may go, so the pause keeps the first from beginning before the second is deleted.
+		patch(t, c.object(), `{"spec":{"paused":true}}`)
+		first, second := c.deletePair(t)
 		c.scalePlanes(t, 1)
+		patch(t, c.object(), `{"spec":{"paused":false}}`)
 		first.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonQuorum, "etcd has 3 voters", "also being deleted", "kcp-cleanup")
 		second.awaitBlocked(t, teardown.MarkDeleting, teardown.ReasonSlot, first.Name+" is being deleted first")
 		never(t, "either is disrupted", func() bool { return first.touched() || second.touched() })
@@ -165,11 +166,12 @@ func TestPairsOfDeletionsBesideKubeadmControlPlane(t *testing.T) {
 	})
 }
 
-// pair returns the two control planes that come last by name, in that order.
-func (c *cluster) pair(t *testing.T) (first, second machine) {
+// deletePair deletes the two control planes that come last by name, and returns them in the order in which they must go.
+func (c *cluster) deletePair(t *testing.T) (first, second machine) {
 	planes := c.livePlanes(t)
 	slices.SortFunc(planes, func(a, b machine) int { return strings.Compare(a.Name, b.Name) })
-	return planes[len(planes)-2], planes[len(planes)-1]
+	pair := deleteTogether(t, planes[len(planes)-2:]...)
+	return pair[0], pair[1]
 }
 
 func (c *cluster) awaitPairRemoved(t *testing.T, first, second machine) {
