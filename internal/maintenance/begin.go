@@ -1,7 +1,9 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
@@ -23,9 +25,10 @@ func (p *pass) beginNext(ctx context.Context) error {
 	}
 	due, obstacle := p.pace(p.leader(ctx))
 	if len(due) == 0 {
+		obstacle = p.unlessStalled(p.unlessUnderWay(obstacle))
 		// The turn is kept between two machines, so that two Maintenances do not take them in alternation.
 		p.keepsTurn = p.object.Status.HasTurn && teardown.AsBlocker(obstacle) == nil
-		return p.unlessUnderWay(obstacle)
+		return obstacle
 	}
 	if err := p.takeTurn(ctx); err != nil {
 		return p.unlessUnderWay(err)
@@ -49,6 +52,20 @@ func (p *pass) unlessUnderWay(obstacle error) error {
 		return nil
 	}
 	return obstacle
+}
+
+// unlessStalled turns a wait into a blocker once it has outlasted its own limit. One without a limit, as for a rollout,
+// may take days.
+func (p *pass) unlessStalled(obstacle error) error {
+	waiting, waits := errors.AsType[*teardown.Waiting](obstacle)
+	if !waits || waiting.StallsAfter == 0 {
+		return obstacle
+	}
+	p.status.WaitingSince = cmp.Or(p.object.Status.WaitingSince, stamp())
+	if p.now.Before(waiting.StallsAt(p.status.WaitingSince.Time)) {
+		return obstacle
+	}
+	return waiting.Stalled()
 }
 
 // mayBegin reports whether the spec lets a machine be begun at this moment, and otherwise shows why not.

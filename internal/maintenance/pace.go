@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
+	"github.com/decom/decom/internal/assignment"
 	"github.com/decom/decom/internal/steps/planned"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -32,7 +34,7 @@ func (p *pass) pace(leader string) (due []*v1alpha1.MaintainedMachine, obstacle 
 		others := slices.DeleteFunc(slices.Clone(down), func(other teardown.Machine) bool { return other.Target == m.Target })
 		why := cmp.Or(p.holds(m), p.ownerHolds(m, others))
 		if why == nil && len(busy)+len(due)+len(others) >= limit {
-			return due, cmp.Or(obstacle, tooMany(others, limit))
+			return due, cmp.Or(obstacle, p.tooMany(others, limit))
 		}
 		if obstacle = cmp.Or(obstacle, why); why != nil {
 			continue
@@ -104,29 +106,37 @@ func (p *pass) ownerHolds(m teardown.Machine, down []teardown.Machine) error {
 	group := p.fleet.Groups[m.Health.Owner]
 	switch {
 	case len(down) > 0:
-		return unavailable(down, "Machine "+m.Target.Name+" cannot be spared meanwhile", "bring it back, or delete it")
+		return p.unavailable(down, "Machine "+m.Target.Name+" cannot be spared meanwhile", "bring it back, or delete it")
 	case m.ControlPlane && len(group.Machines) < group.Replicas:
-		return teardown.Wait("%s to have all its replicas", m.Health.Owner)
+		return &teardown.Waiting{
+			For: m.Health.Owner + " to have all its replicas", StallsAfter: assignment.Of(p.object).Timeout,
+			Fix: "find out from its conditions why it creates no Machine",
+		}
 	}
 	return nil
 }
 
-func tooMany(down []teardown.Machine, limit int) error {
-	return unavailable(down, fmt.Sprintf("maxUnavailable is %d", limit), "bring it back, or raise spec.maxUnavailable")
+func (p *pass) tooMany(down []teardown.Machine, limit int) error {
+	return p.unavailable(down, fmt.Sprintf("maxUnavailable is %d", limit), "bring it back, or raise spec.maxUnavailable")
 }
 
 // unavailable is a wait while all the machines are merely coming or going, and otherwise a blocker.
-func unavailable(down []teardown.Machine, consequence, fix string) error {
+func (p *pass) unavailable(down []teardown.Machine, consequence, fix string) error {
 	var names []string
+	var patience time.Duration
 	passing := true
 	for _, m := range down {
 		names = append(names, m.Target.Name)
 		going, coming := m.Deleting() && !teardown.ShowsBlocker(m.Status), !m.Deleting() && m.NodeName == "" && !m.Health.CheckFailed
 		passing = passing && (going || coming)
+		// A deletion's own run says when it is blocked, but nothing does so for a machine that never joins.
+		if coming {
+			patience = assignment.Of(p.object).Timeout
+		}
 	}
 	what := "Machine " + teardown.Some(names) + " is not available, and " + consequence
 	if passing {
-		return &teardown.Waiting{For: "room", Cause: what}
+		return &teardown.Waiting{For: "room", Cause: what, StallsAfter: patience, Fix: fix}
 	}
 	return teardown.Block(teardown.ReasonStorm, what, fix)
 }

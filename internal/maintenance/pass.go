@@ -140,7 +140,7 @@ func (p *pass) readFleet(ctx context.Context) (err error) {
 // advance brings the status and the Nodes up to date, and begins the machines that are due.
 func (p *pass) advance(ctx context.Context) error {
 	deleted := p.object.DeletionTimestamp != nil || p.status.Phase == v1alpha1.MaintenanceCancelled
-	p.status.NextWindow = nil
+	p.status.NextWindow, p.status.WaitingSince = nil, nil
 	switch {
 	case deleted && p.checking():
 		p.show(v1alpha1.MaintenanceCancelled, "it was deleted")

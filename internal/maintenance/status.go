@@ -153,7 +153,8 @@ func Cancel(ctx context.Context, c client.Client, object *v1alpha1.Maintenance, 
 		for _, entry := range status.In(v1alpha1.MachineBegun) {
 			entry.Move(v1alpha1.MachineSkipped, why)
 		}
-		status.Phase, status.Message, status.HasTurn, status.NextWindow = v1alpha1.MaintenanceCancelled, why, false, nil
+		status.Phase, status.Message, status.HasTurn = v1alpha1.MaintenanceCancelled, why, false
+		status.NextWindow, status.WaitingSince = nil, nil
 		summarise(status, object.Generation)
 		if err := failed("updating", object, c.Status().Update(ctx, object)); err != nil {
 			return err

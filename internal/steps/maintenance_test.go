@@ -26,6 +26,16 @@ func (s *stage) shows(mt *steptest.Maintenance, phase v1alpha1.MaintenancePhase,
 	assert.Contains(s.t, mt.Status.Message, message)
 }
 
+// stalls expects a wait that needs nobody at first, and a person once the machine timeout is over.
+func (s *stage) stalls(mt *steptest.Maintenance, message string) {
+	s.t.Helper()
+	s.RunFor(time.Minute)
+	require.Equal(s.t, v1alpha1.MaintenanceWaiting, mt.Status.Phase, mt.Status.Message)
+	assert.Contains(s.t, mt.Status.Message, message)
+	s.RunFor(mt.Spec.MachineTimeout.Duration)
+	s.shows(mt, v1alpha1.MaintenanceBlocked, message)
+}
+
 func TestPlannedReboots(t *testing.T) {
 	stopping := owned
 	stopping.StopAPIServer = true
@@ -81,6 +91,25 @@ func TestPlannedReboots(t *testing.T) {
 			mt := s.Maintain(reboot, s.worker)
 			s.shows(mt, v1alpha1.MaintenanceBlocked, "Machine worker-3 is not available, and maxUnavailable is 1")
 			s.Recover(s.Machine("worker-3"))
+			s.shows(mt, v1alpha1.MaintenanceDone, "rebooted 1 machine")
+		}},
+		{"A wait for a machine that never joins comes to block", owned, func(s *stage) {
+			s.Cloud.NeverJoins = true
+			s.ScaleWorkers(1)
+			s.until("creates Machine worker-4")
+			mt := s.Maintain(reboot, s.worker)
+			s.stalls(mt, "Machine worker-4 is not available, and maxUnavailable is 1")
+			s.ScaleWorkers(-1)
+			s.shows(mt, v1alpha1.MaintenanceDone, "rebooted 1 machine")
+			assert.Nil(s.t, mt.Status.WaitingSince)
+		}},
+		{"A wait for a control plane that is never created comes to block", owned, func(s *stage) {
+			s.Delete(s.cp2)
+			s.until("cp-2 finish")
+			s.Sleep(steptest.Owner)
+			mt := s.Maintain(reboot, s.cp)
+			s.stalls(mt, "to have all its replicas")
+			s.Wake(steptest.Owner)
 			s.shows(mt, v1alpha1.MaintenanceDone, "rebooted 1 machine")
 		}},
 		{"A reboot is refused where the cloud cannot", cluster(steptest.NoAdapter), func(s *stage) {

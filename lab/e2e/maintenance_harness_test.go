@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +23,7 @@ import (
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
+	"k8s.io/client-go/discovery"
 )
 
 const (
@@ -84,6 +87,24 @@ func (mt maintenance) delete(t *testing.T) {
 		err := mt.read(t)
 		return expect(err != nil && client.IgnoreNotFound(err) == nil, "it has %+v (error: %v)", mt.Status, err)
 	})
+}
+
+// columns returns what `kubectl get` shows, by heading.
+func (mt maintenance) columns(t *testing.T) map[string]string {
+	t.Helper()
+	api, err := discovery.NewDiscoveryClientForConfig(shared.Management.Config)
+	require.NoError(t, err)
+	body, err := api.RESTClient().Get().AbsPath("apis", v1alpha1.GroupVersion.String(), "namespaces", mt.Namespace, "maintenances", mt.Name).
+		SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").DoRaw(t.Context())
+	require.NoError(t, err)
+	var table metav1.Table
+	require.NoError(t, json.Unmarshal(body, &table))
+	require.Len(t, table.Rows, 1)
+	cells := map[string]string{}
+	for i, column := range table.ColumnDefinitions {
+		cells[column.Name] = fmt.Sprint(table.Rows[0].Cells[i])
+	}
+	return cells
 }
 
 func (mt maintenance) run() runs.Run {

@@ -147,6 +147,10 @@ func (c *cluster) testWindows(t *testing.T, first, second machine) {
 	mt.await(t, v1alpha1.MaintenanceWaiting, "the next window opens")
 	require.EqualValues(t, 1, mt.Status.Done)
 	require.Equal(t, []string{rebootCommand}, first.restarts())
+	require.Subset(t, mt.columns(t), map[string]string{
+		"Cluster": c.Name, "Action": "Reboot", "Phase": "Waiting", "Done": "1", "Total": "2", "Message": mt.Status.Message,
+		"Next window": opens.Add(24 * time.Hour).UTC().Format(time.RFC3339),
+	})
 	second.requireUntouched(t)
 	recordHistory(t, "open-maintenance", mt.run())
 

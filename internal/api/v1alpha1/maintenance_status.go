@@ -86,6 +86,10 @@ type MaintenanceStatus struct {
 	// +optional
 	NextWindow *metav1.Time `json:"nextWindow,omitempty"`
 
+	// waitingSince is when the wait began for a machine that is missing or has no Node. After machineTimeout that blocks.
+	// +optional
+	WaitingSince *metav1.Time `json:"waitingSince,omitempty"`
+
 	// completionTime is when the Maintenance came to one of its ends.
 	// +optional
 	CompletionTime *metav1.Time `json:"completionTime,omitempty"`

@@ -260,6 +260,10 @@ func (in *MaintenanceStatus) DeepCopyInto(out *MaintenanceStatus) {
 		in, out := &in.NextWindow, &out.NextWindow
 		*out = (*in).DeepCopy()
 	}
+	if in.WaitingSince != nil {
+		in, out := &in.WaitingSince, &out.WaitingSince
+		*out = (*in).DeepCopy()
+	}
 	if in.CompletionTime != nil {
 		in, out := &in.CompletionTime, &out.CompletionTime
 		*out = (*in).DeepCopy()

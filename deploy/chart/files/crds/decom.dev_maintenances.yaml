@@ -397,6 +397,11 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              waitingSince:
+                description: waitingSince is when the wait began for a machine that
+                  is missing or has no Node. After machineTimeout that blocks.
+                format: date-time
+                type: string
             type: object
         required:
         - spec
