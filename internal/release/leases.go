@@ -55,9 +55,7 @@ func (u *uninstall) dropAuthorities(ctx context.Context) error {
 		}))
 		// The record of a Machine that still exists has the same to say.
 		if _, met := u.met[machine]; !met {
-			if note := unfinished(teardown.Machine{Record: authority.Record}); note != "" {
-				u.note("Machine %s %s", machine, note)
-			}
+			u.result.Notes = append(u.result.Notes, unfinished(teardown.Machine{Target: machine, Record: authority.Record})...)
 		}
 	}
 	return faults

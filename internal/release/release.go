@@ -50,13 +50,13 @@ func (r Releaser) Machine(ctx context.Context, namespace, name string) (teardown
 		case m.Moving:
 			return m, Remains{}, fmt.Errorf("cannot release Machine %s while it is being moved. Fix: release its copy in the target cluster", m.Target)
 		}
-		var remains Remains
+		remains := Remains{Notes: unfinished(m)}
 		if err = stopRun(ctx, r.API, &m); err == nil {
 			// A pause that cannot be lifted must not keep the slot from other Machines.
 			err = errors.Join(unpause(ctx, r.API, m.Infra.Ref), r.dropLeases(ctx, m.Target))
 			helpers := helperPods{}
 			helpers.add(m.Target, m.Record)
-			remains.Notes = r.deleteHelpers(ctx, helpers)
+			remains.Notes = append(remains.Notes, r.deleteHelpers(ctx, helpers)...)
 			notes, undoErr := r.undoMaintenance(ctx, m)
 			remains.Notes, err = append(remains.Notes, notes...), errors.Join(err, undoErr)
 		}
@@ -64,6 +64,17 @@ func (r Releaser) Machine(ctx context.Context, namespace, name string) (teardown
 			return m, remains, err
 		}
 	}
+}
+
+// unfinished returns the notes on what a Machine's run leaves undone if it is stopped now.
+func unfinished(m teardown.Machine) []string {
+	switch {
+	case !m.Deleting() && m.Record.Remediation.Detached:
+		return []string{fmt.Sprintf("Machine %s was taken out of its load balancer for a reboot. Check that its provider puts it back.", m.Target)}
+	case m.Record.Open != "" && !m.Record.Open.OfLiveMachine() && m.Record.Inventory.Instance.ID != "":
+		return []string{fmt.Sprintf("Machine %s was being removed. Check that its VM %s goes, with its NICs and disks.", m.Target, m.Record.Inventory.Instance.ID)}
+	}
+	return nil
 }
 
 // dropLeases deletes the authority, the slot and the reboot permit of a Machine's run.

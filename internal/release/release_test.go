@@ -73,3 +73,15 @@ func TestAMissingOrMovingMachineIsNotReleased(t *testing.T) {
 	assert.ErrorContains(t, err, "being moved")
 	assert.True(t, m.Held())
 }
+
+func TestAReleaseSaysWhatTheRunLeavesUndone(t *testing.T) {
+	for record, note := range map[string]string{
+		detachedRecord: "Machine prod/cp-1 was taken out of its load balancer for a reboot. Check that its provider puts it back.",
+		`{"version":1,"uid":"uid","open":"deletion","inventory":{"instance":{"id":"vm-1"}}}`: "Machine prod/cp-1 was being removed. Check that its VM vm-1 goes, with its NICs and disks.",
+	} {
+		c, _, _ := inMidRun(t, recordKey, record)
+		_, remains, err := releaserOn(c).Machine(t.Context(), "prod", "cp-1")
+		require.NoError(t, err)
+		assert.Equal(t, []string{note}, remains.Notes)
+	}
+}

@@ -139,9 +139,7 @@ func (u *uninstall) run(ctx context.Context, by string) (Removal, error) {
 			continue
 		}
 		u.result.Machines = append(u.result.Machines, m)
-		if note := unfinished(m); note != "" {
-			u.note("Machine %s %s", target, note)
-		}
+		u.result.Notes = append(u.result.Notes, unfinished(m)...)
 	}
 	slices.SortFunc(u.result.Machines, func(a, b teardown.Machine) int { return strings.Compare(a.Target.String(), b.Target.String()) })
 	for _, list := range [][]string{u.result.Leases, u.result.Cordons, u.result.NodeMarks, u.result.Helpers, u.result.Maintenances, u.result.Pauses, u.result.Notes} {
@@ -189,17 +187,6 @@ func (u *uninstall) note(format string, args ...any) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.result.Notes = append(u.result.Notes, fmt.Sprintf(format, args...))
-}
-
-// unfinished says what a Machine's run leaves undone.
-func unfinished(m teardown.Machine) string {
-	switch {
-	case !m.Deleting() && m.Record.Remediation.Detached:
-		return "was taken out of its load balancer for a reboot. Check that its provider puts it back."
-	case m.Record.Open != "" && !m.Record.Open.OfLiveMachine() && m.Record.Inventory.Instance.ID != "":
-		return fmt.Sprintf("was being removed. Check that its VM %s goes, with its NICs and disks.", m.Record.Inventory.Instance.ID)
-	}
-	return ""
 }
 
 func (u *uninstall) setSwitch(ctx context.Context, by string) error {
