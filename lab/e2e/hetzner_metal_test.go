@@ -18,7 +18,7 @@ import (
 )
 
 func TestOnHetznerBareMetal(t *testing.T) {
-	parallel(t)
+	parallelIdle(t)
 	// Five machines hang at once, which may not be most of the Nodes. With no grace, any wish to destroy would show.
 	c := startCloudCluster(t, lab.HetznerBareMetal, 8, hostLeftovers, "--hetzner-drain-time", hetznerDrainTime.String(), "--provider-grace", "1ms")
 	tenant := c.Hetzner()
