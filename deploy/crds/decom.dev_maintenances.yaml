@@ -398,8 +398,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               waitingSince:
-                description: waitingSince is when the wait began for a machine that
-                  is missing or has no Node. After machineTimeout that blocks.
+                description: |-
+                  waitingSince is when the Maintenance began to wait for a Machine that is missing or has no Node. The phase turns
+                  Blocked once that wait has lasted for machineTimeout.
                 format: date-time
                 type: string
             type: object

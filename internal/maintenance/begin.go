@@ -54,8 +54,8 @@ func (p *pass) unlessUnderWay(obstacle error) error {
 	return obstacle
 }
 
-// unlessStalled turns a wait into a blocker once it has outlasted its own limit. One without a limit, as for a rollout,
-// may take days.
+// unlessStalled turns a wait into a blocker once it has outlasted its StallsAfter. Unlike a step's wait, one that sets none
+// never stalls, since a rollout may take days.
 func (p *pass) unlessStalled(obstacle error) error {
 	waiting, waits := errors.AsType[*teardown.Waiting](obstacle)
 	if !waits || waiting.StallsAfter == 0 {

@@ -15,9 +15,12 @@ import (
 	activitypb "go.temporal.io/api/activity/v1"
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/activity"
 	temporalclient "go.temporal.io/sdk/client"
+	sdktemporal "go.temporal.io/sdk/temporal"
 	temporalworker "go.temporal.io/sdk/worker"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -28,9 +31,6 @@ import (
 	"github.com/decom/decom/internal/teardown"
 	"github.com/decom/decom/lab"
 	"github.com/decom/decom/workflows"
-	historypb "go.temporal.io/api/history/v1"
-	"go.temporal.io/sdk/activity"
-	sdktemporal "go.temporal.io/sdk/temporal"
 )
 
 // awaitActivity waits until the run's one pending activity passes check.

@@ -86,7 +86,8 @@ type MaintenanceStatus struct {
 	// +optional
 	NextWindow *metav1.Time `json:"nextWindow,omitempty"`
 
-	// waitingSince is when the wait began for a machine that is missing or has no Node. After machineTimeout that blocks.
+	// waitingSince is when the Maintenance began to wait for a Machine that is missing or has no Node. The phase turns
+	// Blocked once that wait has lasted for machineTimeout.
 	// +optional
 	WaitingSince *metav1.Time `json:"waitingSince,omitempty"`
 
