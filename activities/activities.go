@@ -3,6 +3,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"math/rand/v2"
@@ -17,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/cloud"
+	"github.com/decom/decom/internal/config"
+	"github.com/decom/decom/internal/custom"
 	"github.com/decom/decom/internal/flow"
 	"github.com/decom/decom/internal/installation"
 	"github.com/decom/decom/internal/kube"
@@ -55,7 +58,15 @@ type Activities struct {
 	ServiceDrainTime time.Duration
 	// HelperImage and HelperNamespace are those of the Pod that stops a control plane's API server.
 	HelperImage, HelperNamespace string
-	Logger                       *slog.Logger
+	// SystemNamespace is decom's own, which has the Secrets of custom steps and of receivers; the default is "decom-system".
+	SystemNamespace string
+	// NotifySecrets name the Secrets that describe the receivers of notifications, and NotifyAfter is how long a step is
+	// blocked before they are told.
+	NotifySecrets []string
+	NotifyAfter   time.Duration
+	// UIAddress, if set, is that of the Temporal UI, to which notifications then link.
+	UIAddress string
+	Logger    *slog.Logger
 
 	// Temporal, if set, is the worker's client, and sends the heartbeats. The SDK's own way gives up on one after a second,
 	// and ends the attempt if Temporal turns one away, so that a slow Temporal restarts the steps.
@@ -67,12 +78,15 @@ type Activities struct {
 	// lately has the management API's recent answers that authorise nothing, for the removals of worker machines.
 	lately     kube.Replies
 	initLately sync.Once
+	// catalogue is shared by all steps, which then share its watch.
+	catalogue     step.Catalogue
+	initCatalogue sync.Once
 	// residents counts the steps that wait inside their activities.
 	residents atomic.Int32
 }
 
-// Register registers one activity for each step, under the step's name, and those of observed runs, of Maintenances and of
-// the sweep.
+// Register registers one activity for each step, under the step's name, and those of observed runs, of notifications, of
+// Maintenances and of the sweep.
 func (a *Activities) Register(registry worker.ActivityRegistry) {
 	for _, name := range teardown.Activities() {
 		registry.RegisterActivityWithOptions(func(ctx context.Context, in teardown.StepInput) (teardown.StepResult, error) {
@@ -80,6 +94,8 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 		}, activity.RegisterOptions{Name: string(name)})
 	}
 	registry.RegisterActivityWithOptions(a.observe, activity.RegisterOptions{Name: teardown.Look})
+	registry.RegisterActivityWithOptions(a.readBack, activity.RegisterOptions{Name: teardown.ReadBack})
+	registry.RegisterActivityWithOptions(a.deliver, activity.RegisterOptions{Name: teardown.Deliver})
 	registry.RegisterActivityWithOptions(a.coordinate, activity.RegisterOptions{Name: teardown.Coordinate})
 	registry.RegisterActivityWithOptions(a.listClusters, activity.RegisterOptions{Name: teardown.ListClusters})
 	registry.RegisterActivityWithOptions(a.sweepMembers, activity.RegisterOptions{Name: teardown.SweepMembers})
@@ -118,7 +134,17 @@ func (a *Activities) runner() (*step.Runner, error) {
 	if a.Installation != nil {
 		runner.Installation = a.Installation
 	}
+	a.initCatalogue.Do(func() {
+		if a.Management != nil {
+			a.catalogue = &custom.Catalogue{Client: a.Management, Namespace: a.systemNamespace()}
+		}
+	})
+	runner.Catalogue = a.catalogue
 	return runner, err
+}
+
+func (a *Activities) systemNamespace() string {
+	return cmp.Or(a.SystemNamespace, config.DefaultSystemNamespace)
 }
 
 // handBackForeign fails an activity of another installation that shares the task queue, so that Temporal offers it to

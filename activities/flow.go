@@ -64,7 +64,7 @@ func (s *attempt) park(ctx context.Context) error {
 	if delay == 0 {
 		return nil
 	}
-	s.signals.sendIfDue(ctx)
+	s.tellIfDue(ctx)
 	progress := s.heartbeat.progress()
 	why := progress.Detail
 	if progress.Blocker != nil {

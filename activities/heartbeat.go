@@ -85,11 +85,11 @@ func (h *heartbeat) update(change func(*teardown.Progress)) (before, after teard
 	return before, h.state
 }
 
-// publish takes the step's progress, apart from the last signal, which signals keeps. Most changes go with the next
+// publish takes the step's progress, apart from what has been told of it, which the attempt keeps. Most changes go with the next
 // regular heartbeat, so that a short step sends few and a parked one none.
 func (h *heartbeat) publish(progress teardown.Progress) {
 	before, after := h.update(func(state *teardown.Progress) {
-		progress.Signalled = state.Signalled
+		progress.Signalled, progress.Notices = state.Signalled, state.Notices
 		*state = progress
 	})
 	metrics.Show(h.activity, after)
@@ -97,7 +97,7 @@ func (h *heartbeat) publish(progress teardown.Progress) {
 	// A blocked drain asks for the same evictions in every pass.
 	evicts := len(after.Evicting) > 0 && !slices.Equal(after.Evicting, before.Evicting) && after.Blocker == nil && !parked
 	switch {
-	case evicts || after.Acted != before.Acted || after.Forced != before.Forced:
+	case evicts || after.Acted != before.Acted || after.Forced != before.Forced || len(after.Deleted) != len(before.Deleted):
 		h.announce()
 	case !parked && teardown.SignalOf(after.Blocker) != teardown.SignalOf(before.Blocker):
 		h.hurry()

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -21,7 +22,14 @@ func (a *Activities) admitStep(ctx context.Context, name teardown.Step, in teard
 		return teardown.StepResult{}, err
 	}
 	in.Installation.Temporal = info.Namespace
-	return a.runStep(ctx, name, in)
+	if name == teardown.Custom && in.Custom.Step.IsCustom() {
+		name = in.Custom.Step
+	}
+	result, err := a.runStep(ctx, name, in)
+	if err == nil && name == teardown.Finish && in.Receipt != nil {
+		err = a.issueReceipt(ctx, in)
+	}
+	return result, err
 }
 
 // runStep repeats passes until the step ends or is parked. Waiting here and in retries, and not in the workflow, keeps
@@ -35,11 +43,11 @@ func (a *Activities) runStep(activityCtx context.Context, name teardown.Step, in
 	ctx, heartbeat := a.startHeartbeat(activityCtx, in.Progress)
 	defer heartbeat.stop()
 	s := &attempt{
-		Activities: a, input: in, heartbeat: heartbeat, execution: runner.Begin(name, in, heartbeat.progress(), heartbeat.publish),
+		Activities: a, name: name, input: in, heartbeat: heartbeat, execution: runner.Begin(name, in, heartbeat.progress(), heartbeat.publish),
 		signals: &signals{heartbeat: heartbeat, step: name, muted: in.Pause != nil, log: a.Logger.With("machine", in.Machine.String(), "step", name)},
 		events:  make(chan struct{}, 1),
 	}
-	go s.signals.keepSending(ctx)
+	go s.keepTelling(ctx)
 
 	result, err := s.repeatPasses(ctx)
 	if err != nil {
@@ -56,12 +64,33 @@ func (a *Activities) runStep(activityCtx context.Context, name teardown.Step, in
 // attempt is one attempt of Temporal's at a step's activity.
 type attempt struct {
 	*Activities
+	name      teardown.Step
 	input     teardown.StepInput
 	execution *step.Execution
 	heartbeat *heartbeat
 	signals   *signals
+	// known is the inventory after the latest pass.
+	known atomic.Pointer[teardown.Inventory]
 	// events has an entry if a watch has reported a change since the last pass began.
 	events chan struct{}
+}
+
+// keepTelling runs beside the passes, so that none waits for it.
+func (s *attempt) keepTelling(ctx context.Context) {
+	for ticks := time.Tick(signalInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			s.tellIfDue(ctx)
+		}
+	}
+}
+
+// tellIfDue tells the workflow, and people, of the step's blocker.
+func (s *attempt) tellIfDue(ctx context.Context) {
+	s.signals.sendIfDue(ctx)
+	s.notifyIfDue(ctx)
 }
 
 func (s *attempt) repeatPasses(ctx context.Context) (teardown.StepResult, error) {
@@ -79,6 +108,7 @@ func (s *attempt) repeatPasses(ctx context.Context) (teardown.StepResult, error)
 		}
 		result, waiting := s.execution.Pass(admitted)
 		leave()
+		s.known.Store(new(s.execution.Inventory()))
 		if waiting == nil {
 			return result, nil
 		}

@@ -28,18 +28,6 @@ type signals struct {
 	sending sync.Mutex
 }
 
-// keepSending runs beside the passes, so that none waits for it.
-func (s *signals) keepSending(ctx context.Context) {
-	for ticks := time.Tick(signalInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-			s.sendIfDue(ctx)
-		}
-	}
-}
-
 func (s *signals) sendIfDue(ctx context.Context) {
 	s.sending.Lock()
 	defer s.sending.Unlock()

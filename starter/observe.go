@@ -33,7 +33,7 @@ func (s *starter) observe(ctx context.Context, m teardown.Machine) (time.Duratio
 		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		WorkflowExecutionTimeout:                 observedRunLife,
-		Memo:                                     map[string]any{teardown.ReportMemo: teardown.NewPlan(observation.Request).Report},
+		Memo:                                     map[string]any{teardown.ReportMemo: teardown.NewPlan(observation.Request).Report, teardown.AboutMemo: m.About()},
 		StaticSummary:                            teardown.Headline("Observed "+string(observation.Trigger), m),
 		StaticDetails:                            "The cluster is in mode `observe`. This run changes nothing: its result says what each step would have done.",
 	}, workflows.ObserveName, observation)

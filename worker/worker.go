@@ -69,6 +69,12 @@ type Options struct {
 	// HelperImage and HelperNamespace are those of the Pod that stops a control plane's API server. The defaults are the
 	// chart's default image and "kube-system".
 	HelperImage, HelperNamespace string
+	// NotifySecrets name the Secrets in SystemNamespace that describe the receivers of notifications.
+	NotifySecrets []string
+	// NotifyAfter is how long a step is blocked before they are told; the default is 1 min.
+	NotifyAfter time.Duration
+	// UIAddress, if set, is that of the Temporal UI, to which notifications then link.
+	UIAddress string
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 	// Metrics, if set, is where Run registers its metrics. It can serve only one call.
@@ -106,6 +112,10 @@ func Activities(ctx context.Context, options Options) (*activities.Activities, e
 		ServiceDrainTime:  options.ServiceDrainTime,
 		HelperImage:       cmp.Or(options.HelperImage, config.DefaultHelperImage),
 		HelperNamespace:   cmp.Or(options.HelperNamespace, config.DefaultHelperNamespace),
+		SystemNamespace:   stopSwitch.Namespace,
+		NotifySecrets:     options.NotifySecrets,
+		NotifyAfter:       cmp.Or(options.NotifyAfter, config.DefaultNotifyAfter),
+		UIAddress:         options.UIAddress,
 		Logger:            logger,
 		Temporal:          options.Temporal,
 		Gate:              gate,

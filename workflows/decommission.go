@@ -46,7 +46,9 @@ func (w Workflows) Register(registry worker.WorkflowRegistry) {
 	registry.RegisterWorkflowWithOptions(w.sweepClusters, workflow.RegisterOptions{Name: SweepClustersName})
 	registry.RegisterWorkflowWithOptions(w.maintain, workflow.RegisterOptions{Name: MaintainName})
 	registry.RegisterWorkflowWithOptions(w.maintainMachine, workflow.RegisterOptions{Name: MaintainMachineName})
-	registerObserving(registry)
+	registry.RegisterWorkflowWithOptions(observe, workflow.RegisterOptions{Name: ObserveName})
+	registry.RegisterWorkflowWithOptions(w.aftermath, workflow.RegisterOptions{Name: AftermathName})
+	registry.RegisterWorkflowWithOptions(notify, workflow.RegisterOptions{Name: NotifyName})
 }
 
 // decommission takes one machine out of service, unless it is only unhealthy and a reboot cures it.
@@ -90,12 +92,17 @@ func (w Workflows) maintainMachine(ctx workflow.Context, request teardown.Reques
 func (r *run) remove(ctx workflow.Context) (teardown.Report, error) {
 	if !r.trigger.OfLiveMachine() {
 		r.do(ctx, teardown.MarkDeleting)
+		r.resumed = r.inventory.DrainReleased || r.inventory.PastNoReturn
+		r.fixCustomSteps(ctx)
 		r.do(ctx, teardown.DetachLB)
 		r.do(ctx, teardown.Reboot)
+		r.doCustom(ctx, teardown.BeforeDrain)
 		r.do(ctx, teardown.Drain)
+		r.doCustom(ctx, teardown.AfterDrain)
 		r.do(ctx, teardown.LeaveEtcd)
 		r.do(ctx, teardown.DestroyVM)
 		r.do(ctx, teardown.DeleteNICs, teardown.PruneEtcd)
+		r.doCustom(ctx, teardown.AfterDestroy)
 	}
 	return r.finish(ctx)
 }

@@ -150,6 +150,9 @@ func (r *run) intervene(ctx workflow.Context, i teardown.Intervention) (teardown
 	case teardown.ActionResume:
 		r.pause, r.report.Paused = nil, false
 	case teardown.ActionRetry:
+		for _, t := range affected {
+			t.tryAgain(i.At)
+		}
 	}
 	for _, t := range affected {
 		t.interrupt()

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/decom/decom/internal/teardown"
@@ -22,12 +21,9 @@ const (
 	lookTries    = 3
 )
 
-func registerObserving(registry worker.WorkflowRegistry) {
-	registry.RegisterWorkflowWithOptions(observe, workflow.RegisterOptions{Name: ObserveName})
-}
-
 // observe records what each step would have done. It waits for no blocker, and its one activity only reads.
 func observe(ctx workflow.Context, observation teardown.Observation) (teardown.Plan, error) {
+	startAftermath(ctx, observation)
 	look := workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout:    lookTimeout,
 		ScheduleToCloseTimeout: lookDeadline,
@@ -39,6 +35,7 @@ func observe(ctx workflow.Context, observation teardown.Observation) (teardown.P
 		plan = teardown.NewPlan(observation.Request)
 		plan.Abandon("decom could not look: " + teardown.Clip(rootCause(err).Error(), 500))
 	}
+	plan.Report = plan.Watched()
 	workflow.SetCurrentDetails(ctx, describePlan(plan))
 	err := workflow.UpsertMemo(ctx, map[string]any{teardown.ReportMemo: plan.Report})
 	return plan, err

@@ -39,7 +39,7 @@ func (r *run) recallProgress(ctx workflow.Context) (asked bool) {
 		workflow.GetLogger(ctx).Warn("Could not recall how far the steps have come", "error", err)
 	}
 	for i, t := range tasks {
-		if progress, found := heartbeats[t.step]; found && t.activity == activities[i] {
+		if progress, found := heartbeats[t.step.Activity()]; found && t.activity == activities[i] {
 			t.progress = progress
 		}
 	}

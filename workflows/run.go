@@ -35,6 +35,9 @@ type run struct {
 	ahead []teardown.Outcome
 	// passedOver are the steps that have ended so since the last activity was scheduled.
 	passedOver []teardown.Step
+	custom     teardown.CustomSteps
+	// resumed means that an earlier run, which was lost, had come as far as the drain's end.
+	resumed bool
 	// forgetful is set in a run that cannot recall a parked step's progress, whose steps are therefore not parked.
 	forgetful bool
 	ending    bool
@@ -55,6 +58,9 @@ type task struct {
 	// blocker is the latest one that the step has signalled, and signalledAt is when that signal arrived.
 	blocker     *teardown.Blocker
 	signalledAt time.Time
+	// try and child are those of a custom step's input.
+	try   string
+	child *child
 }
 
 func (w Workflows) newRun(ctx workflow.Context, request teardown.Request) *run {
@@ -90,6 +96,9 @@ func (r *run) do(ctx workflow.Context, steps ...teardown.Step) {
 		running := workflow.NewSelector(ctx)
 		for _, t := range r.tasks {
 			running.AddFuture(t.activity, func(workflow.Future) { r.returned(ctx, t) })
+			if t.childRuns() {
+				running.AddFuture(t.child.result, func(workflow.Future) { t.childEnded(ctx) })
+			}
 		}
 		running.Select(ctx)
 	}
@@ -111,6 +120,7 @@ func (r *run) launch(ctx workflow.Context, t *task) {
 		Request:   teardown.Request{Machine: r.report.Machine, Trigger: r.trigger, Maintenance: r.report.Maintenance, Installation: r.report.Installation},
 		Inventory: r.inventory, VM: r.vm, Skipped: r.skipped, Progress: t.progress,
 		Completed: t.step == teardown.Finish && r.report.Stopped == "", MayPark: !r.forgetful, LookAhead: true,
+		Custom: t.customInput(), Receipt: r.report.Receipt,
 	}
 	if t.pending != nil {
 		input.Intervention = new(r.report.Interventions[t.pending.entry])
@@ -121,7 +131,7 @@ func (r *run) launch(ctx workflow.Context, t *task) {
 	options := r.stepOptions(ctx, t.step, input)
 	options.Summary = r.summarise(t.step, input) + r.describePassedOver()
 	ctx, t.cancel = workflow.WithCancel(ctx)
-	t.activity = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(t.step), input)
+	t.activity = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(t.step.Activity()), input)
 	t.interrupted, r.passedOver = false, nil
 }
 
@@ -146,8 +156,14 @@ func (r *run) returned(ctx workflow.Context, t *task) {
 			t.progress.Blocker, t.progress.Detail, t.blocker = nil, "", nil
 		}
 		t.progress.Signalled = teardown.SignalOf(t.blocker)
+		if result.Child != nil {
+			t.startChild(ctx, *result.Child)
+		}
 		r.launch(ctx, t)
 		return
+	}
+	if t.childRuns() {
+		t.child.cancel()
 	}
 
 	r.tasks = slices.DeleteFunc(r.tasks, func(other *task) bool { return other == t })
@@ -182,13 +198,18 @@ func (r *run) publish(ctx workflow.Context) {
 	r.show(ctx)
 }
 
-// finish removes the run's marks on every exit, a cancellation included.
+// finish removes the run's marks and issues its receipt on every exit, a cancellation included.
 func (r *run) finish(ctx workflow.Context) (teardown.Report, error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	t := &task{step: teardown.Finish}
 	r.tasks = []*task{t}
 	r.ending = true
 	r.pause, r.report.Paused = nil, false
+	info := workflow.GetInfo(ctx)
+	r.report.Receipt = new(teardown.NewReceipt(r.report, teardown.Ending{
+		WorkflowID: info.WorkflowExecution.ID, RunID: info.WorkflowExecution.RunID, Started: info.WorkflowStartTime, Finished: workflow.Now(ctx),
+		Inventory: r.inventory, VM: r.vm, Resumed: r.resumed,
+	}))
 	r.publish(ctx)
 	r.launch(ctx, t)
 	err := t.activity.Get(ctx, nil)

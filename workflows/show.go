@@ -33,6 +33,9 @@ func (r *run) summarise(step teardown.Step, input teardown.StepInput) string {
 		return "No reboot, since the machine is being removed"
 	case !r.inventory.ControlPlane && (step == teardown.DetachLB || step == teardown.LeaveEtcd || step == teardown.PruneEtcd):
 		return "Does not apply to a worker"
+	case step.IsCustom():
+		// The name is that of an object, so it has only letters, digits, dots and hyphens.
+		return "Run " + string(step)
 	case step != teardown.Finish:
 		return step.Purpose()
 	case r.report.Stopped != "":

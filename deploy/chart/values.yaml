@@ -85,7 +85,7 @@ rbac:
   operators: []
   planners: []
 
-# With cluster-api: decom's CRDs, which outlive the release, and the health check's role. Turn it off in all
+# decom's CRDs, which outlive the release, and with cluster-api the health check's role. Turn it off in all
 # releases of a cluster but one.
 crds:
   install: true

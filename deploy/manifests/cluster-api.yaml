@@ -154,6 +154,9 @@ rules:
   - apiGroups: [""]
     resources: ["namespaces"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
+    verbs: ["get","list","watch"]
   - apiGroups: [""]
     resources: ["secrets"]
     verbs: ["get"]
@@ -230,6 +233,9 @@ rules:
   - apiGroups: [""]
     resources: ["namespaces"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
+    verbs: ["get","list","watch"]
   - apiGroups: ["authorization.k8s.io"]
     resources: ["subjectaccessreviews"]
     verbs: ["create"]
@@ -302,6 +308,9 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
     verbs: ["get","list","watch"]
   - apiGroups: [""]
     resources: ["secrets"]
@@ -491,6 +500,9 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["create","patch","delete"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -519,6 +531,9 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["list","delete"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -536,6 +551,9 @@ rules:
     verbs: ["get"]
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["secrets"]
     verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

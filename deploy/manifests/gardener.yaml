@@ -142,6 +142,9 @@ rules:
   - apiGroups: [""]
     resources: ["namespaces"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
+    verbs: ["get","list","watch"]
   - apiGroups: [""]
     resources: ["secrets"]
     verbs: ["get"]
@@ -173,6 +176,9 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
     verbs: ["get","list","watch"]
   - apiGroups: ["authorization.k8s.io"]
     resources: ["subjectaccessreviews"]
@@ -212,6 +218,9 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
     verbs: ["get","list","watch"]
   - apiGroups: [""]
     resources: ["secrets"]
@@ -359,6 +368,9 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["create","patch","delete"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -387,6 +399,9 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["list","delete"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -404,6 +419,9 @@ rules:
     verbs: ["get"]
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["secrets"]
     verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

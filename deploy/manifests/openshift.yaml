@@ -128,6 +128,9 @@ rules:
   - apiGroups: [""]
     resources: ["namespaces"]
     verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
+    verbs: ["get","list","watch"]
   - apiGroups: ["machine.openshift.io"]
     resources: ["machines"]
     verbs: ["list"]
@@ -150,6 +153,9 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
     verbs: ["get","list","watch"]
   - apiGroups: ["authorization.k8s.io"]
     resources: ["subjectaccessreviews"]
@@ -179,6 +185,9 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["decom.dev"]
+    resources: ["customsteps"]
     verbs: ["get","list","watch"]
   - apiGroups: ["machine.openshift.io"]
     resources: ["machines"]
@@ -366,6 +375,9 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["create","patch","delete"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -458,6 +470,9 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["list","delete"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -536,6 +551,9 @@ rules:
     verbs: ["get"]
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["secrets"]
     verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

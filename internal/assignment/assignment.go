@@ -44,6 +44,7 @@ func Of(object *v1alpha1.Maintenance) teardown.Assignment {
 	assignment := teardown.Assignment{
 		AssignmentID: teardown.AssignmentID{Name: object.Name, UID: string(object.UID)},
 		Trigger:      teardown.PlannedReboot, Timeout: ptr.Deref(object.Spec.MachineTimeout, metav1.Duration{}).Duration,
+		Reason: teardown.OneLine(object.Spec.Reason),
 	}
 	if object.Spec.Action == v1alpha1.Replace {
 		assignment.Trigger = teardown.Replacement

@@ -29,6 +29,9 @@ type Name string
 const (
 	Temporal         Name = "temporal"
 	Workers          Name = "workers"
+	Retention        Name = "retention"
+	CustomSteps      Name = "custom-steps"
+	Notifications    Name = "notifications"
 	SearchAttributes Name = "search-attributes"
 	Management       Name = "management-api"
 	RBAC             Name = "rbac"

@@ -34,10 +34,11 @@ func newCheck(g *globals) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Check Temporal, RBAC, and each cluster's API, etcd and cloud; changes nothing",
-		Long: `Check all that a run depends on: Temporal, its workers and search attributes, RBAC, the stop switch,
-and for each opted-in cluster its API server, its etcd and its cloud's credentials. It also looks for
-pauses that outlived their Machines, clusters that another installation serves, and health checks
-that repair nothing. Each failure comes with its fix, and makes the exit code 1.
+		Long: `Check all that a run depends on: Temporal, its retention, workers and search attributes, RBAC, the
+stop switch, CustomSteps, receivers of notifications, and for each opted-in cluster its API server, its
+etcd and its cloud's credentials. It also looks for pauses that outlived their Machines, clusters that
+another installation serves, and health checks that repair nothing.
+Each failure comes with its fix, and makes the exit code 1.
 
 It changes nothing, so a right that only its use would show is reported as unproven.
 Clusters and clouds are reached from where this command runs, which may not be where the workers do.`,
@@ -47,7 +48,7 @@ Clusters and clouds are reached from where this command runs, which may not be w
 		Args: cobra.NoArgs,
 	}
 	output := addOutputFlag(command)
-	addSettingFlags(command, config.ForWorker|config.ForQueue)
+	addSettingFlags(command, config.ForWorker|config.ForQueue|config.ForNotify)
 	flags := command.Flags()
 	// Of the starter's settings, only this one bears on a check.
 	starter := pflag.NewFlagSet("starter", pflag.ContinueOnError)
@@ -153,11 +154,12 @@ func (p *preflight) checkTemporal(ctx context.Context, logger *slog.Logger, conn
 	} else {
 		workers = check.Pollers(ctx, temporal.Client, p.settings.TaskQueue)
 	}
-	return []check.Finding{
+	return slices.Concat([]check.Finding{
 		check.Pass(check.Temporal, fmt.Sprintf("%s answers, and has namespace %q", options.HostPort, options.Namespace)),
+		check.KeptFor(ctx, temporal.Client, options.Namespace),
 		workers,
 		check.Attributes(ctx, temporal.Client, options.Namespace),
-	}
+	}, check.Undelivered(ctx, temporal.Client))
 }
 
 // checkManagement also starts the clusters' checks, unless the management cluster cannot be used.
@@ -197,8 +199,25 @@ func (p *preflight) checkManagement(ctx context.Context, logger *slog.Logger, co
 		management,
 		accounts.Check(ctx, deploy.Starter, deploy.Worker),
 		[]check.Finding{stopSwitch, check.OwnNamespace(ctx, cluster.installation, p.settings.SystemNamespace)},
+		p.checkExtensions(ctx, cluster, logger),
 		check.Orphans{API: cluster.apis, Installation: cluster.installation, Namespace: p.namespace, Cluster: p.cluster}.Check(ctx),
 	), clusters
+}
+
+// checkExtensions does without Temporal if it must, which has a finding of its own.
+func (p *preflight) checkExtensions(ctx context.Context, cluster checkedCluster, logger *slog.Logger) []check.Finding {
+	extensions := check.Extensions{Client: cluster.client, APIs: cluster.apis.APIs(), Namespace: p.settings.SystemNamespace, Receivers: p.settings.NotifySecrets}
+	extensions.Polled = func(ctx context.Context, queue string) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
+		defer cancel()
+		temporal, err := p.connectTemporalWith(ctx, logger)
+		if err != nil {
+			return false, err
+		}
+		defer temporal.Close()
+		return check.RunsWorkflows(ctx, temporal.Client, queue)
+	}
+	return extensions.Check(ctx)
 }
 
 // writeFindings writes the findings of the installation, or of one cluster.

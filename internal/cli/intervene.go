@@ -49,6 +49,7 @@ only every 10 seconds to 2 minutes.`,
   delete-nics  the network interfaces are left
   prune-etcd   a dead etcd member is left to the sweep
   restore      the provider puts the machine back in its load balancers
+  custom/NAME  a step of your own is left undone; its Job is deleted, and its workflow cancelled
 
 No skip lifts the quorum guard, drops the last backend or costs a PersistentVolume. A worker checks
 that against the cluster, and a refusal says what to do instead.`,
@@ -122,8 +123,8 @@ func (c *interventionCommand) parse(args []string) (name string, request teardow
 		return "", request, usagef("%s needs the name of one Machine", c.action)
 	case skip && len(args) != 2:
 		return "", request, usagef("skip needs the name of a Machine, and of the step that it is at")
-	case skip && !slices.Contains(steps, args[1]):
-		return "", request, usagef("%q is not a step; the steps are %v", args[1], steps)
+	case skip && !slices.Contains(steps, args[1]) && !teardown.Step(args[1]).IsCustom():
+		return "", request, usagef("%q is not a step; the steps are %v, and custom/NAME for the CustomStep of that name", args[1], steps)
 	case skip:
 		request.Step = teardown.Step(args[1])
 	}

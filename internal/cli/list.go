@@ -99,10 +99,7 @@ type listing struct {
 }
 
 func (l *listCommand) look(ctx context.Context, temporal temporalConnection, management func() managementCluster) (found listing, err error) {
-	filter := runs.Filter{IDPrefix: teardown.WorkflowIDPrefix(), Cluster: l.cluster, Closed: l.closed}
-	if l.namespace != "" {
-		filter.IDPrefix = teardown.WorkflowIDPrefix(l.namespace)
-	}
+	filter := runs.Filter{IDPrefix: l.idPrefix(), Cluster: l.cluster, Closed: l.closed}
 	if l.blocked {
 		filter.Closed = 0
 	}

@@ -3,6 +3,8 @@ package cli
 import (
 	"encoding/json"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -10,16 +12,23 @@ import (
 // outputFormat is the value of -o.
 type outputFormat string
 
-func addOutputFlag(command *cobra.Command) *outputFormat {
-	format := command.Flags().StringP("output", "o", "text", "text or json")
+// formats returns text and json, and those that only some commands have.
+func formats(further []string) (all []string, inWords string) {
+	all = append([]string{"text", "json"}, further...)
+	return all, strings.Join(all[:len(all)-1], ", ") + " or " + all[len(all)-1]
+}
+
+func addOutputFlag(command *cobra.Command, further ...string) *outputFormat {
+	all, inWords := formats(further)
+	format := command.Flags().StringP("output", "o", "text", inWords)
 	// This fails only for a flag that does not exist.
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(all, cobra.ShellCompDirectiveNoFileComp))
 	return (*outputFormat)(format)
 }
 
-func (f *outputFormat) validate() error {
-	if *f != "text" && !f.isJSON() {
-		return usagef("--output %q is not text or json", string(*f))
+func (f *outputFormat) validate(further ...string) error {
+	if all, inWords := formats(further); !slices.Contains(all, string(*f)) {
+		return usagef("--output %q is not %s", string(*f), inWords)
 	}
 	return nil
 }

@@ -23,16 +23,21 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	if run.Stopped != "" {
 		state += ": " + run.Stopped
 	}
-	if err := table(out, [][]string{
-		{"Machine:", fmt.Sprintf("%s of cluster %s", run.Machine, run.Machine.Cluster)},
-		{"Trigger:", describeTrigger(run)},
-		{"State:", state},
-		{"Workflow:", run.WorkflowID},
-		{},
-	}); err != nil {
+	head := [][]string{{"Machine:", fmt.Sprintf("%s of cluster %s", run.Machine, run.Machine.Cluster)}, {"Trigger:", describeTrigger(run)}}
+	if run.Receipt != nil {
+		head = append(head, []string{"Cause:", run.Receipt.Cause.String()})
+	}
+	head = append(head, []string{"State:", state}, []string{"Workflow:", run.WorkflowID})
+	if run.Link != "" {
+		head = append(head, []string{"Link:", run.Link})
+	}
+	if err := table(out, slices.Concat(head, aftermathRows(run.Aftermath), [][]string{{}})); err != nil {
 		return err
 	}
 	steps, blockers := [][]string{{"STEP", "STATE", "BY", "TIME", "DETAIL"}}, [][]string{}
+	if run.Observed {
+		steps[0][1] = "WOULD BE"
+	}
 	for _, step := range run.Steps {
 		detail := describeOutcome(step)
 		for i, pod := range step.Abandoned {
@@ -73,7 +78,7 @@ func writeRun(out io.Writer, run runs.Run, now time.Time) error {
 	for _, i := range run.Interventions {
 		interventions = append(interventions, []string{clock(i.At), i.Who, strings.TrimSpace(string(i.Action) + " " + string(i.Step)), reasonAndAnswer(i)})
 	}
-	return tables(out, steps, interventions, blockers)
+	return tables(out, steps, resourceRows(run), interventions, blockers)
 }
 
 // forced is shown as the state of a drain that was ended before it was complete.

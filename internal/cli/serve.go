@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -80,7 +81,7 @@ func (s *service) command(command *cobra.Command) *cobra.Command {
 		addSettingFlags(command, config.ForStarter)
 	}
 	if s.worker {
-		addSettingFlags(command, config.ForWorker)
+		addSettingFlags(command, config.ForWorker|config.ForNotify|config.ForLinks)
 	}
 	return command
 }
@@ -93,6 +94,7 @@ func (g *globals) workerOptions(management *rest.Config, logger *slog.Logger) wo
 		HeartbeatTimeout: s.HeartbeatTimeout, DetachSettle: s.DetachSettle, ProviderGrace: s.ProviderGrace, ConcurrentReboots: s.ConcurrentReboots,
 		ServiceDrainTime: s.ServiceDrainTime, HelperImage: s.HelperImage, HelperNamespace: s.HelperNamespace,
 		AWSSecretNamespace: s.AWSSecretNamespace, AWSDrainLimit: s.AWSDrainLimit, HetznerDrainTime: s.HetznerDrainTime,
+		NotifySecrets: s.NotifySecrets, NotifyAfter: s.NotifyAfter, UIAddress: s.UIAddress,
 	}
 }
 
@@ -147,6 +149,7 @@ func (s *service) run(ctx context.Context, logger *slog.Logger) error {
 			return err
 		}
 		defer server.Stop()
+		s.settings.UIAddress = cmp.Or(s.settings.UIAddress, server.UI)
 		group.Go(func() error { return server.Wait(ctx) })
 		logger.Info("Local Temporal is running", "address", options.HostPort, "ui", server.UI, "database", server.Database)
 	}

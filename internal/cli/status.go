@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/decom/decom/internal/config"
 	"github.com/decom/decom/internal/runs"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -43,6 +45,7 @@ Without a name it is the same as "decom list".`,
 		RunE:              s.run,
 	}
 	s.output = addOutputFlag(command)
+	addSettingFlags(command, config.ForLinks)
 	command.Flags().BoolVarP(&s.watch, "watch", "w", false, "print each change until the run ends; exit with 4 if it ends incomplete")
 	command.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 3 if the run is blocked or paused, and with 4 if it ended incomplete")
 	return g.pointing(withRuns, command)
@@ -76,6 +79,7 @@ func (s *statusCommand) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	run.Link = teardown.Link(s.settings.UIAddress, temporal.options.Namespace, run.WorkflowID, run.RunID)
 	if s.output.isJSON() {
 		err = writeJSON(command.OutOrStdout(), run)
 	} else {
@@ -113,7 +117,11 @@ func verdict(run runs.Run) error {
 }
 
 func (g *globals) connectTemporal(ctx context.Context, stderr io.Writer) (temporalConnection, error) {
-	options, err := g.temporal.Load(newCommandLogger(stderr))
+	return g.connectTemporalWith(ctx, newCommandLogger(stderr))
+}
+
+func (g *globals) connectTemporalWith(ctx context.Context, logger *slog.Logger) (temporalConnection, error) {
+	options, err := g.temporal.Load(logger)
 	if err != nil {
 		return temporalConnection{}, err
 	}

@@ -40,10 +40,21 @@ func timeline(run runs.Run) []moment {
 			moments = append(moments, moment{i.At, i.Step, "refused", i.Refused})
 		}
 	}
+	if run.Receipt != nil {
+		moments = append(moments, resourceMoments(run, run.Receipt.Finished)...)
+		moments = slices.Insert(moments, 1, moment{at: run.Started, state: "cause", text: run.Receipt.Cause.String()})
+	}
 	slices.SortStableFunc(moments[1:], func(a, b moment) int { return a.at.Compare(b.at) })
 	if !run.Open() {
 		moments = append(moments, moment{at: run.Finished, state: string(run.State),
 			text: sentences(strings.TrimSuffix("the run ended after "+elapsed(run.Started, run.Finished)+": "+run.Stopped, ": "), describeForced(run))})
+	}
+	if after := run.Aftermath; after != nil {
+		at := endOr(after.Read, run.Finished)
+		moments = append(moments, resourceMoments(run, at)...)
+		for _, row := range aftermathRows(after) {
+			moments = append(moments, moment{at: at, state: "read-back", text: strings.Join(row, " ")})
+		}
 	}
 	return moments
 }

@@ -99,6 +99,8 @@ type Operation struct {
 	Job string
 	// Refused is set by Restart when the cloud has certainly not acted on the request.
 	Refused bool
+	// Deleting is set, before Confirm is called, to the ID of the disk or NIC that the request deletes.
+	Deleting string
 	// Confirm must be called right before each request that changes something, and its error obeyed.
 	// For DeleteDisks and DeleteNICs it is nil when the run may only look. DeleteNICs must see the VM gone for itself.
 	Confirm func(ctx context.Context) error

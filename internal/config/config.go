@@ -24,6 +24,7 @@ const (
 	DefaultDetachSettle       = 2 * time.Second
 	DefaultProviderGrace      = 2 * time.Minute
 	DefaultSweepInterval      = 5 * time.Minute
+	DefaultNotifyAfter        = time.Minute
 	DefaultConcurrentReboots  = 2
 	DefaultAWSSecretNamespace = "capa-system"
 	// DefaultAWSDrainLimit is the API server's own default limit on any request but a watch.

@@ -28,6 +28,9 @@ type Settings struct {
 	AWSDrainLimit, HetznerDrainTime time.Duration
 	ServiceDrainTime                time.Duration
 	HelperImage, HelperNamespace    string
+	NotifySecrets                   []string
+	NotifyAfter                     time.Duration
+	UIAddress                       string
 }
 
 // LogFormat is how a log line is written.
@@ -49,6 +52,8 @@ const (
 	ForService
 	ForStarter
 	ForWorker
+	ForNotify
+	ForLinks
 )
 
 // setting is one row of the table from which keys, variables and flags all come.
@@ -90,6 +95,9 @@ func table(s *Settings) []setting {
 		{"serviceDrainTime", ForWorker, "0s", "how long Service load balancers get to drop a Node, from its cordon until its VM may go", typed("duration", &s.ServiceDrainTime, notNegative)},
 		{"helperImage", ForWorker, DefaultHelperImage, "decom's image as workload clusters can pull it, for the Pod that stops an API server", text(&s.HelperImage, imageName)},
 		{"helperNamespace", ForWorker, DefaultHelperNamespace, "the namespace of that Pod in each workload cluster", text(&s.HelperNamespace, namespaceName)},
+		{"notifySecrets", ForNotify, "", "Secrets in decom's namespace, with commas between them, each of which describes a receiver of notifications (default: none)", text(&s.NotifySecrets, secretNames)},
+		{"notifyAfter", ForNotify, short(DefaultNotifyAfter), "how long a step is blocked before the receivers are told", typed("duration", &s.NotifyAfter, atLeastASecond)},
+		{"uiAddress", ForLinks, "", "URL of the Temporal UI, to which status and notifications link (default: none)", optional(&s.UIAddress, webAddress)},
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -46,6 +48,26 @@ func optional(into *string, parse func(string) (string, error)) field {
 func namespaceName(text string) (string, error) {
 	if len(validation.IsDNS1123Label(text)) > 0 {
 		return "", errors.New("is not the name of a namespace. Fix: use at most 63 lower-case letters, digits and hyphens")
+	}
+	return text, nil
+}
+
+func secretNames(text string) (names []string, _ error) {
+	for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return nil, errors.New("is not a list of Secrets' names. Fix: write only names, with commas between them; a receiver's URL belongs in its Secret")
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func webAddress(text string) (string, error) {
+	address, err := url.Parse(text)
+	if err != nil || address.Scheme != "https" && address.Scheme != "http" || address.Host == "" || address.User != nil || strings.ContainsAny(text, "?# ") {
+		return "", errors.New("is not the address of a UI. Fix: write a URL with no user and no query, such as https://temporal.example")
 	}
 	return text, nil
 }

@@ -35,17 +35,19 @@ type Evictions struct {
 	// Accepted also has the Pods that had gone by the time their eviction arrived.
 	Accepted []*corev1.Pod
 	Refused  []*corev1.Pod
+	// Forced are those of the accepted that were deleted against their budgets.
+	Forced []*corev1.Pod
 }
 
 // Evict starts to evict each Pod. Its error names those that were not evicted, by cause. It is a Waiting if all of
 // them are in terminating namespaces.
 func (n Node) Evict(ctx context.Context, pods []*corev1.Pod) (Evictions, error) {
-	failures := make([]error, len(pods))
+	failures, forced := make([]error, len(pods)), make([]bool, len(pods))
 	var requests errgroup.Group
 	requests.SetLimit(concurrentEvictions)
 	for i, pod := range pods {
 		requests.Go(func() error {
-			failures[i] = n.evict(ctx, pod)
+			forced[i], failures[i] = n.evict(ctx, pod)
 			return nil
 		})
 	}
@@ -57,6 +59,9 @@ func (n Node) Evict(ctx context.Context, pods []*corev1.Pod) (Evictions, error) 
 	budgets := &budgetLists{cluster: n.Cluster, byNamespace: map[string]budgetList{}}
 	for i, pod := range pods {
 		err := failures[i]
+		if forced[i] {
+			evictions.Forced = append(evictions.Forced, pod)
+		}
 		if err == nil {
 			evictions.Accepted = append(evictions.Accepted, pod)
 			continue
@@ -77,7 +82,7 @@ func (n Node) Evict(ctx context.Context, pods []*corev1.Pod) (Evictions, error) 
 	return evictions, &teardown.Waiting{For: "the deletion of " + what, Reason: reason, Fix: fix + orTimeout}
 }
 
-func (n Node) evict(ctx context.Context, pod *corev1.Pod) error {
+func (n Node) evict(ctx context.Context, pod *corev1.Pod) (forced bool, _ error) {
 	// The UID keeps a late eviction from hitting a StatefulSet's next Pod of the same name.
 	options := &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
 	if n.Unreachable() {
@@ -90,12 +95,13 @@ func (n Node) evict(ctx context.Context, pod *corev1.Pod) error {
 		MaxRetries(0).Do(ctx).Error()
 	if n.Force && apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
 		err = n.Cluster.Core.Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
+		forced = err == nil
 	}
 	gone := apierrors.IsNotFound(err) || apierrors.IsConflict(err) && strings.Contains(err.Error(), otherUIDMessage)
 	if gone && workload.Diagnose(err).Cause != workload.Admission {
-		return nil
+		return false, nil
 	}
-	return err
+	return forced, err
 }
 
 // hadNoEffect reports whether a failure proves that the request did not evict the Pod. A conflict may come from a

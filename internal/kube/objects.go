@@ -94,6 +94,12 @@ func (s Secret) Optional(key string) string {
 	return strings.TrimSpace(strings.TrimPrefix(string(s.data[key]), "\uFEFF"))
 }
 
+// Has reports whether the Secret has a key, even with an empty value.
+func (s Secret) Has(key string) bool {
+	_, has := s.data[key]
+	return has
+}
+
 // Required is Optional for a value that may not be empty.
 func (s Secret) Required(key string) (string, error) {
 	value := s.Optional(key)

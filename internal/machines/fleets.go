@@ -14,6 +14,8 @@ type Fleets interface {
 	ReadFleet(ctx context.Context, cluster teardown.Target) (teardown.Fleet, error)
 	// ReadGroup returns the Machine's owner. For one that has none, the Group has only an Obstacle.
 	ReadGroup(ctx context.Context, m teardown.Machine) (teardown.Group, error)
+	// ReadOwner returns nil for an owner of a kind that decom cannot read.
+	ReadOwner(ctx context.Context, m teardown.Machine) (*teardown.OwnerState, error)
 	// LeaveSet takes the Machine out of its MachineSet's selector, so that the set creates another. newest becomes that of
 	// its SetMarks.
 	LeaveSet(ctx context.Context, m teardown.Machine, newest time.Time) error

@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/decom/decom/internal/apiserver"
+	"github.com/decom/decom/internal/custom"
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/etcd"
 	"github.com/decom/decom/internal/machines"
@@ -43,6 +44,8 @@ func (c connection) Drain(m teardown.Machine, node *corev1.Node, force bool) Dra
 func (c connection) APIServer(nodeName string) APIServer {
 	return apiserver.OnNode{Cluster: c.Cluster, NodeName: nodeName}
 }
+
+func (c connection) Jobs() Jobs { return custom.Jobs{Cluster: c.Cluster} }
 
 func (c connection) Watch(ctx context.Context, nodeName string, changed func()) {
 	drain.Watch(ctx, c.Cluster, nodeName, changed)

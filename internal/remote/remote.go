@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/decom/decom/internal/custom"
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/teardown"
 )
@@ -31,6 +32,8 @@ type Cluster interface {
 	Drain(m teardown.Machine, node *corev1.Node, force bool) Drain
 	// APIServer returns the API server that runs on a Node.
 	APIServer(nodeName string) APIServer
+	// Jobs returns the Jobs of custom steps.
+	Jobs() Jobs
 	// Watch calls changed whenever the Node or one of its Pods changes, until ctx ends.
 	Watch(ctx context.Context, nodeName string, changed func())
 	// Etcd starts to probe the cluster's etcd members: where the operator has them, or else through their Pods.
@@ -53,6 +56,13 @@ type Drain interface {
 	// Evict starts to evict each Pod, and returns what became of the requests, also with an error. The error names
 	// the Pods that were not evicted.
 	Evict(ctx context.Context, pods []*corev1.Pod) (drain.Evictions, error)
+}
+
+// Jobs are those of custom steps. custom.Jobs documents the methods.
+type Jobs interface {
+	Read(ctx context.Context, job teardown.ObjectRef) (custom.JobState, error)
+	Create(ctx context.Context, order custom.JobOrder) error
+	Delete(ctx context.Context, job teardown.ObjectRef) error
 }
 
 // Etcd is a connection to every etcd member that could be reached.

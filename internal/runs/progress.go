@@ -27,6 +27,10 @@ const (
 func (r *Run) showActivity(activity *workflowpb.PendingActivityInfo) {
 	step, failure := teardown.Step(activity.GetActivityType().GetName()), activity.GetLastFailure()
 	outcome := r.Outcome(step)
+	if current := r.Current(); current != nil && current.Step.Activity() == step {
+		// All custom steps share an activity, and run one at a time.
+		outcome = current
+	}
 	if outcome == nil && step == teardown.Finish && isFault(failure) {
 		outcome = r.addFinish()
 	}

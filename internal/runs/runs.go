@@ -42,6 +42,10 @@ type Run struct {
 	RunID      string    `json:"runID"`
 	Started    time.Time `json:"started"`
 	Finished   time.Time `json:"finished,omitzero"`
+	// Link leads to the run in the Temporal UI, if a command knows its address.
+	Link string `json:"link,omitempty"`
+	// Aftermath is set for an observed deletion once what it has left has been read back.
+	Aftermath *teardown.Aftermath `json:"aftermath,omitempty"`
 }
 
 // Open reports whether the run has yet to end.
@@ -94,7 +98,26 @@ func Get(ctx context.Context, c client.Client, workflowID, runID string) (Run, e
 	if err != nil {
 		return Run{}, err
 	}
-	return assemble(description.RawResponse.GetWorkflowExecutionInfo(), description.RawResponse)
+	run, err := assemble(description.RawResponse.GetWorkflowExecutionInfo(), description.RawResponse)
+	if err == nil && run.Observed && run.Trigger == teardown.Deletion {
+		run.Aftermath, err = aftermathOf(ctx, c, workflowID)
+	}
+	return run, err
+}
+
+// aftermathOf returns nil while the deletion goes on, and for the run of an older decom.
+func aftermathOf(ctx context.Context, c client.Client, observedID string) (after *teardown.Aftermath, _ error) {
+	description, err := c.DescribeWorkflow(ctx, teardown.AftermathID(observedID), "")
+	if isNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if memo := description.RawResponse.GetWorkflowExecutionInfo().GetMemo().GetFields()[teardown.AftermathMemo]; memo != nil {
+		err = converter.GetDefaultDataConverter().FromPayload(memo, &after)
+	}
+	return after, err
 }
 
 // assemble shows no live progress if pending is nil.
@@ -106,6 +129,9 @@ func assemble(info *workflowpb.WorkflowExecutionInfo, pending *workflowservice.D
 	}
 	if err := converter.GetDefaultDataConverter().FromPayload(memo, &run.Report); err != nil {
 		return run, fmt.Errorf("reading the report of run %s: %w", run.WorkflowID, err)
+	}
+	if run.Observed {
+		run.Report = run.Watched()
 	}
 	if about := info.GetMemo().GetFields()[teardown.AboutMemo]; about != nil {
 		// The run can be shown without it.

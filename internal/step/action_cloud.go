@@ -62,7 +62,7 @@ func Destroy(instance teardown.Instance) Action {
 			if err := w.save(ctx); err != nil {
 				return err
 			}
-			beforeRequest := w.acting(w.confirmVM)
+			beforeRequest := w.deleting(w.confirmVM, instance.ID)
 			if onlyProves(w.View) {
 				beforeRequest = w.confirmVM
 			}
@@ -109,7 +109,7 @@ func DeleteDisks(allowed bool) Action {
 		apply: func(ctx context.Context, w writer) error {
 			op := &cloud.Operation{}
 			if allowed {
-				op.Confirm = w.confirmVM
+				op = w.operation(w.confirmVM)
 			}
 			_, err := askCloud(ctx, w.View, &w.cloud.disks, func(session cloud.Session) ([]string, error) { return session.DeleteDisks(ctx, op) })
 			return err

@@ -31,7 +31,7 @@ func RemoveMember(member Member) Action {
 			if err := w.save(ctx); err != nil {
 				return err
 			}
-			if err := w.acting(w.confirm)(ctx); err != nil {
+			if err := w.deleting(w.confirm, member.ID)(ctx); err != nil {
 				return err
 			}
 			if err := w.etcd.client.Remove(ctx, member.ID); err != nil {

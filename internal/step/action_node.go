@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/decom/decom/internal/drain"
 	"github.com/decom/decom/internal/remote"
@@ -66,6 +67,9 @@ func Evict(node *corev1.Node, wave drain.Wave, force bool) Action {
 			w.execution.progress.Arrivals = wave.Arrivals
 			w.execution.setTally(w.execution.tally().Seeing(wave).Asking(wave.Evict))
 			evictions, err := pods.Evict(ctx, wave.Evict)
+			for _, pod := range evictions.Forced {
+				w.noteDeleted(teardown.PodID(cache.MetaObjectToName(pod).String()))
+			}
 			w.execution.setTally(w.execution.tally().Answered(evictions))
 			return wave.Explain(err)
 		})),

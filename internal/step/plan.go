@@ -103,7 +103,8 @@ func planRun(ctx context.Context, v *View) error {
 // planSteps goes through the steps in the workflow's order, and passes on what the workflow would.
 func planSteps(ctx context.Context, v *View, planStep func(context.Context, *View) (teardown.Outcome, error)) error {
 	f, input := v.forecast, v.Input()
-	for i, planned := range f.plan.Steps {
+	for i := 0; i < len(f.plan.Steps); i++ {
+		planned := f.plan.Steps[i]
 		next := v.runner().beginPlanned(planned.Step, input)
 		next.standing = v.execution.standing
 		v.attach(next)
@@ -121,6 +122,9 @@ func planSteps(ctx context.Context, v *View, planStep func(context.Context, *Vie
 		}
 		outcome.Step = planned.Step
 		f.plan.Steps[i] = outcome
+		if planned.Step == teardown.MarkDeleting {
+			f.plan.AddCustomSteps(v.Inventory.CustomSteps)
+		}
 		if vm := v.FinalVM(); vm != "" {
 			input.VM = vm
 		}

@@ -94,6 +94,7 @@ func Note(text string) Action {
 func (e *Execution) complete(outcome teardown.Outcome) teardown.Outcome {
 	e.endBlockage()
 	outcome.Step, outcome.WasBlockedBy, outcome.Blockages = e.name, e.progress.WasBlockedBy, e.progress.Blockages
+	outcome.Deleted = e.progress.Deleted
 	for _, note := range e.progress.Notes {
 		outcome.Summary += "; " + note
 	}

@@ -37,6 +37,7 @@ func (e *Execution) open(ctx context.Context, w writer) (err error) {
 	if err := v.takeInventory(ctx); err != nil {
 		return err
 	}
+	v.noteCause(ctx)
 	if v.recordDiffers || v.Machine.Record.Open == v.Trigger && v.lacksAuthority() {
 		return w.save(ctx)
 	}

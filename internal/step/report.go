@@ -130,11 +130,12 @@ func (e *Execution) showOnRequest(ctx context.Context, v *View, outcome teardown
 }
 
 // giveUp ends a step that is blocked although its Machine and Cluster are both gone. Their credentials tend to go
-// with them, and no object is left on which anybody would see the blocker or could release the run.
+// with them, and no object is left on which anybody would see the blocker or could release the run. A custom step
+// needs nothing of the cluster's, and has a policy of its own.
 func (e *Execution) giveUp(v *View, err error) (teardown.Outcome, bool) {
 	blocked := e.progress.Blocker
 	if teardown.AsBlocker(err) == nil || errors.As(err, new(*teardown.Stop)) || blocked == nil || time.Since(blocked.Since) < orphanTimeout ||
-		!v.Machine.Gone || !v.Machine.Cluster.Gone {
+		!v.Machine.Gone || !v.Machine.Cluster.Gone || e.name.IsCustom() {
 		return teardown.Outcome{}, false
 	}
 	why := "the Cluster is gone, and this could not be verified (" + blocked.What + ")"

@@ -28,6 +28,8 @@ type Runner struct {
 	Fleets machines.Fleets
 	// Installation, if set, keeps the authority of runs, and says whether this decom serves their clusters.
 	Installation Installation
+	// Catalogue, if set, has the CustomSteps.
+	Catalogue Catalogue
 	// Events, if set, records blockers on Machines.
 	Events machines.Events
 	// Management is an uncached client for the cluster that has the Leases and the Maintenances.
@@ -120,7 +122,13 @@ func (e *Execution) Pass(ctx context.Context) (teardown.StepResult, error) {
 
 	result := teardown.StepResult{Inventory: e.known, VM: e.finalVM}
 	stop, stopped := errors.AsType[*teardown.Stop](err)
+	start, startsChild := errors.AsType[*childRequest](err)
 	switch {
+	case startsChild:
+		e.recordWait(teardown.Wait("workflow %s to start", start.child.Type), nil)
+		result = e.Unfinished()
+		result.Child = &start.child
+		return result, nil
 	case stopped && stop.Takeover:
 		// The deletion takes its own turn.
 		outcome, result.Takeover = e.step.takenOver(v), true

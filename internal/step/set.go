@@ -30,12 +30,15 @@ type Step struct {
 	FollowsInfraDeletion bool
 }
 
-// Set has every step of one kind of run, Finish included.
+// Set has every step of one kind of run, Finish included. A removal's has one entry, Custom, for all custom steps.
 type Set struct{ steps map[teardown.Step]Step }
 
 // NewSet fails unless the entries are exactly the trigger's steps. There is no fallback to another Set.
 func NewSet(trigger teardown.Trigger, entries map[teardown.Step]Step) (Set, error) {
 	wanted := append(teardown.StepsOf(trigger), teardown.Finish)
+	if trigger == teardown.Deletion {
+		wanted = append(wanted, teardown.Custom)
+	}
 	for _, name := range wanted {
 		switch entry := entries[name]; {
 		case entry.Decide == nil:
@@ -85,7 +88,7 @@ func (s Sets) lookUp(request teardown.Request, name teardown.Step) Step {
 	if request.Trigger.OfLiveMachine() {
 		set = s.Live[request.Trigger]
 	}
-	if entry, found := set.steps[name]; found {
+	if entry, found := set.steps[name.Activity()]; found {
 		return entry
 	}
 	stop := Stop(fmt.Sprintf("this Machine's %s has no step %s", request.Trigger, name))

@@ -30,6 +30,7 @@ type View struct {
 	workload  workloadReadings
 	apiServer apiServerReadings
 	leases    leaseReadings
+	custom    customReadings
 	group     reading[teardown.Group]
 	wishes    wishes
 	// authorisedAt is when the latest reading began that allowed the run to act. replies has that reading's answers, so
@@ -55,6 +56,7 @@ func (e *Execution) newView() *View {
 func (v *View) attach(e *Execution) {
 	v.execution, v.Step, v.Trigger, v.Clocks, v.Began, v.Log = e, e.name, e.input.Trigger, &e.progress.Clocks, e.began, e.log
 	v.DetachSettle, v.ProviderGrace, v.ServiceDrainTime = e.runner.DetachSettle, e.runner.ProviderGrace, e.runner.ServiceDrainTime
+	v.custom = customReadings{}
 }
 
 func (v *View) runner() *Runner { return v.execution.runner }

@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/decom/decom/internal/cloud"
@@ -161,6 +162,30 @@ func (w writer) noteActed() {
 	w.execution.publish()
 }
 
+// mostDeleted bounds a step's list, since every later memo of the run repeats it.
+const mostDeleted = 50
+
+// noteDeleted adds to the step's list of what decom has asked to have removed. The caller publishes it.
+func (w writer) noteDeleted(ids ...string) {
+	p := &w.execution.progress
+	for _, id := range ids {
+		if id != "" && len(p.Deleted) < mostDeleted && !slices.Contains(p.Deleted, id) {
+			p.Deleted = append(slices.Clip(p.Deleted), id)
+		}
+	}
+}
+
+// deleting returns the check before a request that removes these. It says so first, as noteActed does.
+func (w writer) deleting(confirm func(context.Context) error, ids ...string) func(context.Context) error {
+	return w.acting(func(ctx context.Context) error {
+		err := confirm(ctx)
+		if err == nil {
+			w.noteDeleted(ids...)
+		}
+		return err
+	})
+}
+
 // operate makes one pass at a change to the cloud, and keeps its job on the Machine while it is under way.
 // The adapter calls beforeRequest right before each request.
 func (w writer) operate(ctx context.Context, name teardown.Step, beforeRequest func(context.Context) error,
@@ -170,7 +195,8 @@ func (w writer) operate(ctx context.Context, name teardown.Step, beforeRequest f
 	if session == nil {
 		return err
 	}
-	op := &cloud.Operation{Job: w.job(name), Confirm: beforeRequest}
+	op := w.operation(beforeRequest)
+	op.Job = w.job(name)
 	err = change(session, op)
 	w.execution.jobs[name] = op.Job
 
@@ -188,6 +214,22 @@ func (w writer) operate(ctx context.Context, name teardown.Step, beforeRequest f
 		return err
 	}
 	return saveErr
+}
+
+// operation notes each disk or NIC that the adapter deletes. With no check it may only look.
+func (w writer) operation(check func(context.Context) error) *cloud.Operation {
+	op := &cloud.Operation{}
+	if check != nil {
+		op.Confirm = func(ctx context.Context) error {
+			err := check(ctx)
+			if err == nil && op.Deleting != "" {
+				w.noteDeleted(op.Deleting)
+				w.execution.publish()
+			}
+			return err
+		}
+	}
+	return op
 }
 
 // acting returns the check before a request that does the step's work.

@@ -31,7 +31,7 @@ func WaitWithoutSlot(why error) step.Decision { return step.Do(step.ReleaseSlot(
 func MemberMayBeLeaving(ctx context.Context, v *step.View) bool {
 	m := v.Machine
 	held := m.Holds.Terminate
-	if m.OwnerWill(teardown.AfterDrain) {
+	if m.OwnerWill(teardown.OnceDrained) {
 		held = m.Holds.Drain
 	}
 	if m.NoEtcd() != "" || held {

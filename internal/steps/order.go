@@ -22,6 +22,9 @@ func LoseOrder(v *step.View, d step.Decision, why string) step.Decision {
 // LacksDrainHook reports whether decom's pre-drain hook is missing although the run has yet to release it.
 func LacksDrainHook(v *step.View) bool {
 	order := teardown.Steps()
-	return !v.Machine.Holds.Drain && !v.Inventory.DrainReleased && !v.Inventory.PastNoReturn &&
-		slices.Index(order, v.Step) <= slices.Index(order, teardown.Drain)
+	needed := slices.Index(order, v.Step) <= slices.Index(order, teardown.Drain)
+	if entry, isCustom := v.CustomEntry(); isCustom {
+		needed = entry.When == teardown.BeforeDrain
+	}
+	return needed && !v.Machine.Holds.Drain && !v.Inventory.DrainReleased && !v.Inventory.PastNoReturn
 }

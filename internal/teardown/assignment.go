@@ -15,6 +15,7 @@ type Assignment struct {
 	Trigger Trigger
 	// Timeout is how long the machine gets to come back, or its replacement to become available.
 	Timeout time.Duration
+	Reason  string
 }
 
 // AssignmentID tells one try of a Maintenance's at a Machine from any other.

@@ -19,6 +19,11 @@ func Corroborated(m Machine, carried Inventory) Inventory {
 		OrderLost:     recorded.OrderLost, Undrained: recorded.Undrained || carried.Undrained, DetachedAt: recorded.DetachedAt,
 		// This holds times and counts. A helper's target and namespace come from the Node and the worker's settings.
 		APIServerStop: cmp.Or(recorded.APIServerStop, carried.APIServerStop),
+		// These two describe the machine, and choose no target.
+		Cause: cmp.Or(carried.Cause, recorded.Cause), Addresses: recorded.Addresses,
+	}
+	if sameStep := func(a, b CustomStep) bool { return a.Name == b.Name && a.When == b.When }; slices.EqualFunc(recorded.CustomSteps, carried.CustomSteps, sameStep) {
+		inventory.CustomSteps = recorded.CustomSteps
 	}
 	if recorded.EtcdCluster == carried.EtcdCluster && recorded.EtcdMember == carried.EtcdMember {
 		inventory.EtcdCluster, inventory.EtcdMember = carried.EtcdCluster, carried.EtcdMember
@@ -35,6 +40,9 @@ func Corroborated(m Machine, carried Inventory) Inventory {
 // has seen that object name the instance.
 func (i Inventory) Following(m Machine) Inventory {
 	i.ClusterUID, i.ControlPlane, i.NodeName, i.ProviderID = m.Cluster.UID, m.ControlPlane, m.NodeName, m.ProviderID
+	if len(i.Addresses) == 0 {
+		i.Addresses = m.Addresses
+	}
 	if !m.Infra.Gone || i.Instance.ID == "" || !i.Infra.SameName(m.Infra.Ref) {
 		i.Infra = m.Infra.Ref
 	}
@@ -61,7 +69,7 @@ func (i Instance) sameAs(other Instance) bool {
 
 // Witnessing returns the state once the cloud has shown these NICs or disks on the VM.
 func (o ObservedState) Witnessing(ids ...string) ObservedState {
-	o.Witnessed = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Witnessed, ids))))
+	o.Witnessed = union(o.Witnessed, ids)
 	return o
 }
 

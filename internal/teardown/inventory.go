@@ -13,6 +13,11 @@ type Inventory struct {
 	Infra        ObjectRef `json:"infra,omitzero"`
 	NodeName     string    `json:"nodeName,omitempty"`
 	ProviderID   string    `json:"providerID,omitempty"`
+	// Addresses and Cause are what the Machine showed when the run began. They are only passed on.
+	Addresses []string `json:"addresses,omitempty"`
+	Cause     RunCause `json:"cause,omitzero"`
+	// CustomSteps are fixed by a removal's first step.
+	CustomSteps CustomSteps `json:"customSteps,omitempty"`
 	// NodeUID decides nothing, since a Node that registers again is still the machine's. Stored records have it.
 	NodeUID  string   `json:"nodeUID,omitempty"`
 	Instance Instance `json:"instance,omitzero"`
@@ -74,6 +79,8 @@ type Instance struct {
 	OwnDisk DiskKind `json:"ownDisk,omitzero"`
 	// Neighbours are other VMs of the cluster. A list that shows one of them has the right scope.
 	Neighbours []string `json:"neighbours,omitempty"`
+	// Rented marks a dedicated server, which outlasts its machine.
+	Rented bool `json:"rented,omitempty"`
 	// LeavesNamed means that the provider leaves the NICs and the boot volume that have the Machine's name.
 	LeavesNamed bool `json:"leavesNamed,omitempty"`
 	// Detail is what else the adapter needs once the provider's objects are gone, in a format of its own.
@@ -109,6 +116,10 @@ type ObservedState struct {
 	// Disks go with the VM. KeptDisks were attached too, but may be somebody's data.
 	Disks     []string `json:"disks,omitempty"`
 	KeptDisks []string `json:"keptDisks,omitempty"`
+	// RootDisk is the one from which the VM boots. DisksWithVM are those that the cloud itself deletes with the VM, which
+	// the root disk usually is. Both are only reported.
+	RootDisk    string   `json:"rootDisk,omitempty"`
+	DisksWithVM []string `json:"disksWithVM,omitempty"`
 	// Witnessed are the NICs and disks that this run has itself seen on the VM. They are kept in its Authority
 	// and never on the Machine, where anybody who may edit that could add to them.
 	Witnessed []string `json:"witnessed,omitempty"`

@@ -36,6 +36,9 @@ type Machine struct {
 
 	// TopOwner is the owner that people edit: a MachineSet's MachineDeployment, or else the Machine's own.
 	TopOwner string
+	// Controller is the Machine's own owner, and Reason is what its annotations say of why it goes.
+	Controller ObjectRef
+	Reason     string
 	// Available is Cluster API's word that the machine can take work, and Outdated that its owner's template has changed.
 	Available, Outdated bool
 

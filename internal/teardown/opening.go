@@ -18,6 +18,14 @@ type About struct {
 	Owner string `json:"owner,omitempty"`
 	// Rollout means that the Machine no longer matched that owner's template.
 	Rollout bool `json:"rollout,omitempty"`
+	// Node and ProviderID let a run be found before it has a receipt.
+	Node       string `json:"node,omitempty"`
+	ProviderID string `json:"providerID,omitempty"`
+}
+
+// About returns what the Machine is now.
+func (m Machine) About() About {
+	return About{Role: m.Role(), Owner: m.TopOwner, Rollout: m.Outdated, Node: Clip(m.NodeName, 253), ProviderID: Clip(m.ProviderID, 512)}
 }
 
 // Opening is all that it takes to start a Machine's run, whether the starter does that or a Maintenance.
@@ -51,7 +59,7 @@ func Open(m Machine, request Request, open int) Opening {
 		facts += fmt.Sprintf(", Maintenance `%s`", Clip(request.Maintenance, 253))
 	}
 	return Opening{
-		Request: request, About: About{Role: m.Role(), Owner: m.TopOwner, Rollout: m.Outdated},
+		Request: request, About: m.About(),
 		Priority: Priority(m, request.Trigger, open), Summary: Headline(titles[request.Trigger], m),
 		Details: Markdown(facts) + ".\n\nEach step that has work to do is an activity. Once the run has ended, its result lists what each step did and what was left over. " +
 			Markdown(fmt.Sprintf("`%s` shows the same, and needs no worker.", m.Target.Command("status"))),

@@ -35,6 +35,8 @@ type Outcome struct {
 	Summary string `json:"summary,omitempty"`
 	// Leftovers are the IDs of what still exists.
 	Leftovers []string `json:"leftovers,omitempty"`
+	// Deleted are the IDs of what decom itself asked to have removed.
+	Deleted []string `json:"deleted,omitempty"`
 	// Forced marks a drain that a timeout or an operator ended before it was complete. Abandoned then names the Pods
 	// that end with the VM, as far as they could be listed.
 	Forced    bool     `json:"forced,omitempty"`

@@ -53,7 +53,7 @@ func (e OwnedEtcd) GuardRemoval() error { return e.guard("removing this one", !e
 // etcd is out of reach is a legacy one, which lifts its hook and removes nothing.
 func (e OwnedEtcd) leavesBeforeVM() bool {
 	m := e.Machine
-	return e.NodeGone || m.OwnerWill(AfterDrain) || m.Cluster.Owner().Removes == Unknown && len(m.Holds.OthersTerminate) > 0
+	return e.NodeGone || m.OwnerWill(OnceDrained) || m.Cluster.Owner().Removes == Unknown && len(m.Holds.OthersTerminate) > 0
 }
 
 // Turn returns nil if no other deletion comes first. A machine that does not serve does not wait, since an earlier

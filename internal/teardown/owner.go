@@ -21,8 +21,8 @@ const (
 	Unknown RemovalTime = iota
 	// AsLastHook owners wait for every other hook, and serve one Machine at a time, in order of deletion.
 	AsLastHook
-	// AfterDrain owners wait for Cluster API's drain, but for no other pre-terminate hook.
-	AfterDrain
+	// OnceDrained owners wait for Cluster API's drain, but for no other pre-terminate hook.
+	OnceDrained
 	// OnDeletion owners wait for nothing once the Machine is deleting.
 	OnDeletion
 	// OutsideDeletion owners remove the member and the Node before they delete a Machine. The member of a Machine that
@@ -62,7 +62,7 @@ const (
 var owners = []Owner{
 	{kubeadmKind, AsLastHook, KubeadmCleanupHook, EtcdAccess{Pods: staticPods, Metrics: OnClientPort}},
 	{"RKE2ControlPlane", AsLastHook, preTerminateHook + "/rke2-cleanup", EtcdAccess{Pods: staticPods, Metrics: OnMetricsPort, SuffixedNames: true}},
-	{"KThreesControlPlane", AfterDrain, preTerminateHook, EtcdAccess{Pods: "app=etcd-proxy", SuffixedNames: true}},
+	{"KThreesControlPlane", OnceDrained, preTerminateHook, EtcdAccess{Pods: "app=etcd-proxy", SuffixedNames: true}},
 	{"K0sControlPlane", OnDeletion, KubeadmCleanupHook, EtcdAccess{}},
 	{"TalosControlPlane", OutsideDeletion, "", EtcdAccess{}},
 }

@@ -3,6 +3,7 @@ package teardown
 import (
 	"fmt"
 	"hash/fnv"
+	"strings"
 )
 
 // Temporal hands out a backlog in the order of these priority keys.
@@ -13,6 +14,8 @@ const (
 	// WorkerPriority is that of a worker machine's removal, and CrowdPriority that of one among many in its cluster.
 	WorkerPriority = 2
 	CrowdPriority  = 4
+	// BackgroundPriority is that of work for which no machine waits.
+	BackgroundPriority = 5
 )
 
 // crowd is how many runs a cluster may have open before its further ones give way to other clusters'. That shares the
@@ -45,6 +48,9 @@ func StepPriority(run int, step Step) int {
 // UrgentQueue names the task queue for the urgent activities of the workflows on a queue. A priority orders only the
 // backlog of one of a queue's partitions, and only while some worker has room to ask for it.
 func UrgentQueue(queue string) string { return queue + ":urgent" }
+
+// WorkflowQueue returns the task queue of the workflows whose activities come through a queue.
+func WorkflowQueue(queue string) string { return strings.TrimSuffix(queue, UrgentQueue("")) }
 
 // FairnessKey is the same for all Machines of a cluster. It is a hash, since Temporal takes only 64 bytes.
 func (t Target) FairnessKey() string {

@@ -18,6 +18,8 @@ type Progress struct {
 	Notes []string `json:"notes,omitempty"`
 	// Acted is set once decom has sent the step's request. It decides only how the outcome is worded.
 	Acted bool `json:"acted,omitempty"`
+	// Deleted becomes the outcome's. An ID is added before its request is sent.
+	Deleted []string `json:"deleted,omitempty"`
 	// Affected counts the things acted on, such as evicted Pods.
 	Affected int `json:"affected,omitempty"`
 	// Evicting has a hash of each Pod whose eviction may have been sent, and has had no answer. Such a Pod is not yet
@@ -31,6 +33,9 @@ type Progress struct {
 	Clocks Clocks `json:"clocks,omitzero"`
 	// Signalled records the last blocker signal that the step sent to its workflow.
 	Signalled LastSignal `json:"told,omitzero"`
+	Notices   Notices    `json:"notices,omitzero"`
+	// Watch is all the progress of the activity ReadBack.
+	Watch Watch `json:"watch,omitzero"`
 	// Parked is set while the step is parked.
 	Parked Parking `json:"parked,omitzero"`
 }
@@ -93,6 +98,9 @@ type Clocks struct {
 	QuorumInDoubt time.Time `json:"quorumInDoubt,omitzero"`
 	// NodeRemains is since when the Node has outlived the VM.
 	NodeRemains time.Time `json:"nodeRemains,omitzero"`
+	// Custom is since when a custom step has been under way in its try CustomTry.
+	Custom    time.Time `json:"custom,omitzero"`
+	CustomTry string    `json:"customTry,omitempty"`
 	// RebootRefused is when the cloud first refused a restart.
 	RebootRefused time.Time `json:"rebootRefused,omitzero"`
 }

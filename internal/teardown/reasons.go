@@ -6,7 +6,7 @@ func Reasons() []Reason {
 		ReasonPaused, ReasonBadInput, ReasonIdentity, ReasonManagementAPI, ReasonWorkloadAPI,
 		ReasonCloudUnavailable, ReasonCloudDenied, ReasonCloudRefused, ReasonLastBackend, ReasonForeignHook,
 		ReasonEviction, ReasonVolumes, ReasonEtcdUnreachable, ReasonQuorum, ReasonSlot, ReasonStorm,
-		ReasonOwner, ReasonNotServing, ReasonApproval, ReasonStalled, ReasonEtcdOperator,
+		ReasonOwner, ReasonNotServing, ReasonApproval, ReasonStalled, ReasonEtcdOperator, ReasonCustomStep,
 		ReasonUnexpected,
 	}
 }

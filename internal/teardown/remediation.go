@@ -20,6 +20,8 @@ type MachineHealth struct {
 	Policy    Policy
 	// CheckFailed is the health check's verdict. It lags the Node by some seconds.
 	CheckFailed bool
+	// Verdict is the condition that says so.
+	Verdict Condition
 	// ReplacementAsked and RebootForbidden name the annotation or condition that says so.
 	ReplacementAsked, RebootForbidden string
 	// BootID is the Node's, as the Machine last copied it.

@@ -83,6 +83,9 @@ type StepInput struct {
 	MayPark bool `json:"mayPark,omitempty"`
 	// LookAhead asks for the result's Ahead.
 	LookAhead bool `json:"lookAhead,omitempty"`
+	// Custom is set for the activity of that name, and Receipt for Finish.
+	Custom  CustomInput `json:"custom,omitzero"`
+	Receipt *Receipt    `json:"receipt,omitempty"`
 }
 
 // StepResult is what every activity returns.
@@ -97,6 +100,8 @@ type StepResult struct {
 	// Unfinished is set instead of an outcome when an intervention interrupted the step. The next activity resumes from
 	// this progress.
 	Unfinished *Progress `json:"unfinished,omitempty"`
+	// Child, which comes with Unfinished, is a workflow to start before the step goes on.
+	Child *Child `json:"child,omitempty"`
 	// Refused is why the input's intervention was not carried out.
 	Refused string `json:"refused,omitempty"`
 	// Ahead are the outcomes of the next steps, which had nothing to change or to wait for, and so need no activity.
@@ -115,10 +120,21 @@ type Report struct {
 	Paused bool `json:"paused,omitempty"`
 	// Interventions are what operators asked of the run, oldest first.
 	Interventions []Intervention `json:"interventions,omitempty"`
+	// Receipt is set once the last step has ended.
+	Receipt *Receipt `json:"receipt,omitempty"`
 }
 
 // ReportMemo is the memo key under which a run publishes its Report, so that reading it needs no worker.
 const ReportMemo = "report"
+
+// Watched returns the report of an observed run, which names nobody as having done a step.
+func (r Report) Watched() Report {
+	r.Steps = slices.Clone(r.Steps)
+	for i := range r.Steps {
+		r.Steps[i].Actor = ""
+	}
+	return r
+}
 
 // The search attributes of a run. BlockedAttribute is a Bool, and the others are Keywords.
 const (

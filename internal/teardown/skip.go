@@ -42,6 +42,7 @@ func MaySkip(c SkipCase) error {
 		return err
 	}
 	switch {
+	case c.Step.IsCustom():
 	case c.Trigger == PlannedReboot && (c.Step == Drain || c.Step == Reboot):
 		return refuseSkip(c.Step, "a planned reboot can wait, so it keeps to the Pods' budgets and to its proof", "delete its Maintenance, which puts the machine back")
 	case !slices.Contains(StepsOf(c.Trigger), c.Step), c.Step == Reboot && c.Trigger != Remediation, c.Step == Drain && c.Trigger != Deletion:

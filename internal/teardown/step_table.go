@@ -93,13 +93,15 @@ func table() []row {
 	}, {
 		step: Replace, purpose: "Have its owner replace it",
 		unskippable: "the machine would go before its replacement is available", instead: resolve + ", or delete the Maintenance",
+	}, {
+		step: Custom, purpose: "Run a step of the team's own", skipHelps: []Reason{ReasonCustomStep, ReasonStalled},
 	}}
 }
 
 // rowOf returns an unskippable row for a name that is no step's.
 func rowOf(step Step) row {
 	rows := table()
-	if i := slices.IndexFunc(rows, func(r row) bool { return r.step == step }); i >= 0 {
+	if i := slices.IndexFunc(rows, func(r row) bool { return r.step == step.Activity() }); i >= 0 {
 		return rows[i]
 	}
 	return row{unskippable: "there is no such step", instead: "name one that " + statusCommand + " shows"}

@@ -99,14 +99,16 @@ func (c *Cloud) instanceItem(instance *Instance) markup {
 		}
 		nics = append(nics, element("item", item))
 	}
-	// A terminated instance has left its network.
-	var network markup
+	// A terminated instance has left its network, and has no volumes.
+	var network, volumes markup
 	if instance.State != Terminated {
+		volumes = element("item", field("deviceName", rootDevice), element("ebs", field("volumeId", instance.RootVolume()), field("status", "attached"), field("deleteOnTermination", true)))
 		network = field("vpcId", instance.VPC()) + field("subnetId", instance.Subnet()) + instance.addresses()
 	}
 	return element("item", field("instanceId", instance.ID), element("instanceState", field("name", instance.State)),
 		field("instanceType", instance.Type), field("imageId", instance.Image), element("placement", field("availabilityZone", instance.Zone())),
-		network, element("metadataOptions", instance.metadataOptions()), tagSet(instance.Tags), element("networkInterfaceSet", nics...))
+		network, element("metadataOptions", instance.metadataOptions()), tagSet(instance.Tags), element("networkInterfaceSet", nics...),
+		field("rootDeviceType", "ebs"), field("rootDeviceName", rootDevice), element("blockDeviceMapping", volumes))
 }
 
 func groupSet(nic *Interface) markup {

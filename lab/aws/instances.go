@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // State is the state of an instance, as EC2 spells it.
@@ -40,6 +41,11 @@ type Instance struct {
 
 // ProviderID is how Kubernetes names the instance.
 func (i Instance) ProviderID() string { return "aws:///" + i.Zone() + "/" + i.ID }
+
+const rootDevice = "/dev/sda1"
+
+// RootVolume is the ID of the instance's one volume, which is deleted with it.
+func (i Instance) RootVolume() string { return "vol-" + strings.TrimPrefix(i.ID, "i-") }
 
 func (i *Instance) snapshot() Instance {
 	copied := *i

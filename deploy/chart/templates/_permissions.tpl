@@ -28,6 +28,9 @@ The end-to-end tests run under these rules, and fail on any request that they re
 - {to: [uninstall], in: "", group: "", resources: [namespaces], verbs: [get, list]}
 # The opt-in label.
 - {to: {{ $readers }}, in: "", group: "", resources: [namespaces], verbs: [get, list, watch]}
+# CustomSteps, and the Secrets of those and of the receivers of notifications.
+- {to: {{ $steps }}, in: "", group: decom.dev, resources: [customsteps], verbs: [get, list, watch]}
+- {to: {{ $steps }}, in: {{ $own }}, group: "", resources: [secrets], verbs: [get]}
 # `decom check` asks what the service accounts may do.
 - {to: [operator], in: "", group: authorization.k8s.io, resources: [subjectaccessreviews], verbs: [create]}
 

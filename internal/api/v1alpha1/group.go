@@ -17,7 +17,7 @@ var GroupVersion = schema.GroupVersion{Group: "decom.dev", Version: "v1alpha1"}
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&MachineRemediation{}, &MachineRemediationList{}, &MachineRemediationTemplate{}, &MachineRemediationTemplateList{},
-		&Maintenance{}, &MaintenanceList{})
+		&Maintenance{}, &MaintenanceList{}, &CustomStep{}, &CustomStepList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -56,7 +56,28 @@ func (s *session) look(ctx context.Context) (teardown.Power, error) {
 	}
 	slices.Sort(nics)
 	seen.NICs = slices.Compact(nics)
+	observeVolumes(seen, vm)
 	return power, nil
+}
+
+// observeVolumes keeps what it saw last of an instance that is ending, which loses its volumes one by one.
+func observeVolumes(seen *teardown.ObservedState, vm types.Instance) {
+	if power := powerOf(vm); power == teardown.PowerGone || power == teardown.PowerEnding && seen.RootDisk != "" {
+		return
+	}
+	seen.DisksWithVM = nil
+	for _, device := range vm.BlockDeviceMappings {
+		if device.Ebs == nil {
+			continue
+		}
+		id := sdk.ToString(device.Ebs.VolumeId)
+		if sdk.ToString(device.DeviceName) == sdk.ToString(vm.RootDeviceName) {
+			seen.RootDisk = id
+		}
+		if sdk.ToBool(device.Ebs.DeleteOnTermination) {
+			seen.DisksWithVM = append(seen.DisksWithVM, id)
+		}
+	}
 }
 
 func powerOf(vm types.Instance) teardown.Power {

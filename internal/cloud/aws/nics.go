@@ -81,6 +81,7 @@ func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string
 				remaining = append(remaining, id)
 				continue
 			}
+			op.Deleting = id
 			l := s.link
 			l.subject = "interface " + id + " of " + l.subject
 			_, err := change(ctx, l, op, "ec2:DeleteNetworkInterface", s.ec2.DeleteNetworkInterface, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &id})

@@ -60,12 +60,12 @@ func (s *session) submitDestroy(ctx context.Context, op *cloud.Operation, expung
 	params := url.Values{"id": {s.instance.ID}, "expunge": {strconv.FormatBool(expunge)}}
 	if observed := s.instance.Observed; len(observed.Disks) > 0 {
 		// A disk that is not attached would fail the job.
-		_, own, err := s.attachedDisks(ctx)
+		attached, err := s.attachedDisks(ctx)
 		if err != nil {
 			return err
 		}
-		if observed.WasAttached(own) {
-			params.Set("volumeids", own)
+		if observed.WasAttached(attached.own) {
+			params.Set("volumeids", attached.own)
 		}
 	}
 	return s.submit(ctx, op, destroyVM, params)

@@ -21,26 +21,32 @@ type volume struct {
 	OfferingName string `json:"diskofferingname"`
 }
 
-// attachedDisks returns the VM's data disks, and the ID of the one that was made with it. In doubt there is none.
-func (s *session) attachedDisks(ctx context.Context) (data []volume, own string, _ error) {
+// attachment is the disks of a VM.
+type attachment struct {
+	root volume
+	data []volume
+	// own is the ID of the data disk that was made with the VM. In doubt there is none.
+	own string
+}
+
+func (s *session) attachedDisks(ctx context.Context) (attached attachment, _ error) {
 	disks, err := list[volume](ctx, s.api, "listVolumes", "volume", s.scoped(url.Values{"virtualmachineid": {s.instance.ID}}))
 	if err != nil {
-		return nil, "", err
+		return attached, err
 	}
-	var rootName string
 	for _, disk := range disks {
 		switch {
 		case disk.VMID != s.instance.ID:
 		case disk.Type == "ROOT":
-			rootName = disk.Name
+			attached.root = disk
 		default:
-			data = append(data, disk)
+			attached.data = append(attached.data, disk)
 		}
 	}
-	if candidates := slices.DeleteFunc(slices.Clone(data), func(disk volume) bool { return !s.madeWithVM(disk, rootName) }); len(candidates) == 1 {
-		own = candidates[0].ID
+	if candidates := slices.DeleteFunc(slices.Clone(attached.data), func(disk volume) bool { return !s.madeWithVM(disk, attached.root.Name) }); len(candidates) == 1 {
+		attached.own = candidates[0].ID
 	}
-	return data, own, nil
+	return attached, nil
 }
 
 // madeWithVM goes by the VM's number, since an offering can be renamed or exchanged, and other disks may have it too.

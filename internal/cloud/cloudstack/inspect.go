@@ -69,11 +69,11 @@ func (s *session) inspect(ctx context.Context) (teardown.Power, error) {
 	case vm == nil:
 		return s.judgeUnlisted(ctx)
 	}
-	disks, own, err := s.attachedDisks(ctx)
+	disks, err := s.attachedDisks(ctx)
 	if err != nil {
 		return "", err
 	}
-	s.instance.Observed = s.observe(vm, disks, own)
+	s.instance.Observed = s.observe(vm, disks)
 	return vm.power(), nil
 }
 
@@ -134,18 +134,21 @@ func (s *session) listNICs(ctx context.Context) ([]string, error) {
 }
 
 // observe adds to the state that was last observed, since a destroy that fails halfway leaves the disks detached.
-func (s *session) observe(vm *virtualMachine, attached []volume, own string) teardown.ObservedState {
+func (s *session) observe(vm *virtualMachine, attached attachment) teardown.ObservedState {
 	last := s.instance.Observed
 	seen := teardown.ObservedState{
 		Endpoint: s.endpoint, Owner: vm.owner(), NICs: union(last.NICs, nicIDs(vm.NICs)), Disks: last.Disks, Witnessed: last.Witnessed,
 	}
-	if own != "" {
+	if seen.RootDisk = cmp.Or(attached.root.ID, last.RootDisk); seen.RootDisk != "" {
+		seen.DisksWithVM = []string{seen.RootDisk}
+	}
+	if own := attached.own; own != "" {
 		if len(seen.Disks) == 0 {
 			seen.Disks = []string{own}
 		}
 		seen = seen.Witnessing(own)
 	}
-	for _, disk := range attached {
+	for _, disk := range attached.data {
 		if !slices.Contains(seen.Disks, disk.ID) {
 			seen.KeptDisks = append(seen.KeptDisks, disk.ID)
 		}

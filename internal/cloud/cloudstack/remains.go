@@ -70,6 +70,7 @@ func (s *session) deleteDisk(ctx context.Context, op *cloud.Operation, id string
 	if op.Confirm == nil || !s.mayDelete(*disk) {
 		return false, nil
 	}
+	op.Deleting = id
 	_, err = s.change(ctx, op, "deleteVolume", url.Values{"id": {id}})
 	if err != nil && !notInRole(err) && !hasCode(err, codeNotPermitted) && !hasCode(err, codeBadParameter) {
 		return false, err

@@ -99,6 +99,7 @@ func (p Provider) Locate(ctx context.Context, m teardown.Machine) (teardown.Inst
 		Host: hostName[strings.LastIndex(hostName, "/")+1:],
 	}
 	instance := teardown.Instance{ID: instanceID(p.kind, number), Scope: teardown.Scope{Credentials: kube.SecretRef(m.Target.Namespace, secret.Name)}}
+	instance.Rented = p.kind == metalKind
 	// A deleting machine gives its host up, and its load balancer is still checked afterwards.
 	hostless := p.kind == metalKind && m.ControlPlane && infra.Metadata.DeletionTimestamp == nil
 	if hostless && d.Host != "" {

@@ -55,6 +55,7 @@ func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) ([]string
 	}
 	var failure error
 	for _, nic := range doomed {
+		op.Deleting = nic.GetId()
 		confirmed, err := s.confirmed(ctx, op)
 		if err != nil {
 			return remaining, err

@@ -183,8 +183,12 @@ func (s *session) observe(server *iaas.Server) {
 	}
 	slices.Sort(now.NICs)
 	now.NICs = slices.Compact(now.NICs)
-	if boot := server.BootVolume; boot.GetId() != "" && !boot.GetDeleteOnTermination() {
-		now.Disks = []string{boot.GetId()}
+	switch boot := server.BootVolume; {
+	case boot.GetId() == "":
+	case boot.GetDeleteOnTermination():
+		now.RootDisk, now.DisksWithVM = boot.GetId(), []string{boot.GetId()}
+	default:
+		now.RootDisk, now.Disks = boot.GetId(), []string{boot.GetId()}
 	}
 	s.observed = now
 }

@@ -97,6 +97,12 @@ func (b *Machines[Object]) All(ctx context.Context, namespace string) ([]teardow
 func (b *Machines[Object]) Convert(machine Object) (teardown.Machine, error) {
 	m := teardown.Machine{Target: b.target(client.ObjectKeyFromObject(machine)), Labels: machine.GetLabels(), DeletedAt: DeletedAt(machine)}
 	m.Target.UID = string(machine.GetUID())
+	m.Reason = teardown.ReasonIn(machine.GetAnnotations())
+	if owner := metav1.GetControllerOf(machine); owner != nil && owner.Kind != "Cluster" {
+		group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
+		m.Controller = teardown.ObjectRef{Group: group, Kind: owner.Kind, Namespace: machine.GetNamespace(), Name: owner.Name, UID: string(owner.UID)}
+		m.TopOwner = owner.Kind + " " + owner.Name
+	}
 	marks.Describe(machine, &m)
 	err := b.Describe(machine, &m)
 	return m, err

@@ -37,6 +37,7 @@ type controlPlane struct {
 		} `json:"serverConfig"`
 	} `json:"spec"`
 	Status struct {
+		Replicas                    int                `json:"replicas"`
 		ExternalManagedControlPlane bool               `json:"externalManagedControlPlane"`
 		Conditions                  []metav1.Condition `json:"conditions"`
 	} `json:"status"`

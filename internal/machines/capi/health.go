@@ -33,6 +33,9 @@ func describeHealth(machine *clusterv1.Machine) teardown.MachineHealth {
 		CheckFailed: meta.IsStatusConditionFalse(conditions, clusterv1.MachineHealthCheckSucceededCondition),
 		OwnerAsked:  meta.IsStatusConditionFalse(conditions, clusterv1.MachineOwnerRemediatedCondition),
 	}
+	if verdict := meta.FindStatusCondition(conditions, clusterv1.MachineHealthCheckSucceededCondition); health.CheckFailed {
+		health.Verdict = teardown.Condition{Type: verdict.Type, Reason: teardown.Clip(verdict.Reason, 100), Message: teardown.Clip(teardown.OneLine(verdict.Message), 300)}
+	}
 	if machine.Status.NodeInfo != nil {
 		health.BootID = machine.Status.NodeInfo.BootID
 	}

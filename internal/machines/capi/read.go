@@ -54,7 +54,6 @@ func describe(machine *clusterv1.Machine, m *teardown.Machine) error {
 	m.FailureDomain = machine.Spec.FailureDomain
 	m.Moving = has(deleteForMoveAnnotation)
 	m.Health, m.Set, m.CreatedAt = describeHealth(machine), describeSet(machine), machine.CreationTimestamp.Time
-	m.TopOwner = m.Health.Owner
 	if deployment := machine.Labels[clusterv1.MachineDeploymentNameLabel]; deployment != "" && m.TopOwner != "" {
 		m.TopOwner = "MachineDeployment " + deployment
 	}

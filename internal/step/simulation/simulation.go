@@ -4,6 +4,7 @@ package simulation
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/step/steptest"
@@ -39,7 +40,8 @@ type simulation struct {
 	// faultsLeft and odds say how many more faults come, and at one point in how many.
 	faultsLeft, odds int
 	// pending are the events that come in the middle of a pass, or at the latest when the world is at rest.
-	pending []func()
+	pending        []func()
+	hasCustomSteps bool
 }
 
 // Play plays one seed. It must be called in a testing/synctest bubble of its own.
@@ -48,6 +50,7 @@ func Play(seed uint64) Result {
 		return PlayMaintenance(seed)
 	}
 	s := newSimulation(seed)
+	s.hasCustomSteps = seed%5 == 1
 	switch s.random.IntN(8) {
 	case 0, 1:
 		return s.playPlan()
@@ -111,6 +114,7 @@ func (s *simulation) playFaults() Result {
 	s.build(s.randomConfig())
 	defer s.Close()
 	s.addHiddenTroubles()
+	s.troubleCustomSteps()
 	s.NoSystemNamespace = s.oneIn(10)
 	s.faultsLeft, s.odds = s.random.IntN(7), pick(s, 10, 30, 80)
 	s.Disturb = s.disturb
@@ -155,7 +159,9 @@ func (s *simulation) open() (n int) {
 
 // checkSpare deletes a machine that has nothing to do with the runs that are stuck.
 func (s *simulation) checkSpare() {
-	if !s.spare.DeletedAt.IsZero() || !s.ServesAPI() {
+	// A CustomStep that is stuck selects the spare too.
+	stuck := slices.ContainsFunc(s.CustomSteps, func(step *steptest.CustomStep) bool { return step.Conduct != steptest.Succeeds })
+	if !s.spare.DeletedAt.IsZero() || !s.ServesAPI() || stuck {
 		return
 	}
 	s.Delete(s.spare)
@@ -174,6 +180,7 @@ func (s *simulation) resolve() {
 		}
 	}
 	s.Event("budgets get room, volumes detach, and other parties release their hooks")
+	s.mendCustomSteps()
 	s.Run()
 }
 

@@ -44,6 +44,7 @@ func (s *simulation) build(config steptest.Config) {
 	for _, m := range s.others {
 		s.furnish(m)
 	}
+	s.addCustomSteps()
 	if config.ControlPlanes == 0 {
 		return
 	}

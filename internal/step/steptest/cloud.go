@@ -73,6 +73,7 @@ type VM struct {
 	Power teardown.Power
 	// Hung stops the whole VM, Sick only keeps its Node from being Ready, and APIServerDown stops only that.
 	Hung, Sick, APIServerDown bool
+	destroyedByDecom          bool
 	Cure                      Cure
 	// APIServerStopped means that a helper has stopped the API server, and that the kubelet has not brought it back.
 	APIServerStopped bool

@@ -15,7 +15,7 @@ func newEngine(w *World, adapters Adapters, logger *slog.Logger) *engine {
 		panic(err)
 	}
 	return &engine{
-		Sets: all, Installation: installation{w}, Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
+		Sets: all, Catalogue: catalogue{w}, Installation: installation{w}, Machines: adapters.Machines, Remedies: adapters.Remedies, Events: adapters.Events, Management: adapters.Management,
 		Fleets: adapters.Fleets, Clouds: adapters.Clouds, Dial: adapters.Dial, IsOpen: w.isOpen, Logger: logger,
 		DetachSettle: detachSettle, ProviderGrace: providerGrace, ConcurrentReboots: w.config.ConcurrentReboots,
 		ServiceDrainTime: w.config.ServiceDrainTime, HelperImage: "decom", HelperNamespace: "kube-system",

@@ -58,8 +58,9 @@ func (w *World) judgeListed(r *Run) {
 
 func unsure(outcome teardown.Outcome) bool { return strings.Contains(outcome.Summary, "may remain") }
 
+// exists is also true of a custom step's work that is left undone, and of a Job that "may still run".
 func (w *World) exists(m *Machine, id string) bool {
-	return slices.Contains(w.remainsOf(m), id) || slices.Contains(m.VM.In, id) || m.Member.listed() && m.Member.ID == id ||
+	return teardown.Step(id).IsCustom() || strings.HasPrefix(id, "job/") || slices.Contains(w.remainsOf(m), id) || slices.Contains(m.VM.In, id) || m.Member.listed() && m.Member.ID == id ||
 		id == "node/"+m.NodeName && w.node(m.NodeName) == m.Node
 }
 

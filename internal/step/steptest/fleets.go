@@ -29,6 +29,15 @@ func (a machineAPI) ReadGroup(ctx context.Context, read teardown.Machine) (teard
 	return a.w.group(read.Health.Owner, all), a.w.reply(ListMachines)
 }
 
+func (a machineAPI) ReadOwner(_ context.Context, read teardown.Machine) (*teardown.OwnerState, error) {
+	w := a.w
+	i := slices.IndexFunc(w.sets, func(set *machineSet) bool { return set.name == read.Health.Owner })
+	if i < 0 {
+		return &teardown.OwnerState{}, nil
+	}
+	return &teardown.OwnerState{Surplus: len(w.membersOf(w.sets[i])) > w.sets[i].replicas, Superseded: i < len(w.sets)-1}, nil
+}
+
 func (w *World) group(owner string, all []teardown.Machine) teardown.Group {
 	group := teardown.Group{Machines: slices.DeleteFunc(slices.Clone(all), func(m teardown.Machine) bool { return m.Health.Owner != owner })}
 	switch i := slices.IndexFunc(w.sets, func(set *machineSet) bool { return set.name == owner }); {

@@ -37,6 +37,9 @@ func (w *World) Intervene(m *Machine, action teardown.Action) bool {
 	case teardown.ActionResume:
 		r.pause = nil
 	case teardown.ActionRetry:
+		if blocker := first.heartbeat.Blocker; blocker != nil && blocker.Reason == teardown.ReasonCustomStep {
+			first.try, first.child = w.serial("try"), nil
+		}
 	}
 	r.Refused = ""
 	w.change(scenario, "an operator runs `decom %s` for %s at %s", string(action), m.Name, string(first.step))

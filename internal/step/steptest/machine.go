@@ -177,7 +177,7 @@ func (w *World) describe(m *Machine) teardown.Machine {
 	read := teardown.Machine{
 		Target: m.Target, ControlPlane: m.ControlPlane && !m.Unlabelled, Provisioned: m.ProviderID != "", NodeName: m.NodeName, ProviderID: m.ProviderID,
 		Addresses: []string{m.Address}, DeletedAt: m.DeletedAt, Moving: m.Moving, Health: m.Health, Drain: m.Drain,
-		CreatedAt: m.CreatedAt, Set: m.Set, Available: w.available(m),
+		CreatedAt: m.CreatedAt, TopOwner: m.Health.Owner, Set: m.Set, Available: w.available(m),
 		Infra: teardown.Infra{Ref: teardown.ObjectRef{Group: "infrastructure", Kind: "InfraMachine", Namespace: m.Namespace, Name: m.Name}},
 	}
 	if m.Paused {

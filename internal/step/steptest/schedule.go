@@ -142,6 +142,7 @@ func (w *World) round() (busy bool) {
 	if w.runZombies() {
 		busy = true
 	}
+	w.runCustomWork()
 	w.runControllers()
 	w.sweepLeases()
 	return busy

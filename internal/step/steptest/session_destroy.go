@@ -31,6 +31,7 @@ func (s *session) Destroy(ctx context.Context, op *cloud.Operation) (teardown.Po
 	if !teardown.NoVM(vm.Power) {
 		w.judgeTarget(vm.machine, "destroys the VM", vm.machine.doomed())
 		w.judgeGardenerDestroy(vm.machine)
+		vm.destroyedByDecom = true
 		w.destroy(decom, vm)
 	}
 	if err := w.reply(Destroy); err != nil {
@@ -74,6 +75,7 @@ func (s *session) DeleteDisks(ctx context.Context, op *cloud.Operation) (remaini
 }
 
 func (s *session) deleteDisk(ctx context.Context, op *cloud.Operation, vm *VM, disk *Disk) error {
+	op.Deleting = disk.ID
 	if err := s.send(ctx, op, DeleteDisks); err != nil {
 		return err
 	}
@@ -107,6 +109,7 @@ func (s *session) DeleteNICs(ctx context.Context, op *cloud.Operation) (remainin
 			remaining = append(remaining, nic.ID)
 			continue
 		}
+		op.Deleting = nic.ID
 		if err := s.send(ctx, op, DeleteNICs); err != nil {
 			return left(), err
 		}

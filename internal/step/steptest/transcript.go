@@ -32,6 +32,7 @@ const (
 	decom     Actor = "decom"
 	etcd      Actor = "etcd"
 	apiServer Actor = "api-server"
+	team      Actor = "team"
 	scenario  Actor = ">>"
 	stepNews  Actor = "step"
 )

@@ -210,8 +210,10 @@ func (w *World) has(r *Run, reason teardown.Reason) bool {
 		return !w.serves(m.NodeName) || m.Member.listed() && m.Member.Hidden
 	case teardown.ReasonApproval:
 		return m.Health.Policy.RequireApproval && m.record.Approved != m.Health.Request
+	case teardown.ReasonCustomStep:
+		return w.failsFor(r)
 	case teardown.ReasonStalled:
-		return w.Cloud.Unsupported || len(w.asleep) > 0 || m.VM.Slow || m.letGo && !m.Gone || len(r.tasks) > 0 && w.explainsWait(r, r.tasks[0])
+		return w.failsFor(r) || w.Cloud.Unsupported || len(w.asleep) > 0 || m.VM.Slow || m.letGo && !m.Gone || len(r.tasks) > 0 && w.explainsWait(r, r.tasks[0])
 	case teardown.ReasonEtcdOperator:
 		live, _ := w.controlPlanes()
 		hooked := slices.Contains(m.Holds.OthersDrain, operatorHook)

@@ -42,6 +42,7 @@ type Run struct {
 	tasks   []*task
 	pause   *teardown.Intervention
 	skipped []teardown.Step
+	resumed bool
 }
 
 // Block is a step that was blocked, and the reason.
@@ -57,6 +58,8 @@ type task struct {
 	heartbeat teardown.Progress
 	order     *teardown.Intervention
 	attempt   *attempt
+	try       string
+	child     *teardown.ChildState
 	// wait is why the last pass did not end the step, and told is what the transcript last said of that.
 	wait      error
 	told      string
@@ -188,6 +191,12 @@ func (r *Run) schedule(t *task) {
 		Request: teardown.Request{Machine: r.Machine.Target, Trigger: r.Trigger, Maintenance: r.maintenance}, Inventory: r.inventory, VM: r.vm, Skipped: r.skipped,
 		Progress: t.heartbeat, Completed: t.step == teardown.Finish && r.Stopped == "", Intervention: t.order, LookAhead: true,
 	}
+	if t.step.IsCustom() {
+		t.input.Custom = teardown.CustomInput{Step: t.step, Try: t.try}
+	}
+	if t.child != nil {
+		t.input.Custom.Child = new(*t.child)
+	}
 	if t.order == nil {
 		t.input.Pause = r.pause
 	}
@@ -264,6 +273,9 @@ func (w *World) returned(r *Run, t *task, a *attempt) (ended bool) {
 			why, _, _ := strings.Cut(r.Refused, ". Fix: ")
 			w.note(stepNews, "%s %s refuses: %s", name, string(t.step), why)
 		}
+		if result.Child != nil {
+			w.startChild(r, t, *result.Child)
+		}
 		t.heartbeat = *result.Unfinished
 		r.schedule(t)
 		return false
@@ -284,13 +296,20 @@ func (w *World) returned(r *Run, t *task, a *attempt) (ended bool) {
 	switch {
 	case t.step == teardown.Finish:
 		r.Closed = true
+		w.judgeReceipt(r)
 	case result.Stop:
 		r.Stopped, state = outcome.Summary, "stops the run"
 	case result.Takeover:
 		r.Trigger, r.skipped, r.rest = teardown.Deletion, nil, stepsOf(teardown.Deletion)
+	case t.step == teardown.MarkDeleting:
+		r.resumed = r.inventory.DrainReleased || r.inventory.PastNoReturn
+		r.addCustomSteps()
 	}
 	w.change(stepNews, "%s %s %s: %s", name, string(t.step), state, w.shown(outcome.Summary))
 	for _, ahead := range result.Ahead {
+		if r.rest[0][0].IsCustom() {
+			break
+		}
 		w.judgeOutcome(a, ahead, false)
 		r.Outcomes = append(r.Outcomes, ahead)
 		if r.rest[0] = slices.DeleteFunc(r.rest[0], func(step teardown.Step) bool { return step == ahead.Step }); len(r.rest[0]) == 0 {
@@ -299,6 +318,15 @@ func (w *World) returned(r *Run, t *task, a *attempt) (ended bool) {
 		w.change(stepNews, "%s %s %s: %s", name, string(ahead.Step), describeState(ahead), w.shown(ahead.Summary))
 	}
 	return true
+}
+
+// addCustomSteps puts each before the step that follows its point.
+func (r *Run) addCustomSteps() {
+	for point, next := range map[teardown.Point]teardown.Step{teardown.BeforeDrain: teardown.Drain, teardown.AfterDrain: teardown.LeaveEtcd, teardown.AfterDestroy: teardown.Finish} {
+		for _, step := range r.inventory.CustomSteps.At(point) {
+			r.rest = slices.Insert(r.rest, slices.IndexFunc(r.rest, func(steps []teardown.Step) bool { return steps[0] == next }), []teardown.Step{step})
+		}
+	}
 }
 
 func describeState(outcome teardown.Outcome) string {

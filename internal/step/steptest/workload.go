@@ -309,6 +309,7 @@ func (d nodeDrain) Evict(ctx context.Context, pods []*corev1.Pod) (evictions dra
 			w.terminate(d.node, pod)
 			evictions.Accepted = append(evictions.Accepted, asked)
 			if pod.Protected {
+				evictions.Forced = append(evictions.Forced, asked)
 				w.change(decom, "deletes Pod %s against its budget", pod.Name)
 			} else {
 				w.change(decom, "evicts Pod %s", pod.Name)

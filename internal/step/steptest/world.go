@@ -84,6 +84,8 @@ type World struct {
 	Runs []*Run
 	// Maintenances are all so far, oldest first.
 	Maintenances []*Maintenance
+	// CustomSteps are in the order of their names.
+	CustomSteps []*CustomStep
 	// Policy is that of each new remediation request.
 	Policy teardown.Policy
 	// NoSystemNamespace keeps runs from storing an authority, as under the roles of the first release.
@@ -96,6 +98,7 @@ type World struct {
 	leader  *Member
 	leases  []*coordinationv1.Lease
 	helpers []*helperPod
+	jobs    []*job
 	asleep  []Actor
 	broken  map[Call]teardown.Reason
 	timers  []timer

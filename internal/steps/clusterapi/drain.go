@@ -61,9 +61,8 @@ func drainNode(ctx context.Context, v *step.View) step.Decision {
 	if d := balancer().WatchDetached(ctx, v); d.Decided() {
 		return d
 	}
-	if len(m.Holds.OthersDrain) > 0 {
-		return step.Wait(teardown.ForeignHooks("pre-drain", m.Holds.OthersDrain)).
-			Assuming(func(a *step.Assumptions) { a.Machine.Holds.OthersDrain = nil })
+	if d := awaitDrainHooks(v); d.Decided() {
+		return d
 	}
 	if !m.Holds.Drain {
 		return step.Wait(awaitNativeDrain(ctx, v)).Assuming(func(a *step.Assumptions) { a.Machine.Holds.Drained = true })
@@ -86,6 +85,15 @@ func drainNode(ctx context.Context, v *step.View) step.Decision {
 		summary += "; its volumes are detached"
 	}
 	return step.Do(step.Edit(release, pass.saveClocks)).AndEnd(teardown.Did(teardown.Decom, summary))
+}
+
+// awaitDrainHooks lets its caller go on when no other party holds the drain.
+func awaitDrainHooks(v *step.View) step.Decision {
+	hooks := v.Machine.Holds.OthersDrain
+	if len(hooks) == 0 {
+		return step.Decision{}
+	}
+	return step.Wait(teardown.ForeignHooks("pre-drain", hooks)).Assuming(func(a *step.Assumptions) { a.Machine.Holds.OthersDrain = nil })
 }
 
 // Vacate drains the Node of a machine that stays, and lets its caller go on once it is empty. The Machine's timeouts and

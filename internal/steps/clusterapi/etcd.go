@@ -94,9 +94,10 @@ func providerGoesFirst(v *step.View) bool {
 	return v.Inventory.Instance.ID != "" && !v.Traits().PauseToRemove
 }
 
-// nothingBeforeTermination reports whether leave-etcd would only release the pre-terminate hook.
+// nothingBeforeTermination reports whether leave-etcd would come next, and only release the pre-terminate hook.
 func nothingBeforeTermination(v *step.View) bool {
-	return v.Machine.NoEtcd() != "" && !steps.HasBalancer(v) && !providerGoesFirst(v) && !v.Machine.StopsAPIServer()
+	return v.Machine.NoEtcd() != "" && !steps.HasBalancer(v) && !providerGoesFirst(v) && !v.Machine.StopsAPIServer() &&
+		len(v.Inventory.CustomSteps.At(teardown.AfterDrain)) == 0
 }
 
 func releaseHooks(ctx context.Context, v *step.View) step.Decision {
@@ -126,7 +127,7 @@ func ensureLeft(ctx context.Context, v *step.View) step.Decision {
 		return step.Decision{}
 	case member.Expendable:
 		return step.Do(step.RemoveMember(member))
-	case ownerRemoves && (!m.Holds.Terminate || m.OwnerWill(teardown.AfterDrain) && m.Holds.Drained && !m.Escaped()):
+	case ownerRemoves && (!m.Holds.Terminate || m.OwnerWill(teardown.OnceDrained) && m.Holds.Drained && !m.Escaped()):
 		return awaitOwner(ctx, v, member)
 	}
 	switch d := prepareAndStop(ctx, v); {
@@ -142,7 +143,7 @@ func ensureLeft(ctx context.Context, v *step.View) step.Decision {
 // beforeOwnerActs holds back the end of a drain after which the owner removes the member at once, since the pre-drain
 // hook is then the last that decom can hold it with.
 func beforeOwnerActs(ctx context.Context, v *step.View, drained step.Decision) step.Decision {
-	if m := v.Machine; drained.Ends() && m.Holds.Drain && m.OwnerWill(teardown.AfterDrain) && m.NoEtcd() == "" && !m.Escaped() {
+	if m := v.Machine; drained.Ends() && m.Holds.Drain && m.OwnerWill(teardown.OnceDrained) && m.NoEtcd() == "" && !m.Escaped() {
 		if d := prepareToLeave(ctx, v); d.Decided() {
 			return d
 		}

@@ -13,7 +13,7 @@ func Set() (step.Set, error) {
 	destroy := steps.Destroy(destroyVM)
 	destroy.FollowsInfraDeletion = true
 	return step.NewSet(teardown.Deletion, step.KeepingOrder(keepOrder, map[teardown.Step]step.Step{
-		teardown.MarkDeleting: {Decide: markDeleting},
+		teardown.MarkDeleting: {Decide: steps.ListingCustomSteps(markDeleting)},
 		teardown.DetachLB:     {Decide: balancer().Detach, Skip: balancer().SkipDetach, Readmit: admitRemoval},
 		teardown.Reboot:       {Decide: steps.NoReboot, Skip: steps.SkipOnly, Readmit: admitRemoval},
 		teardown.Drain:        {Decide: drain, Skip: skipDrain, Readmit: admitRemoval},
@@ -21,6 +21,7 @@ func Set() (step.Set, error) {
 		teardown.DestroyVM:    destroy,
 		teardown.DeleteNICs:   {Decide: steps.DeleteNICs, Skip: steps.SkipNICs},
 		teardown.PruneEtcd:    {Decide: pruneEtcd, Skip: steps.SkipPrune},
+		teardown.Custom:       customStep(),
 		teardown.Finish:       {Decide: steps.FinishStep},
 	}))
 }

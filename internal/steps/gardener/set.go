@@ -20,7 +20,7 @@ func Set() (step.Set, error) {
 	noMember := skipped("the control plane is hosted, so no Machine runs etcd")
 	noBalancer := skipped("the control plane is hosted, so no Machine is in an API load balancer")
 	return step.NewSet(teardown.Deletion, map[teardown.Step]step.Step{
-		teardown.MarkDeleting: {Decide: markDeleting},
+		teardown.MarkDeleting: {Decide: steps.ListingCustomSteps(markDeleting)},
 		teardown.DetachLB:     {Decide: noBalancer, Skip: steps.SkipOnly},
 		teardown.Reboot:       {Decide: steps.NoReboot, Skip: steps.SkipOnly},
 		teardown.Drain:        {Decide: drain, Skip: steps.SkipOnly},
@@ -28,6 +28,7 @@ func Set() (step.Set, error) {
 		teardown.DestroyVM:    steps.Destroy(withTimeout(destroyVM, vmLeftovers)),
 		teardown.DeleteNICs:   {Decide: withTimeout(deleteNICs, nicLeftovers), Skip: steps.SkipNICs},
 		teardown.PruneEtcd:    {Decide: noMember, Skip: steps.SkipOnly},
+		teardown.Custom:       {Decide: steps.Custom{}.Decide, Skip: steps.Custom{}.Skip},
 		teardown.Finish:       {Decide: finish},
 	})
 }

@@ -14,8 +14,9 @@ import (
 
 // Set returns the steps.
 func Set() (step.Set, error) {
+	custom := steps.Custom{Uncordoned: "the Node was not cordoned yet, since the Machine API does that as it drains"}
 	return step.NewSet(teardown.Deletion, step.KeepingOrder(keepOrder, map[teardown.Step]step.Step{
-		teardown.MarkDeleting: {Decide: markDeleting},
+		teardown.MarkDeleting: {Decide: steps.ListingCustomSteps(markDeleting)},
 		teardown.DetachLB:     {Decide: detach, Skip: balancer().SkipDetach},
 		teardown.Reboot:       {Decide: steps.NoReboot, Skip: steps.SkipOnly},
 		teardown.Drain:        {Decide: drain, Skip: steps.SkipOnly},
@@ -23,6 +24,7 @@ func Set() (step.Set, error) {
 		teardown.DestroyVM:    steps.Destroy(destroyVM),
 		teardown.DeleteNICs:   {Decide: deleteNICs, Skip: steps.SkipNICs},
 		teardown.PruneEtcd:    {Decide: pruneEtcd, Skip: steps.SkipPrune},
+		teardown.Custom:       {Decide: custom.Decide, Skip: custom.Skip},
 		teardown.Finish:       {Decide: finish},
 	}))
 }
