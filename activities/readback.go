@@ -35,9 +35,7 @@ func (a *Activities) readBack(activityCtx context.Context, in teardown.Observati
 			return *after, nil
 		}
 		heartbeat.update(func(state *teardown.Progress) { state.Watch = watch })
-		// The passes of a deletion that takes long come further apart.
-		waited := time.Since(activity.GetInfo(ctx).ScheduledTime)
-		if gap = max(gap, min(waited/watchShare, parkedPassGap)); gap >= parkedPassGap {
+		if gap = max(gap, a.leastWatchGap(ctx, in.Snapshot.ControlPlane)); gap >= parkedPassGap {
 			why := "waiting for the Machine to go"
 			if err != nil {
 				why = teardown.Clip(err.Error(), 300)
@@ -54,5 +52,14 @@ func (a *Activities) readBack(activityCtx context.Context, in teardown.Observati
 	}
 }
 
-// watchShare is how many times longer than the gap between two passes a deletion has lasted.
-const watchShare = 64
+// orderPatience is how long a control plane is watched closely, to see whether it leaves etcd or its load balancers first.
+const orderPatience = 30 * time.Minute
+
+// leastWatchGap keeps the deletion of a whole fleet, and one that is stuck, from loading the servers.
+func (a *Activities) leastWatchGap(ctx context.Context, controlPlane bool) time.Duration {
+	waited := time.Since(activity.GetInfo(ctx).ScheduledTime)
+	if controlPlane && waited < orderPatience || waited < patience && a.gate().Busy() == 0 {
+		return 0
+	}
+	return parkedPassGap
+}

@@ -10,7 +10,7 @@ import (
 )
 
 // StartControllers starts the cluster's scheduler and its kube-controller-manager, for Deployments, ReplicaSets,
-// disruption budgets and garbage collection, unless they run already. Few tests need them, so a cluster starts without.
+// Jobs, disruption budgets and garbage collection, unless they run already. Few tests need them, so a cluster starts without.
 func (c *Cluster) StartControllers() error { return c.startControllers() }
 
 func (c *Cluster) runControllers() error {
@@ -28,7 +28,7 @@ func (l *Lab) runWorkloadControllers(workspace server.Workspace, api API, stops 
 		return err
 	}
 	manager, err := server.StartControllerManager(workspace, api.Kubeconfig,
-		"deployment-controller", "replicaset-controller", "disruption-controller", "garbage-collector-controller")
+		"deployment-controller", "replicaset-controller", "job-controller", "disruption-controller", "garbage-collector-controller")
 	if err != nil {
 		return err
 	}

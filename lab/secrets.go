@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"crypto/rand"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -28,6 +29,13 @@ func (l *Lab) NewAccount(name string) cloudstack.Account {
 	l.keepSecret(account.Key, account.Key)
 	l.keepSecret(account.Secret, account.Secret)
 	return account
+}
+
+// NewSecret returns a random text that Lab.Secrets lists.
+func (l *Lab) NewSecret() string {
+	secret := rand.Text()
+	l.keepSecret(secret, secret)
+	return secret
 }
 
 // keepKey remembers a private key by its first line of data, which holds the private part and survives any escaping of newlines.

@@ -19,6 +19,8 @@ import (
 type Extensions struct {
 	Client client.Client
 	APIs   []teardown.MachineAPI
+	// Served, if set, is the only namespace whose CustomSteps count.
+	Served string
 	// Namespace is decom's own, and Receivers name Secrets in it.
 	Namespace string
 	Receivers []string
@@ -33,8 +35,15 @@ func (e Extensions) Check(ctx context.Context) (findings []Finding) {
 	if err != nil {
 		findings = append(findings, Finding{Check: CustomSteps, Result: Failed, Detail: teardown.Cause(err), Fix: "install this version's roles"})
 	}
-	for i := range steps {
-		findings = append(findings, e.step(ctx, catalogue, &steps[i]))
+	var labels custom.Labels
+	if e.Served != "" && len(steps) > 0 {
+		// The check of the management cluster reports a Namespace that cannot be read.
+		labels.Namespace, _ = catalogue.NamespaceLabels(ctx, e.Served)
+	}
+	for i, object := range steps {
+		if e.Served == "" || custom.Selects(v1alpha1.CustomStepSpec{NamespaceSelector: object.Spec.NamespaceSelector}, labels) {
+			findings = append(findings, e.step(ctx, catalogue, &steps[i]))
+		}
 	}
 	for _, name := range e.Receivers {
 		findings = append(findings, e.receiver(ctx, name))

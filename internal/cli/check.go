@@ -206,7 +206,10 @@ func (p *preflight) checkManagement(ctx context.Context, logger *slog.Logger, co
 
 // checkExtensions does without Temporal if it must, which has a finding of its own.
 func (p *preflight) checkExtensions(ctx context.Context, cluster checkedCluster, logger *slog.Logger) []check.Finding {
-	extensions := check.Extensions{Client: cluster.client, APIs: cluster.apis.APIs(), Namespace: p.settings.SystemNamespace, Receivers: p.settings.NotifySecrets}
+	extensions := check.Extensions{
+		Client: cluster.client, APIs: cluster.apis.APIs(),
+		Served: p.namespace, Namespace: p.settings.SystemNamespace, Receivers: p.settings.NotifySecrets,
+	}
 	extensions.Polled = func(ctx context.Context, queue string) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, temporalTimeout)
 		defer cancel()

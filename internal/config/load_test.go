@@ -22,7 +22,7 @@ func load(t *testing.T, file string, environment map[string]string, args ...stri
 	path := filepath.Join(t.TempDir(), "decom.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(file), 0o600))
 	flags := pflag.NewFlagSet("decom", pflag.ContinueOnError)
-	AddFlags(flags, ForAll|ForQueue|ForService|ForStarter|ForWorker)
+	AddFlags(flags, ForAll|ForQueue|ForService|ForStarter|ForWorker|ForNotify|ForLinks)
 	require.NoError(t, flags.Parse(args))
 	return Load(path, func(name string) string { return environment[name] }, flags)
 }
@@ -35,7 +35,7 @@ func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
 			SystemNamespace: "decom-system", TaskQueue: "decom", LogFormat: LogText, SweepInterval: 5 * time.Minute,
 			HeartbeatTimeout: 6 * time.Second, DetachSettle: 2 * time.Second, ProviderGrace: 2 * time.Minute, ConcurrentReboots: 2,
 			AWSSecretNamespace: "capa-system", AWSDrainLimit: time.Minute, HetznerDrainTime: 15 * time.Second,
-			HelperImage: "decom:0.1.0", HelperNamespace: "kube-system",
+			HelperImage: "decom:0.1.0", HelperNamespace: "kube-system", NotifyAfter: time.Minute,
 		}, settings, file)
 	}
 }
@@ -64,6 +64,9 @@ hetznerDrainTime: 20s
 serviceDrainTime: 45s
 helperImage: platform/decom:v2
 helperNamespace: decom-helpers
+notifySecrets: on-call, audit,on-call
+notifyAfter: 5m
+uiAddress: https://temporal.example/ui
 `
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -82,6 +85,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 			LeaderElect: true, SweepInterval: time.Hour, FailOpenAfter: 30 * time.Minute, HeartbeatTimeout: 20 * time.Second, DetachSettle: 500 * time.Millisecond,
 			ProviderGrace: 90 * time.Second, ConcurrentReboots: 10, AWSSecretNamespace: "capa", AWSDrainLimit: 10 * time.Second, HetznerDrainTime: 20 * time.Second,
 			ServiceDrainTime: 45 * time.Second, HelperImage: "platform/decom:v2", HelperNamespace: "decom-helpers",
+			NotifySecrets: []string{"on-call", "audit"}, NotifyAfter: 5 * time.Minute, UIAddress: "https://temporal.example/ui",
 		}, settings, name)
 	}
 }

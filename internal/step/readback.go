@@ -15,8 +15,9 @@ const (
 	endingTime = 10 * time.Minute
 	// orderGap is the time between the readings of etcd and the load balancers while either may change at any moment.
 	orderGap = 500 * time.Millisecond
-	// watchGap is the least time between any other two passes.
-	watchGap = 2 * time.Second
+	// watchGap is the least time between any other two passes for a control plane, and workerGap for a worker machine.
+	watchGap  = 2 * time.Second
+	workerGap = 5 * time.Second
 )
 
 // ReadBack makes one pass at following a deletion that decom only observes, and changes nothing but watch. It returns
@@ -71,36 +72,38 @@ func followDeletion(ctx context.Context, v *View, watch *teardown.Watch) time.Du
 		// The last pass says what could not be read.
 		_, _ = v.VM(ctx)
 	}
+	if m.NoEtcd() != "" {
+		return workerGap
+	}
 	// No owner takes a member out during its drain, which can last for hours.
-	draining := m.Holds.Draining && !m.Holds.Drained && v.Inventory.EtcdMember != ""
-	if m.NoEtcd() != "" || watch.Order != "" || draining {
+	draining := m.Holds.Draining && !m.Holds.Drained
+	if watch.Order != "" || v.Inventory.EtcdMember != "" && (draining || len(v.Inventory.Instance.Balancers) == 0) {
 		return watchGap
 	}
-	// A reading proves an order only if it is the later one that finds the machine still there.
-	before, beforeErr := v.Pools(ctx)
-	member, err := v.Member(ctx)
-	switch {
-	case err != nil || beforeErr != nil:
-	case v.Inventory.EtcdMember == "" || len(before) == 0:
-		watch.Order = noOrder(v, member)
-	case member.Listed && !teardown.AnyAttached(before):
-		watch.Order = teardown.BalancerFirst
-	case member.Listed:
+	if watch.Order = readOrder(ctx, v); watch.Order == "" && len(m.Holds.OthersTerminate) <= 1 && len(m.Holds.OthersDrain) <= 1 {
 		return max(orderGap, v.Traits().PollInterval)
-	default:
-		v.cloud.pools = reading[[]teardown.Pool]{}
-		if after, err := v.Pools(ctx); teardown.AnyAttached(after) {
-			watch.Order = teardown.MemberFirst
-		} else if err == nil {
-			watch.Order = teardown.OrderNotSeen
-		}
 	}
-	return watchGap
+	return max(watchGap, v.Traits().PollInterval)
 }
 
-// noOrder judges a control plane that has no load balancer, or whose member had left before the first look.
-func noOrder(v *View, member Member) teardown.Order {
-	if pools := v.cloud.pools.value; member.Owned == nil && v.Machine.NodeName != "" && teardown.AnyAttached(pools) {
+// readOrder returns "" if the order is still open. Two readings prove one only if the later finds the machine still there.
+func readOrder(ctx context.Context, v *View) teardown.Order {
+	before, beforeErr := v.Pools(ctx)
+	switch member, err := v.Member(ctx); {
+	case err != nil || beforeErr != nil || len(before) == 0 && member.Listed:
+		return ""
+	case member.Owned != nil || len(before) == 0 || v.Inventory.EtcdMember == "" && v.Machine.NodeName == "":
+		return teardown.OrderNotSeen
+	case member.Listed && teardown.AnyAttached(before):
+		return ""
+	case member.Listed:
+		return teardown.BalancerFirst
+	}
+	v.cloud.pools = reading[[]teardown.Pool]{}
+	switch after, err := v.Pools(ctx); {
+	case err != nil:
+		return ""
+	case teardown.AnyAttached(after):
 		return teardown.MemberFirst
 	}
 	return teardown.OrderNotSeen

@@ -19,7 +19,7 @@ import (
 func sameForEachStep(decide step.Func) map[teardown.Step]step.Step {
 	skip := func(_ context.Context, _ *step.View, by string) step.Decision { return step.Skip(by) }
 	entries := map[teardown.Step]step.Step{teardown.Finish: {Decide: decide}}
-	for _, name := range teardown.Steps() {
+	for _, name := range append(teardown.Steps(), teardown.Custom) {
 		entries[name] = step.Step{Decide: decide, Skip: skip}
 	}
 	return entries

@@ -2,8 +2,6 @@ package steps
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
@@ -67,7 +65,7 @@ func (c Custom) Decide(ctx context.Context, v *step.View) step.Decision {
 		return d
 	}
 	if try := v.Input().Custom.Try; try != v.Clocks.CustomTry {
-		v.Clocks.Custom, v.Clocks.CustomTry = time.Time{}, try
+		v.Clocks.Custom, v.Clocks.ChildOverdue, v.Clocks.CustomTry = time.Time{}, time.Time{}, try
 	}
 	teardown.Elapsed(&v.Clocks.Custom)
 	pass := customPass{v: v, entry: entry, spec: object.Spec, deadline: v.Clocks.Custom.Add(object.Spec.Timeout.Duration)}
@@ -171,42 +169,4 @@ func endCustom(ctx context.Context, v *step.View, outcome teardown.Outcome) step
 		})
 	}
 	return end(outcome)
-}
-
-// isStepsFault tells what a step's policy applies to from what halts any step, such as a pause or the stop switch.
-func isStepsFault(err error) bool {
-	if blocker, ok := errors.AsType[*teardown.Blocker](err); ok {
-		return blocker.Reason == teardown.ReasonCustomStep || blocker.Reason == teardown.ReasonWorkloadAPI
-	}
-	return false
-}
-
-// applyPolicy decides for a step that has failed, or has yet to end.
-func (p customPass) applyPolicy(ctx context.Context, err error) step.Decision {
-	v, timeout := p.v, p.spec.Timeout.Duration
-	passing, err := p.classify(err)
-	waiting, waits := errors.AsType[*teardown.Waiting](err)
-	overdue := !time.Now().Before(p.deadline)
-	switch {
-	case teardown.HasReason(err, teardown.ReasonForeignHook):
-		// The step has yet to begin, and gets all of its time.
-		v.Clocks.Custom = time.Time{}
-		return step.Wait(err)
-	case !waits && !isStepsFault(err):
-		return step.Wait(err)
-	case p.spec.OnFailure != v1alpha1.Continue && !waits:
-		return step.Wait(err)
-	case p.spec.OnFailure != v1alpha1.Continue && overdue:
-		return step.Wait(teardown.Block(teardown.ReasonStalled, fmt.Sprintf("still %s, after the step's timeout of %s", waiting, timeout), waiting.Fix))
-	case !waits && !passing:
-		return endCustom(ctx, v, notDone(v, "it failed, and its policy is to continue: "+teardown.Cause(err)))
-	case overdue:
-		return endCustom(ctx, v, notDone(v, fmt.Sprintf("it was not done within %s, and its policy is to continue: %s", timeout, teardown.Cause(err))))
-	case !waits:
-		waiting = &teardown.Waiting{For: "the step to succeed", Cause: teardown.Cause(err)}
-	}
-	// The timeout, and not the usual time, says when this wait needs a person.
-	waiting.StallsAfter = timeout + time.Hour
-	v.LookAgainBy(p.deadline)
-	return step.Wait(waiting)
 }

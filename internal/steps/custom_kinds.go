@@ -2,7 +2,6 @@ package steps
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -47,23 +46,6 @@ func (p customPass) request() teardown.CustomRequest {
 
 func (p customPass) done(ctx context.Context, format string, args ...any) step.Decision {
 	return endCustom(ctx, p.v, teardown.Did(teardown.Decom, fmt.Sprintf(format, args...)))
-}
-
-// classify turns the faults of the step's own making into its blocker. passing means that more time may mend it.
-func (p customPass) classify(err error) (passing bool, _ error) {
-	if failure, ok := errors.AsType[*webhook.Failure](err); ok {
-		p.backOff(failure.RetryAfter)
-		return failure.Passing, teardown.Block(teardown.ReasonCustomStep, failure.What, failure.Fix)
-	}
-	return teardown.HasReason(err, teardown.ReasonWorkloadAPI), err
-}
-
-// ownFault makes bad input in the CustomStep or its Secrets a failure of the step, to which its policy applies.
-func ownFault(err error) error {
-	if blocker := teardown.AsBlocker(err); teardown.HasReason(err, teardown.ReasonBadInput) {
-		return teardown.Block(teardown.ReasonCustomStep, blocker.What, blocker.Fix)
-	}
-	return err
 }
 
 // backOff leaves a receiver alone for as long as it asks, but not past the time when the policy is due.

@@ -101,6 +101,8 @@ type Clocks struct {
 	// Custom is since when a custom step has been under way in its try CustomTry.
 	Custom    time.Time `json:"custom,omitzero"`
 	CustomTry string    `json:"customTry,omitempty"`
+	// ChildOverdue is since when its child workflow has been found overdue.
+	ChildOverdue time.Time `json:"childOverdue,omitzero"`
 	// RebootRefused is when the cloud first refused a restart.
 	RebootRefused time.Time `json:"rebootRefused,omitzero"`
 }

@@ -25,6 +25,7 @@ func TestGardener(t *testing.T) {
 	seed, err := gardener.Start(ctx, shared)
 	require.NoError(t, err)
 	t.Cleanup(seed.Stop)
+	installCustomSteps(t, seed.API)
 	s := startShoot(t, seed, "main")
 
 	together(t, subtests{
@@ -48,6 +49,7 @@ func TestGardener(t *testing.T) {
 		"a plan agrees with its run, and check passes":     func(t *testing.T) { startShoot(t, seed, "planned").testPlanAndCheck(t) },
 		"decom is down while the controller deletes":       func(t *testing.T) { startShoot(t, seed, "down").decomIsDown(t) },
 		"a move of the control plane causes no cloud call": func(t *testing.T) { startShoot(t, seed, "moved").controlPlaneMoves(t) },
+		"only the last point of custom steps is held":      func(t *testing.T) { startShoot(t, seed, "stepped").testCustomSteps(t, seed) },
 		"a pool heals while a NIC cannot be deleted":       s.healsWhileDenied,
 		"a pool heals while the workers are down":          func(t *testing.T) { startShootWith(t, seed, "idle", "starter").healsWithoutWorkers(t) },
 		"a shoot is deleted while a NIC cannot be":         func(t *testing.T) { startShoot(t, seed, "denied").endsWhileDenied(t) },

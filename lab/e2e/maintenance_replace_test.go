@@ -69,6 +69,7 @@ func (c *cluster) testReplacingEveryWorker(t *testing.T) {
 	for _, m := range old {
 		run := m.awaitClosed(t)
 		require.Equal(t, teardown.Replacement, run.Trigger)
+		require.Equal(t, "Maintenance all: new image", run.Receipt.Cause.String())
 		m.requireGone(t)
 		evicted += len(m.events(journal.PodDeletionBegan))
 		recordHistory(t, "replaced-worker", run)

@@ -31,6 +31,7 @@ func testOpenShiftDeletions(t *testing.T) {
 	deleting.delete(t)
 	mend := invalid.breakProviderSpec(t)
 	require.NoError(t, c.API.InstallCRDs(t.Context(), lab.OldClusterAPICRDs()...))
+	installCustomSteps(t, c.API)
 	decom := c.startDecom(t)
 
 	inOrder(t, "an old Cluster API is left out", func(t *testing.T) { awaitLog(t, decom, "WARN", "Cluster API is left out", "older than v1.11") })
@@ -46,6 +47,7 @@ func testOpenShiftDeletions(t *testing.T) {
 	together(t, subtests{
 		"a worker waits for other owners' hooks":            hooked.testHookedWorker,
 		"an instance that is gone is cleaned up after":      c.testInstanceAlreadyGone,
+		"custom steps run at each point":                    c.testCustomSteps,
 		"a master is replaced":                              func(t *testing.T) { c.testMasterReplacement(t, masters) },
 		"an invalid providerSpec blocks until it is mended": c.testInvalidProviderSpec,
 	})

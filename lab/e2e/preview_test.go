@@ -227,4 +227,7 @@ func (c *cluster) testObserving(t *testing.T) {
 	letGo()
 	stuck.requireGone(t)
 	stuck.requireDestroyedBy(t, journal.Provider)
+	after := stuck.awaitAftermath(t)
+	require.Equal(t, teardown.Resource{ID: stuck.VMID, State: teardown.Gone, RemovedBy: teardown.Native, SeenGone: after.Read}, *after.VM)
+	require.Empty(t, after.Leftovers)
 }

@@ -58,12 +58,7 @@ func TestAnEmptyRemediationPolicyGetsTheDefaults(t *testing.T) {
 func TestTheManualsRemediationSetUpIsAccepted(t *testing.T) {
 	role, err := os.ReadFile("../../deploy/health-check-role.yaml")
 	require.NoError(t, err)
-	manual, err := os.ReadFile("../../docs/remediation.md")
-	require.NoError(t, err)
-	_, example, _ := strings.Cut(string(manual), "```yaml\n")
-	example, _, _ = strings.Cut(example, "```")
-	manifests := append(strings.Split(example, "---\n"), string(role))
-	require.Len(t, manifests, 3)
+	manifests := append(manualsYAML(t, "remediation.md")[:2], string(role))
 	for _, manifest := range manifests {
 		require.NoError(t, tryManifest(t, manifest), manifest)
 	}

@@ -101,6 +101,8 @@ func (c *cluster) rollUnderLoad(t *testing.T) []machine {
 		m.requireDestroyedBy(t, journal.Decom)
 		require.False(t, m.lastConnection().After(m.awaitEvent(t, journal.LeftRule).Time), "a new connection reached %s after it left", m.Name)
 		require.Equal(t, teardown.Native, run.Outcome(teardown.LeaveEtcd).Actor, "its owner removes the member")
+		require.Equal(t, teardown.ByRollout, run.Receipt.Cause.Kind)
+		require.Equal(t, []teardown.Actor{teardown.Decom, teardown.Native}, []teardown.Actor{run.Receipt.VM.RemovedBy, run.Receipt.EtcdMember.RemovedBy})
 	}
 	return old
 }

@@ -22,6 +22,9 @@ import (
 // StopAfterAnnotation sets how long after its deletion a Pod stops, as a Go duration. It may be changed meanwhile.
 const StopAfterAnnotation = "lab.decom.dev/stop-after"
 
+// ExitCodeAnnotation ends a running Pod that is never restarted, such as a Job's, with that exit code.
+const ExitCodeAnnotation = "lab.decom.dev/exit-code"
+
 const (
 	defaultStopAfter = time.Second
 	retryAfter       = 200 * time.Millisecond
@@ -181,6 +184,9 @@ func (f *Fleet) sync(ctx context.Context, key string) error {
 		}
 	case pod.Status.Phase == corev1.PodPending:
 		markReady(pod, kubelet.host, time.Now())
+		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	case pod.Spec.RestartPolicy == corev1.RestartPolicyNever && metav1.HasAnnotation(pod.ObjectMeta, ExitCodeAnnotation):
+		markExited(pod, kubelet.host)
 		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	}
 	return err

@@ -1,13 +1,16 @@
 package kubelet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -41,6 +44,15 @@ func setStatus(pod *corev1.Pod, host Host, started time.Time, phase corev1.PodPh
 
 func markReady(pod *corev1.Pod, host Host, started time.Time) {
 	setStatus(pod, host, started, corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(started)}})
+}
+
+// markExited takes an ExitCodeAnnotation that is no number for a failure.
+func markExited(pod *corev1.Pod, host Host) {
+	phase, state := corev1.PodSucceeded, &corev1.ContainerStateTerminated{Reason: "Completed", FinishedAt: metav1.Now()}
+	if code, err := strconv.ParseInt(pod.Annotations[ExitCodeAnnotation], 10, 32); err != nil || code != 0 {
+		phase, state.Reason, state.ExitCode = corev1.PodFailed, "Error", cmp.Or(int32(code), 1)
+	}
+	setStatus(pod, host, ptr.Deref(pod.Status.StartTime, state.FinishedAt).Time, phase, corev1.ContainerState{Terminated: state})
 }
 
 // report puts the container's state in its Pod's status, and says whether that is news.

@@ -90,6 +90,12 @@ func (w *World) Forge(m *Machine, trigger teardown.Trigger, step teardown.Step, 
 	r.rest = r.rest[slices.IndexFunc(r.rest, func(steps []teardown.Step) bool { return slices.Contains(steps, step) }):]
 }
 
+// ForgeCustomStep is Forge for a run that begins at a custom step.
+func (w *World) ForgeCustomStep(m *Machine, step teardown.Step, vm teardown.Power) {
+	w.Forge(m, teardown.Deletion, teardown.Finish, teardown.Inventory{}, vm)
+	m.run.rest = slices.Insert(m.run.rest, 0, []teardown.Step{step})
+}
+
 // Release hands the Machine back, as `decom release` does.
 func (w *World) Release(m *Machine) {
 	w.Event("an operator runs `decom release` for " + m.Name)

@@ -9,6 +9,7 @@ package steptest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -217,6 +218,24 @@ func (w *World) Plan(m *Machine) (teardown.Plan, error) {
 func (w *World) Observe(m *Machine, trigger teardown.Trigger) (teardown.Plan, error) {
 	defer w.onlyLooks(w.writes)
 	return w.engine.Observe(context.Background(), teardown.Observation{Request: teardown.Request{Machine: m.Target, Trigger: trigger}})
+}
+
+// ReadBack follows the deletion of a Machine in mode observe, with one pass before each round, and returns what that has left.
+func (w *World) ReadBack(m *Machine) (teardown.Aftermath, error) {
+	defer w.onlyLooks(w.writes)
+	read := w.describe(m)
+	w.surround(&read, m)
+	observation, _, _ := teardown.Observe(read)
+	var watch teardown.Watch
+	for range mostRounds {
+		after, gap, err := w.engine.ReadBack(context.Background(), observation, &watch)
+		if after != nil || err != nil {
+			return *cmp.Or(after, &teardown.Aftermath{}), err
+		}
+		w.round()
+		time.Sleep(gap)
+	}
+	return teardown.Aftermath{}, errors.New("the Machine does not go")
 }
 
 func (w *World) onlyLooks(writes int) {
