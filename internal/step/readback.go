@@ -54,9 +54,6 @@ func (r *Runner) ReadBack(ctx context.Context, in teardown.Observation, watch *t
 		return nil, followDeletion(ctx, v, watch), nil
 	}
 	waited, last := teardown.Elapsed(&watch.GoneAt), sight(ctx, v)
-	if watch.Order == "" && v.Inventory.EtcdMember != "" && len(v.Inventory.Instance.Balancers) > 0 {
-		watch.Order = teardown.OrderNotSeen
-	}
 	after := watch.Aftermath(in.Machine, last, time.Now())
 	if waited < settleTime && len(after.Leftovers)+len(after.NotSeen) > 0 && v.HasAdapter() || waited < endingTime && last.VM == teardown.PowerEnding {
 		return nil, max(settleTime/3, v.Traits().PollInterval), nil
@@ -134,8 +131,7 @@ func sight(ctx context.Context, v *View) (last teardown.Sighted) {
 	}
 	if len(v.Inventory.Instance.Balancers) > 0 {
 		pools, err := v.Pools(ctx)
-		read("its load balancers", err)
-		last.Balancers = teardown.AttachedIDs(pools)
+		last.BalancersRead, last.Balancers = read("its load balancers", err), teardown.AttachedIDs(pools)
 	}
 	if m.NoEtcd() == "" {
 		member, err := v.Member(ctx)

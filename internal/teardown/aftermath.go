@@ -56,9 +56,10 @@ type Sighted struct {
 	Disks, NICs                       []string
 	DisksRead, NICsRead               bool
 	MemberRead, MemberListed, HasNode bool
-	// Balancers are those that still have the machine.
-	Balancers []string
-	NotSeen   []string
+	// Balancers are those that still have the machine. They are read before etcd.
+	Balancers     []string
+	BalancersRead bool
+	NotSeen       []string
 }
 
 // Aftermath judges the last reading.
@@ -87,6 +88,12 @@ func (w Watch) Aftermath(target Target, last Sighted, now time.Time) Aftermath {
 	}
 	if id := w.Inventory.EtcdMember; id != "" {
 		after.EtcdMember = new(judge(id, last.MemberRead, last.MemberListed))
+		if after.Order == "" && len(instance.Balancers) > 0 {
+			after.Order = OrderNotSeen
+			if last.BalancersRead && len(last.Balancers) == 0 && after.EtcdMember.State == Remains {
+				after.Order = BalancerFirst
+			}
+		}
 	}
 	for _, balancer := range last.Balancers {
 		after.Leftovers = append(after.Leftovers, balancer+"/"+instance.ID)
