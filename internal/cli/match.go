@@ -43,8 +43,8 @@ func candidateOf(m teardown.Machine) candidate {
 	}}
 }
 
-// candidatesOf takes any word with a digit in a run's report for an ID, since the report has no field for the VM or the
-// Node. That is good enough for a hint.
+// candidatesOf takes any word with a digit in a run's summaries for an ID, since the report of an older decom has no
+// field for the VM or the Node. That is good enough for a hint.
 func candidatesOf(recent []runs.Run) []candidate {
 	known := make([]candidate, len(recent))
 	for i, run := range recent {

@@ -79,7 +79,7 @@ func (s *statusCommand) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	run.Link = teardown.Link(s.settings.UIAddress, temporal.options.Namespace, run.WorkflowID, run.RunID)
+	run = s.linked(run, temporal)
 	if s.output.isJSON() {
 		err = writeJSON(command.OutOrStdout(), run)
 	} else {
@@ -212,4 +212,10 @@ func (m namedMachine) whyNoRun(ctx context.Context, temporal temporalConnection)
 		return "it is deleting and held. Fix: check that `decom starter` runs and reaches this Temporal"
 	}
 	return "decom holds it, and starts a run when it is deleted"
+}
+
+// linked adds the address of the run's page, if that of the Temporal UI is set.
+func (s *statusCommand) linked(run runs.Run, temporal temporalConnection) runs.Run {
+	run.Link = teardown.Link(s.settings.UIAddress, temporal.options.Namespace, run.WorkflowID, run.RunID)
+	return run
 }

@@ -44,7 +44,10 @@ func (s *statusCommand) watchRun(ctx context.Context, command *cobra.Command, te
 	w := &watcher{
 		out: command.OutOrStdout(), notes: notes{out: command.ErrOrStderr()}, json: s.output.isJSON(), now: time.Now,
 		awaitNext: m.Target.UID != "" && (!m.Deleting() || m.Held()),
-		get:       func(ctx context.Context) (runs.Run, error) { return runs.Get(ctx, temporal, id, "") },
+		get: func(ctx context.Context) (runs.Run, error) {
+			run, err := runs.Get(ctx, temporal, id, "")
+			return s.linked(run, temporal), err
+		},
 	}
 	return w.watch(command.Context(), fmt.Sprintf("Waiting for a run of Machine %s: %s", m.Target, m.whyNoRun(ctx, temporal)))
 }
@@ -95,6 +98,11 @@ func (w *watcher) show(run runs.Run) error {
 	w.last = run
 	if w.json {
 		return writeJSONLine(w.out, run)
+	}
+	if !begun && run.Link != "" {
+		if _, err := fmt.Fprintln(w.out, "Link:", oneLine(run.Link)); err != nil {
+			return err
+		}
 	}
 	colour := wantsColour(isTerminal(w.out))
 	for _, m := range timeline(run) {

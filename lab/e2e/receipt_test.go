@@ -115,6 +115,7 @@ func (c *teamCluster) testReceiverDown(t *testing.T, restart func()) {
 	require.Equal(t, run.Receipt, n.Receipt)
 	delivery := runs.Run{WorkflowID: teardown.Dispatch{Notification: n}.WorkflowID()}
 	awaitExecution(t, delivery, enums.WORKFLOW_EXECUTION_STATUS_COMPLETED)
+	recordHistory(t, "notification", delivery)
 }
 
 func (c *teamCluster) testCauses(t *testing.T) {
