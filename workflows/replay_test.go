@@ -52,7 +52,9 @@ func replay(t *testing.T, history *historypb.History, changes ...interceptor.Wor
 	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Interceptors: changes})
 	require.NoError(t, err)
 	workflows.Register(replayer)
-	return replayer.ReplayWorkflowHistory(slog.New(slog.DiscardHandler), history)
+	// A worker knows a run's own ID, from which that of a child is made. The replayer would invent one.
+	original := workflow.Execution{ID: history.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowId()}
+	return replayer.ReplayWorkflowHistoryWithOptions(slog.New(slog.DiscardHandler), history, worker.ReplayWorkflowHistoryOptions{OriginalExecution: original})
 }
 
 // A failure here means that runs which are open during an upgrade would be stranded. Guard the change with
@@ -157,6 +159,14 @@ func pathsOf(t *testing.T, history *historypb.History) []string {
 		if signal := event.GetWorkflowExecutionSignaledEventAttributes(); signal != nil {
 			paths = append(paths, "signal "+signal.GetSignalName())
 		}
+		switch child := event.GetChildWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName(); {
+		case event.GetEventType() == enums.EVENT_TYPE_REQUEST_CANCEL_EXTERNAL_WORKFLOW_EXECUTION_INITIATED:
+			paths = append(paths, "child cancelled")
+		case child != "" && kind == workflows.DecommissionName:
+			paths = append(paths, "child of a custom step")
+		case child != "":
+			paths = append(paths, "child "+child)
+		}
 	}
 	return paths
 }
@@ -206,12 +216,13 @@ func TestEveryPathHasAHistory(t *testing.T) {
 		"Decommission completed", "Decommission cancelled", "Observe completed", "SweepClusters completed", "SweepMembers completed", "SweepMembers continued",
 		"deletion", "infra-deletion", "remediation until await-withdrawal", "taken over at reboot", "taken over at hand-over", "stopped", "left-over",
 		"Maintain completed", "Maintain continued", "planned-reboot", "replacement", "signal " + workflows.MaintenanceChangedSignal,
+		"Aftermath completed", "Notify completed", "child Aftermath", "child of a custom step", "child cancelled",
 		"on " + string(teardown.ClusterAPI), "on " + string(teardown.OpenShift), "on " + string(teardown.Gardener),
 		"approve", "retry", "skip", "pause", "resume", "refused", "signal " + teardown.BlockerSignal, "signal " + workflows.NodeGoneSignal,
 	}
 	for _, step := range []teardown.Step{
 		teardown.MarkDeleting, teardown.DetachLB, teardown.Drain, teardown.LeaveEtcd, teardown.DestroyVM, teardown.DeleteNICs,
-		teardown.Assess, teardown.Reboot, teardown.HandOver, teardown.Restore, teardown.AwaitWithdrawal, teardown.Replace,
+		teardown.Assess, teardown.Reboot, teardown.HandOver, teardown.Restore, teardown.AwaitWithdrawal, teardown.Replace, teardown.Custom,
 	} {
 		want = append(want, "open at "+string(step))
 	}

@@ -34,10 +34,9 @@ func (p Point) follows() Step {
 const ReasonCustomStep Reason = "CustomStep"
 
 // Custom is the activity of every custom step. Such a step's own name is that of its CustomStep after customPrefix.
-const (
-	Custom       Step = "custom-step"
-	customPrefix      = "custom/"
-)
+const Custom Step = "custom-step"
+
+const customPrefix = "custom/"
 
 // CustomStepNamed returns the step of the CustomStep that has this name.
 func CustomStepNamed(name string) Step { return Step(customPrefix + name) }

@@ -198,7 +198,6 @@ func (m machine) awaitReplaced(t *testing.T) runs.Run {
 	run := m.awaitClosed(t)
 	require.Equal(t, teardown.Remediation, run.Trigger)
 	require.Equal(t, runs.Done, run.State)
-	require.Equal(t, teardown.ByHealthCheck, run.Receipt.Cause.Kind)
 	require.Equal(t, clusterv1.MachineHealthCheckSucceededCondition, run.Receipt.Cause.Condition.Type)
 	m.requireGone(t)
 	return run

@@ -58,8 +58,7 @@ func TestAnEmptyRemediationPolicyGetsTheDefaults(t *testing.T) {
 func TestTheManualsRemediationSetUpIsAccepted(t *testing.T) {
 	role, err := os.ReadFile("../../deploy/health-check-role.yaml")
 	require.NoError(t, err)
-	manifests := append(manualsYAML(t, "remediation.md")[:2], string(role))
-	for _, manifest := range manifests {
+	for _, manifest := range append(manualsYAML(t, "remediation.md")[:2], string(role)) {
 		require.NoError(t, tryManifest(t, manifest), manifest)
 	}
 }

@@ -114,6 +114,7 @@ func (m machine) testStaysBroken(t *testing.T) {
 	m.requireOrder(t, journal.VMRebooted, journal.NodeCordoned, journal.VMDestroyed)
 	requireOutcome(t, remediationSteps(run), teardown.Reboot, teardown.Done, "not cured by 2 reboots")
 	requireOutcome(t, run, teardown.HandOver, teardown.Done, "handed to MachineSet")
+	require.Equal(t, teardown.ByHealthCheck, run.Receipt.Cause.Kind)
 	recordHistory(t, "replaced", run)
 }
 
@@ -127,6 +128,7 @@ func (m machine) testDeletionInMidReboot(t *testing.T) {
 	run := m.awaitReplaced(t)
 	require.Equal(t, began.RunID, run.RunID)
 	requireOutcome(t, remediationSteps(run), teardown.Reboot, teardown.Skipped, "deletion takes over")
+	require.Equal(t, teardown.ByDirectDeletion, run.Receipt.Cause.Kind)
 	recordHistory(t, "taken-over", run)
 	require.Equal(t, []string{rebootCommand, destroyCommand}, m.changes())
 }
