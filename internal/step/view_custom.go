@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/decom/decom/internal/api/v1alpha1"
 	"github.com/decom/decom/internal/custom"
@@ -103,6 +104,11 @@ func (v *View) Child() *teardown.ChildState {
 		return v.custom.child
 	}
 	return v.Input().Custom.Child
+}
+
+// CustomStepLasts assumes that nothing changes for so long.
+func (a *Assumptions) CustomStepLasts(d time.Duration) {
+	a.view.Clocks.Custom = a.view.Clocks.Custom.Add(-d)
 }
 
 // JobCompletes assumes that the step's Job succeeds.

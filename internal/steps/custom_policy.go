@@ -40,12 +40,15 @@ func (p customPass) applyPolicy(ctx context.Context, err error) step.Decision {
 		return step.Wait(waiting)
 	case overdue:
 		return endCustom(ctx, v, notDone(v, fmt.Sprintf("it was not done within %s, and its policy is to continue: %s", timeout, teardown.Cause(err))))
-	case !waits:
-		waiting = &teardown.Waiting{For: "the step to succeed", Cause: teardown.Cause(err)}
 	}
-	// The timeout, and not the usual time, says when this wait needs a person.
-	waiting.StallsAfter = timeout + time.Hour
 	v.LookAgainBy(p.deadline)
+	// The timeout, and not the usual time, says when this wait needs a person.
+	stallsAfter := timeout + time.Hour
+	if !waits {
+		return step.Wait(&teardown.Waiting{For: "the step to succeed", Cause: teardown.Cause(err), StallsAfter: stallsAfter}).
+			Assuming(func(a *step.Assumptions) { a.CustomStepLasts(timeout) })
+	}
+	waiting.StallsAfter = stallsAfter
 	return step.Wait(waiting)
 }
 

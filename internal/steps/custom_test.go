@@ -143,5 +143,12 @@ func TestCustomSteps(t *testing.T) {
 			s.ended(s.worker, wipe, teardown.Skipped)
 			s.ended(s.worker, dns, teardown.Done)
 		}},
+		{"a plan foresees that a custom step with no workload API is gone past", paused, func(s *stage) {
+			s.AddCustomStep(steptest.CustomStep{Name: "dns", When: teardown.AfterDestroy, Kind: steptest.ByJob, OnFailure: v1alpha1.Continue})
+			s.Break(steptest.ReadJob, teardown.ReasonWorkloadAPI)
+			plan, err := s.Plan(s.worker)
+			require.NoError(s.t, err)
+			assert.Equal(s.t, teardown.LeftOver, plan.Outcome(dns).State, plan.Outcome(dns).Summary)
+		}},
 	})
 }

@@ -11,11 +11,12 @@ import (
 // inventory, from Temporal, agree on. Whoever may edit the Machine can forge the one, and whoever may write to Temporal
 // the other.
 func Corroborated(m Machine, carried Inventory) Inventory {
-	recorded := m.Record.Inventory
+	recorded, begun := m.Record.Inventory, m.Record.Open != ""
 	inventory := Inventory{
-		// These are written together with a hook's release, before Temporal hears of them, so a missing hook vouches too.
-		DrainReleased: recorded.DrainReleased && (carried.DrainReleased || !m.Holds.Drain),
-		PastNoReturn:  recorded.PastNoReturn && (carried.PastNoReturn || !m.Holds.Terminate),
+		// These are written together with a hook's release, before Temporal hears of them. So once a run has begun, a
+		// missing hook vouches too.
+		DrainReleased: recorded.DrainReleased && (carried.DrainReleased || begun && !m.Holds.Drain),
+		PastNoReturn:  recorded.PastNoReturn && (carried.PastNoReturn || begun && !m.Holds.Terminate),
 		OrderLost:     recorded.OrderLost, Undrained: recorded.Undrained || carried.Undrained, DetachedAt: recorded.DetachedAt,
 		// This holds times and counts. A helper's target and namespace come from the Node and the worker's settings.
 		APIServerStop: cmp.Or(recorded.APIServerStop, carried.APIServerStop),

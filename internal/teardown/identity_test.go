@@ -47,6 +47,12 @@ func TestWithoutAnAuthorityAHookThatIsStillThereWasReleasedOnlyIfTheRecordAndThe
 	assert.Zero(t, Corroborated(Machine{Holds: held}, released))
 }
 
+func TestAMissingHookWasReleasedOnlyIfARunHadBegun(t *testing.T) {
+	released := Inventory{DrainReleased: true, PastNoReturn: true}
+	assert.Equal(t, released, Corroborated(Machine{Record: Record{Open: Deletion, Inventory: released}}, Inventory{}))
+	assert.Zero(t, Corroborated(Machine{Record: Record{Inventory: released}}, Inventory{}))
+}
+
 func TestOnlyAnotherProviderIDMakesANodeForeign(t *testing.T) {
 	m := Machine{ProviderID: "cloud:///a"}
 	assert.True(t, m.OwnsNode("cloud:///a"))

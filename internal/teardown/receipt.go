@@ -138,8 +138,14 @@ func (a account) resource(id string, looked Outcome, gone bool, otherwise Actor)
 		return Resource{ID: id, State: Unverified}
 	case slices.ContainsFunc(a.report.Steps, func(o Outcome) bool { return slices.Contains(o.Deleted, id) }):
 		otherwise = Decom
-	case a.Resumed && otherwise != Decom:
+	case otherwise != Decom && (a.Resumed || a.cameLate()):
 		otherwise = ""
 	}
 	return Resource{ID: id, State: Gone, RemovedBy: otherwise, SeenGone: looked.Finished.UTC()}
+}
+
+// cameLate reports whether the run has neither held the Machine nor seen anything on its VM. An earlier run, whose
+// record somebody has erased, may then have done the work.
+func (a account) cameLate() bool {
+	return a.Inventory.OrderLost && len(a.Inventory.Instance.Observed.Witnessed) == 0
 }

@@ -108,6 +108,8 @@ func TestAReceiptSaysWhoRemovedEachResource(t *testing.T) {
 		assert.Equal(t, want, fates(receipt))
 		assert.Equal(t, receipt.VM.State == Gone || receipt.VM.State == Destroyed, receipt.VM.SeenGone.Equal(seen), want)
 	}
+	late := receiptOf(Ending{VM: PowerAbsent, Inventory: Inventory{OrderLost: true}}, Outcome{Step: DestroyVM, State: Done, Actor: Native})
+	assert.Equal(t, Resource{ID: "vm", State: Gone, SeenGone: seen}, *late.VM)
 	rented := receiptOf(Ending{VM: PowerGone, Inventory: Inventory{Instance: Instance{Rented: true}}}, Outcome{Step: DestroyVM, State: Done, Actor: Native})
 	assert.Equal(t, Deprovisioned, rented.VM.State)
 }

@@ -32,6 +32,8 @@ func (w *World) judgePoint(a *attempt, step *CustomStep, request teardown.Custom
 		w.violate("%s is run after decom has let the VM of %s go", step.Name, m.Name)
 	case request.When == teardown.BeforeDrain && m.API == teardown.ClusterAPI && w.HasNode(m) && !m.Node.Cordoned:
 		w.violate("%s is run before Node %s is cordoned", step.Name, m.NodeName)
+	case m.drainWaived && m.drainStarted.IsZero():
+		// The native controller has passed the drain over, and has evicted nothing.
 	case request.When == teardown.BeforeDrain && m.Holds.Drained && !m.Drain.SkipPods:
 		w.violate("%s is run after the drain of %s", step.Name, m.Name)
 	}
