@@ -74,7 +74,7 @@ func readMapping(path string, mapping *yaml.Node) (map[string]entry, error) {
 		case repeated:
 			refuse("%s is already set on line %d. Fix: keep one of the two", key.Value, first.line)
 		case value.Kind != yaml.ScalarNode:
-			refuse("%s has a list or a map. Fix: give it one value", key.Value)
+			refuse("%s has a list or a map. Fix: give it one value; where it takes several, put only commas between them", key.Value)
 		case value.Tag == nullTag:
 			entries[key.Value] = entry{line: key.Line}
 		case !strings.HasPrefix(value.Tag, "!!"):
