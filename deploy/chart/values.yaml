@@ -33,7 +33,7 @@ temporal:
 
 # decom's configuration file; see docs/configuration.md. The chart sets its addresses, leaderElect and systemNamespace,
 # and gives helperImage the image above.
-# With `namespace`, decom serves only that one, and may write and read Secrets only there.
+# With `namespace`, decom serves only that one, and may write and read Secrets only there and in its own namespace.
 config:
   logFormat: json
 
